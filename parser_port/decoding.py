@@ -1,0 +1,59 @@
+"""Tree decoding by AllenNLP's rule, which sums probabilities rather than their logarithms."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+
+def decode_heads(log_weights: Float[np.ndarray, "dependent head"]) -> Int[np.ndarray, " tokens"]:
+    """Gives 1-based heads, from log(P(head) · P(best label)) with the root at index 0."""
+    weights = np.exp(log_weights.astype(np.float64))
+    # AllenNLP gives root arcs weight 0, so that its best tree has just one. Any constant at or
+    # below 0 picks the same tree, and a negative one keeps the root single under underflow too.
+    weights[:, 0] = -1.0
+    return maximum_arborescence(weights)[1:]
+
+
+def maximum_arborescence(
+    weights: Float[np.ndarray, "dependent head"],
+) -> Int[np.ndarray, " dependent"]:
+    """Chu-Liu/Edmonds: each node's head in the heaviest tree rooted at node 0."""
+    weights = weights.copy()
+    np.fill_diagonal(weights, -np.inf)
+    contractions = []
+    while True:
+        heads = weights.argmax(axis=1)
+        heads[0] = 0
+        cycle = _find_cycle(heads.tolist())
+        if cycle is None:
+            break
+        outside = np.setdiff1d(np.arange(len(weights)), cycle)
+        entering = weights[np.ix_(cycle, outside)] - weights[cycle, heads[cycle], None]
+        leaving = weights[np.ix_(outside, cycle)]
+        contractions.append((cycle, heads[cycle], outside, entering.argmax(0), leaving.argmax(1)))
+        # The cycle becomes one node, the last.
+        weights = np.pad(weights[np.ix_(outside, outside)], (0, 1), constant_values=-np.inf)
+        weights[-1, :-1] = entering.max(axis=0)
+        weights[:-1, -1] = leaving.max(axis=1)
+
+    for cycle, cycle_heads, outside, entry_points, exit_points in reversed(contractions):
+        expanded = np.empty(len(cycle) + len(outside), dtype=heads.dtype)
+        from_cycle = heads[:-1] == len(outside)
+        from_outside = outside[np.where(from_cycle, 0, heads[:-1])]
+        expanded[outside] = np.where(from_cycle, cycle[exit_points], from_outside)
+        expanded[cycle] = cycle_heads
+        expanded[cycle[entry_points[heads[-1]]]] = outside[heads[-1]]
+        heads = expanded
+    return heads
+
+
+def _find_cycle(heads: list[int]) -> np.ndarray | None:
+    first_reached_from = {0: 0}
+    for start in range(1, len(heads)):
+        node, path = start, []
+        while node not in first_reached_from:
+            first_reached_from[node] = start
+            path.append(node)
+            node = heads[node]
+        if first_reached_from[node] == start:
+            return np.array(path[path.index(node) :])
+    return None

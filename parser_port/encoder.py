@@ -1,0 +1,119 @@
+"""AllenNLP's stacked bidirectional LSTM with highway connections."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float
+
+from parser_port.dropout import dropout
+
+_Carry = tuple[Array, Array]
+
+
+def _scan(reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
+    """Runs one direction over time-major inputs. `keep` is the recurrent dropout mask."""
+    size, gates_size = kernel.shape
+
+    def step(carry: _Carry, inputs: tuple[Array, Array]) -> tuple[_Carry, Array]:
+        (state, memory), (projection, real) = carry, inputs
+        gates = projection[:, :gates_size] + (state * keep) @ kernel
+        write, forget, candidate, read, *highway = jnp.split(gates, gates_size // size, axis=-1)
+        memory = nnx.sigmoid(write) * jnp.tanh(candidate) + nnx.sigmoid(forget) * memory
+        state = nnx.sigmoid(read) * jnp.tanh(memory)
+        if highway:
+            share = nnx.sigmoid(highway[0])
+            state = share * state + (1 - share) * projection[:, gates_size:]
+        # Zeros on padding let the backward direction start afresh at the last real token.
+        state, memory = state * real, memory * real
+        return (state, memory), state
+
+    zeros = jnp.zeros_like(keep)
+    return jax.lax.scan(step, (zeros, zeros), (projected, mask), reverse=reverse)[1]
+
+
+# Autodiff would add one small product to the kernel's gradient at each time step. The gates'
+# gradient is also the projected input's, so one large product after the scan gives the same sum.
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _recur(reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
+    return _scan(reverse, projected, kernel, mask, keep)
+
+
+def _recur_forward(
+    reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array
+) -> tuple[Array, tuple]:
+    states, pullback = jax.vjp(lambda x: _scan(reverse, x, kernel, mask, keep), projected)
+    return states, (pullback, states * keep, kernel)
+
+
+def _recur_backward(reverse: bool, saved: tuple, states_grad: Array) -> tuple:
+    pullback, fed_back, kernel = saved
+    (projected_grad,) = pullback(states_grad)
+    gates_grad = projected_grad[..., : kernel.shape[1]]
+    before, after = (fed_back[1:], gates_grad[:-1]) if reverse else (fed_back[:-1], gates_grad[1:])
+    return projected_grad, jnp.einsum("tbh,tbg->hg", before, after), None, None
+
+
+_recur.defvjp(_recur_forward, _recur_backward)
+
+
+class Direction(nnx.Module):
+    """One direction of one layer. Blocks: input, forget, candidate, output, highway, carry."""
+
+    def __init__(self, input_size: int, size: int, highway: bool, reverse: bool, rngs: nnx.Rngs):
+        gates = 5 if highway else 4
+        self.reverse = reverse
+        self.input_kernel = nnx.Param(
+            nnx.initializers.lecun_normal()(rngs.params(), (input_size, (gates + highway) * size))
+        )
+        self.state_kernel = nnx.Param(
+            nnx.initializers.orthogonal()(rngs.params(), (size, gates * size))
+        )
+        self.bias = nnx.Param(jnp.zeros(gates * size).at[size : 2 * size].set(1))
+
+    def __call__(
+        self,
+        inputs: Float[Array, "tokens batch input"],
+        mask: Float[Array, "tokens batch 1"],
+        rate: float,
+        rngs: nnx.Rngs | None,
+    ) -> Float[Array, "tokens batch size"]:
+        projected = inputs @ self.input_kernel[...]
+        projected += jnp.pad(self.bias[...], (0, projected.shape[-1] - self.bias.shape[0]))
+        keep = dropout(jnp.ones((inputs.shape[1], self.state_kernel.shape[0])), rate, rngs)
+        return _recur(self.reverse, projected, self.state_kernel[...], mask, keep)
+
+
+class BiLstm(nnx.Module):
+    """Gives [forward; backward] states of the top layer, zero on padding."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        layers: int,
+        *,
+        highway: bool = True,
+        dropout_rate: float = 0.0,
+        rngs: nnx.Rngs,
+    ):
+        self.dropout_rate = dropout_rate
+        sizes = [input_size] + [2 * hidden_size] * (layers - 1)
+        self.forward = nnx.List([Direction(n, hidden_size, highway, False, rngs) for n in sizes])
+        self.backward = nnx.List([Direction(n, hidden_size, highway, True, rngs) for n in sizes])
+
+    def __call__(
+        self,
+        inputs: Float[Array, "batch tokens input"],
+        mask: Bool[Array, "batch tokens"],
+        rngs: nnx.Rngs | None = None,
+    ) -> Float[Array, "batch tokens width"]:
+        states = inputs.swapaxes(0, 1)
+        real = mask.T[..., None].astype(states.dtype)
+        for layer in zip(self.forward, self.backward, strict=True):
+            states = dropout(states, self.dropout_rate, rngs, shared_axis=0)
+            states = jnp.concatenate(
+                [direction(states, real, self.dropout_rate, rngs) for direction in layer], axis=-1
+            )
+        return states.swapaxes(0, 1)

@@ -1,0 +1,66 @@
+"""The parser folder: a tagger, a parser and their vectors, with no pickle."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from flax import nnx
+
+from parser_port import weights
+from parser_port.errors import InputError
+from parser_port.networks import ParserNetwork, TaggerNetwork
+from parser_port.parser import Parser, ParserSpec
+from parser_port.tagger import Tagger, TaggerSpec
+
+BUNDLED = Path(__file__).parent / "bundled"
+WEIGHTS = "weights.safetensors"
+
+
+class Networks(nnx.Module):
+    """Both networks, which share a file so that one atomic write replaces them together."""
+
+    def __init__(self, tagger: TaggerNetwork, parser: ParserNetwork):
+        self.tagger, self.parser = tagger, parser
+
+
+def load(path: str | os.PathLike[str] | None = None) -> Parser:
+    """Opens the bundled parser, or the one in a parser folder, workdir or AllenNLP archive."""
+    source = BUNDLED if path is None else Path(path).expanduser()
+    if source.is_file() or (source / "weights.th").is_file():
+        from parser_port.convert import convert_archive
+
+        return convert_archive(source, load().tagger)
+    if not source.exists():
+        raise InputError(f"There is no parser at {source}: no such file or folder.")
+    for folder in (source, source / "model", source / "parser", source / "model" / "parser"):
+        if (folder / "parser.json").is_file():
+            return _read(folder)
+    raise InputError(f"{source} holds no parser: parser.json is missing.")
+
+
+def load_specs(folder: Path) -> tuple[TaggerSpec, ParserSpec]:
+    tagger = TaggerSpec.load(folder)
+    return tagger, ParserSpec.load(folder, tagger.lexicon)
+
+
+def _read(folder: Path) -> Parser:
+    tagger, parser = load_specs(folder)
+    networks = weights.restore(
+        lambda: Networks(tagger.build(nnx.Rngs(0)), parser.build(nnx.Rngs(0))), folder / WEIGHTS
+    )
+    return Parser(parser, networks.parser, Tagger(tagger, networks.tagger))
+
+
+def save(parser: Parser, folder: Path) -> None:
+    """Writes a folder that loads as exactly this parser."""
+    parser.tagger.spec.save(folder)
+    parser.spec.save(folder)
+    arrays = weights.to_arrays(Networks(parser.tagger.network, parser.network))
+    weights.write_arrays(folder / WEIGHTS, {name: _narrowed(a) for name, a in arrays.items()})
+
+
+def _narrowed(array: np.ndarray) -> np.ndarray:
+    """float16 where that loses nothing, as for weights that were loaded from it."""
+    with np.errstate(over="ignore"):
+        half = array.astype(np.float16)
+    return half if np.array_equal(half, array) else array

@@ -1,0 +1,145 @@
+"""Tokens to the ids and frozen vectors that the tagger and the parser read."""
+
+import collections
+import dataclasses
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import ArrayLike, Float, Int
+
+from parser_port.padding import pad_stack
+from parser_port.storage import read_json, write_json
+from parser_port.weights import read_arrays, write_arrays
+
+PADDING = "@@PADDING@@"
+UNKNOWN = "@@UNKNOWN@@"
+_STEPS_PER_DEVIATION = 32  # An int8 then spans four standard deviations each way.
+_PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+
+
+class Words(NamedTuple):
+    """A padded batch of sentences. Feature id 0 marks padding."""
+
+    features: Int[ArrayLike, "batch tokens features"]
+    vectors: Float[ArrayLike, "batch tokens vector_size"]
+
+
+class Index:
+    """Entries to ids by position. Anything else gets the id of `UNKNOWN`."""
+
+    def __init__(self, entries: Sequence[str]):
+        self.entries = list(entries)
+        self._ids = {entry: number for number, entry in enumerate(entries) if number > 0}
+        self.unknown_id = self._ids[UNKNOWN]
+
+    @classmethod
+    def of(cls, entries: Iterable[str]) -> Self:
+        return cls([PADDING, UNKNOWN, *sorted(set(entries) - {PADDING, UNKNOWN})])
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def ids(self, entries: Iterable[str]) -> Int[np.ndarray, " entries"]:
+        return np.array([self._ids.get(entry, self.unknown_id) for entry in entries], np.int32)
+
+
+@dataclasses.dataclass
+class CompactVectors:
+    """Pretrained vectors of lower-case words: whitened principal components, a byte each."""
+
+    words: list[str]
+    table: Int[np.ndarray, "words size"]
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls([], np.zeros((0, 0), np.int8))
+
+    @classmethod
+    def compress(cls, words: list[str], vectors: np.ndarray, size: int) -> Self:
+        centred = vectors.astype(np.float64) - vectors.mean(axis=0)
+        variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+        variances, axes = variances[::-1][:size], axes[:, ::-1][:, :size]
+        whitened = centred @ axes / np.sqrt(np.maximum(variances, 1e-12))
+        return cls(words, np.rint(whitened * _STEPS_PER_DEVIATION).clip(-127, 127).astype(np.int8))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        table = read_arrays(folder / "vectors.safetensors")["table"]
+        return cls(read_json(folder / "vectors.json"), table)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "vectors.json", self.words, compact=True)
+        write_arrays(folder / "vectors.safetensors", {"table": self.table})
+
+    @property
+    def size(self) -> int:
+        return self.table.shape[1]
+
+    @functools.cached_property
+    def _rows(self) -> dict[str, int]:
+        return {word: row for row, word in enumerate(self.words)}
+
+    def lookup(self, tokens: Sequence[str]) -> Float[np.ndarray, "tokens size"]:
+        """Words without a vector get zeros, which is the mean."""
+        rows = np.array([self._rows.get(_normalise(token), -1) for token in tokens], np.int64)
+        vectors = np.zeros((len(tokens), self.size), np.float32)
+        vectors[rows >= 0] = self.table[rows[rows >= 0]] / _STEPS_PER_DEVIATION
+        return vectors
+
+
+def _normalise(token: str) -> str:
+    return token.lower().translate(_PLAIN_PUNCTUATION)
+
+
+def _shape(token: str) -> str:
+    """`McCoy-2019` becomes `XxXxx-dd`."""
+    classes = (
+        "X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in token
+    )
+    return re.sub(r"(.)\1{2,}", r"\1\1", "".join(classes))[:8]
+
+
+@functools.lru_cache(maxsize=2**16)
+def _subword_features(token: str) -> tuple[str, ...]:
+    word = _normalise(token)
+    return (
+        f"word {word}",
+        f"shape {_shape(token.translate(_PLAIN_PUNCTUATION))}",
+        f"prefix {word[:2]}",
+        f"last1 {word[-1:]}",
+        f"last2 {word[-2:]}",
+        f"last3 {word[-3:]}",
+    )
+
+
+@dataclasses.dataclass
+class Lexicon:
+    """With `subwords`, a token is its lower-case form, shape, affixes and pretrained vector.
+
+    Without, it is its exact spelling, as in AllenNLP.
+    """
+
+    index: Index
+    subwords: bool
+    vectors: CompactVectors
+
+    @classmethod
+    def learn(cls, tokens: Iterable[str], vectors: CompactVectors, min_count: int) -> Self:
+        counts = collections.Counter(f for token in tokens for f in _subword_features(token))
+        return cls(Index.of(f for f, count in counts.items() if count >= min_count), True, vectors)
+
+    def _features(self, tokens: Sequence[str]) -> Int[np.ndarray, "tokens features"]:
+        if not self.subwords:
+            return self.index.ids(tokens)[:, None]
+        ids = self.index.ids(f for token in tokens for f in _subword_features(token))
+        return ids.reshape(-1, len(_subword_features("")))
+
+    def batch(self, sentences: Sequence[Sequence[str]], rows: int, length: int) -> Words:
+        return Words(
+            pad_stack([self._features(tokens) for tokens in sentences], rows, length),
+            pad_stack([self.vectors.lookup(tokens) for tokens in sentences], rows, length),
+        )

@@ -1,0 +1,82 @@
+"""The biaffine arc and label scorer of Dozat and Manning (2017), as AllenNLP wires it.
+
+Positions count from the root: 0 is the root and 1 to n are the tokens.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from parser_port.dropout import dropout
+
+
+class Scores(NamedTuple):
+    arcs: Float[Array, "batch dependent head"]
+    as_head: Float[Array, "batch head label_size"]
+    as_dependent: Float[Array, "batch dependent label_size"]
+
+
+def arc_log_probabilities(
+    scores: Scores, mask: Bool[Array, "batch tokens"]
+) -> Float[Array, "batch dependent head"]:
+    candidates = jnp.pad(mask, ((0, 0), (1, 0)), constant_values=True)
+    return nnx.log_softmax(jnp.where(candidates[:, None, :], scores.arcs, -1e30))
+
+
+class BiaffineScorer(nnx.Module):
+    def __init__(
+        self,
+        width: int,
+        arc_size: int,
+        label_size: int,
+        labels: int,
+        *,
+        dropout_rate: float = 0.0,
+        rngs: nnx.Rngs,
+    ):
+        self.dropout_rate = dropout_rate
+        self.root = nnx.Param(rngs.params.normal((1, 1, width)) * width**-0.5)
+        self.arc_dependent = nnx.Linear(width, arc_size, rngs=rngs)
+        self.arc_head = nnx.Linear(width, arc_size, rngs=rngs)
+        self.arc_kernel = nnx.Param(jnp.zeros((arc_size + 1, arc_size + 1)))
+        self.arc_bias = nnx.Param(jnp.zeros(1))
+        self.label_dependent = nnx.Linear(width, label_size, rngs=rngs)
+        self.label_head = nnx.Linear(width, label_size, rngs=rngs)
+        self.label_kernel = nnx.Param(jnp.zeros((labels, label_size, label_size)))
+        self.label_bias = nnx.Param(jnp.zeros(labels))
+
+    def __call__(
+        self, states: Float[Array, "batch tokens width"], rngs: nnx.Rngs | None = None
+    ) -> Scores:
+        root = jnp.broadcast_to(self.root[...], (len(states), 1, states.shape[-1]))
+        nodes = dropout(jnp.concatenate([root, states], 1), self.dropout_rate, rngs, shared_axis=1)
+
+        def project(layer: nnx.Linear) -> Array:
+            return dropout(nnx.elu(layer(nodes)), self.dropout_rate, rngs, shared_axis=1)
+
+        def with_one(values: Array) -> Array:
+            return jnp.pad(values, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+
+        dependents = with_one(project(self.arc_dependent)) @ self.arc_kernel[...]
+        arcs = jnp.einsum("bda,bha->bdh", dependents, with_one(project(self.arc_head)))
+        return Scores(
+            arcs + self.arc_bias[...], project(self.label_head), project(self.label_dependent)
+        )
+
+    def _label_queries(self, scores: Scores) -> Float[Array, "batch dependent labels label_size"]:
+        return jnp.einsum("bdj,kij->bdki", scores.as_dependent, self.label_kernel[...])
+
+    def all_labels(self, scores: Scores) -> Float[Array, "batch dependent head labels"]:
+        """Log-probabilities of the labels of every possible arc."""
+        logits = jnp.einsum("bdki,bhi->bdhk", self._label_queries(scores), scores.as_head)
+        return nnx.log_softmax(logits + self.label_bias[...])
+
+    def labels_given(
+        self, scores: Scores, heads: Int[Array, "batch dependent"]
+    ) -> Float[Array, "batch dependent labels"]:
+        """Log-probabilities of the labels of one arc for each dependent."""
+        chosen = jnp.take_along_axis(scores.as_head, heads[..., None], axis=1)
+        logits = (self._label_queries(scores) * chosen[:, :, None]).sum(-1)
+        return nnx.log_softmax(logits + self.label_bias[...])

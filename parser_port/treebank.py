@@ -1,0 +1,95 @@
+"""CoNLL-U in, and attachment scores."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import conllu
+from conllu.exceptions import ParseException
+
+from parser_port.errors import InputError
+from parser_port.networks import TAG_COLUMNS
+from parser_port.parser import Parser, check_parse_length
+from parser_port.text_files import read_lines
+
+COLUMNS = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Tree:
+    """A treebank sentence. `tags` has a list for each of `TAG_COLUMNS`."""
+
+    tokens: list[str]
+    tags: dict[str, list[str]]
+    heads: list[int]
+    labels: list[str]
+
+
+def words_of(sentence: conllu.TokenList) -> list[conllu.Token]:
+    """Leaves out multiword lines (1-2) and empty nodes (8.1)."""
+    return [token for token in sentence if isinstance(token["id"], int)]
+
+
+def read_conllu(lines: Iterable[str], path: Path) -> Iterator[tuple[str, conllu.TokenList]]:
+    """Yields each sentence after its place in the file, for messages."""
+    for blank, group in itertools.groupby(enumerate(lines, 1), lambda item: not item[1].strip()):
+        if blank:
+            continue
+        block = list(group)
+        for number, line in block:
+            if not line.startswith("#") and (found := len(line.strip().split("\t"))) != COLUMNS:
+                raise InputError(
+                    f"{path}, line {number}: CoNLL-U has {COLUMNS} tab-separated columns, "
+                    f"and this line has {found}."
+                )
+        where = f"{path}, the sentence at line {block[0][0]}"
+        try:
+            (sentence,) = conllu.parse("".join(line for _, line in block))
+        except ParseException as error:
+            raise InputError(f"{where}: {error}") from None
+        ids = [word["id"] for word in words_of(sentence)]
+        if ids != list(range(1, len(ids) + 1)):
+            raise InputError(
+                f"{where}: word ids must count up from 1, with a blank line between sentences."
+            )
+        check_parse_length([word["form"] for word in words_of(sentence)], where)
+        if ids:
+            yield where, sentence
+
+
+def read_treebank(path: Path, member: str | None = None) -> list[Tree]:
+    trees = []
+    for where, sentence in read_conllu(read_lines(path, member), path):
+        words = words_of(sentence)
+        for word in words:
+            if word["head"] not in range(len(words) + 1) or word["head"] == word["id"]:
+                raise InputError(f"{where}: word {word['id']} has no valid head.")
+        trees.append(
+            Tree(
+                [word["form"] for word in words],
+                {column: [word[column] or "_" for word in words] for column in TAG_COLUMNS},
+                [word["head"] for word in words],
+                [word["deprel"] for word in words],
+            )
+        )
+    if not trees:
+        raise InputError(f"{path} holds no sentences.")
+    return trees
+
+
+def score(parser: Parser, trees: Sequence[Tree]) -> dict[str, float]:
+    """Tag accuracies, UAS and LAS: gold tokens, predicted tags, all words, full labels."""
+    sentences = [tree.tokens for tree in trees]
+    tagged = parser.tagger.tag(sentences)
+    parses = parser.parse(sentences, [tags[parser.spec.tag_column] for tags in tagged])
+    right = dict.fromkeys([*TAG_COLUMNS, "uas", "las"], 0)
+    for tree, tags, parse in zip(trees, tagged, parses, strict=True):
+        for i in range(len(tree.tokens)):
+            for column in TAG_COLUMNS:
+                right[column] += tags[column][i] == tree.tags[column][i]
+            attached = parse.heads[i] == tree.heads[i]
+            right["uas"] += attached
+            right["las"] += attached and parse.labels[i] == tree.labels[i]
+    count = sum(map(len, sentences))
+    return {**{name: total / count for name, total in right.items()}, "count": count}

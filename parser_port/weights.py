@@ -1,0 +1,100 @@
+"""Modules to and from named arrays. Loading is strict both ways."""
+
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax import nnx
+
+from parser_port.errors import InputError
+from parser_port.storage import atomic_file
+
+ModuleT = TypeVar("ModuleT", bound=nnx.Module)
+Arrays = Mapping[str, np.ndarray]
+_PROBLEMS_SHOWN = 8
+
+
+class Source(NamedTuple):
+    """The foreign tensor that fills a parameter."""
+
+    name: str
+    transposed: bool = False
+
+
+def _variables(module: nnx.Module) -> dict[str, nnx.Variable]:
+    return {
+        ".".join(map(str, path)): node
+        for path, node in nnx.iter_graph(module)
+        if isinstance(node, nnx.Variable)
+    }
+
+
+def to_arrays(module: nnx.Module) -> dict[str, np.ndarray]:
+    return {name: np.asarray(variable[...]) for name, variable in _variables(module).items()}
+
+
+def fill(
+    module: ModuleT,
+    tensors: Arrays,
+    origin: object,
+    sources: Mapping[str, Source] | None = None,
+    dropped: Collection[str] = (),
+) -> ModuleT:
+    """Sets every variable of `module`, which may be abstract, from `tensors`.
+
+    `sources` maps variable names to tensors; by default the names are the same. A tensor that is
+    neither used nor named in `dropped` is an error, and so is a missing or misshapen one.
+    """
+    problems = []
+    unused = set(tensors) - set(dropped)
+    for name, variable in _variables(module).items():
+        source = Source(name) if sources is None else sources[name]
+        unused.discard(source.name)
+        shape = tuple(variable.get_value().shape)[:: -1 if source.transposed else 1]
+        if source.name not in tensors:
+            problems.append(f"tensor {source.name} is missing")
+        elif (tensor := tensors[source.name]).shape != shape:
+            problems.append(f"tensor {source.name} has shape {tensor.shape}, not {shape}")
+        else:
+            values = tensor.T if source.transposed else tensor
+            variable.set_value(jnp.asarray(values.astype(np.float32, copy=False)))
+    problems += [f"tensor {name} has no place in the model" for name in sorted(unused)]
+    if problems:
+        hidden = len(problems) - _PROBLEMS_SHOWN
+        lines = problems[:_PROBLEMS_SHOWN] + ([f"and {hidden} more"] if hidden > 0 else [])
+        raise InputError("\n  ".join([f"The weights in {origin} do not fit:", *lines]))
+    return module
+
+
+def linear_sources(target: str, source: str) -> dict[str, Source]:
+    """PyTorch stores a linear layer's weight as (out, in), and Flax as (in, out)."""
+    return {
+        f"{target}.kernel": Source(f"{source}.weight", transposed=True),
+        f"{target}.bias": Source(f"{source}.bias"),
+    }
+
+
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    with atomic_file(path) as partial:
+        # Not `save_file`, which makes the file private and hides why a write failed.
+        partial.write_bytes(safetensors.numpy.save(contiguous))
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    if not path.is_file():
+        raise InputError(f"{path} is missing.")
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def restore(build: Callable[[], ModuleT], path: Path) -> ModuleT:
+    """Builds a module from a weights file without drawing initial values first."""
+    return fill(nnx.eval_shape(build), read_arrays(path), path)
