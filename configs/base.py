@@ -1,0 +1,32 @@
+"""Fields that every config has. docs/configuration.md describes each."""
+
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    return ConfigDict(
+        {
+            "seed": 0,
+            "data": {"name": "scitail", "train": "", "dev": "", "test": ""},
+            "train": {
+                "batch_size": 64,
+                "epochs": 1,
+                "max_steps": 0,
+                "patience": 0,
+                "eval_every": 0,
+                "log_every": 20,
+                "checkpoint_every": 1000,
+                "dtype": "float32",
+            },
+            "optimizer": {
+                "name": "adam",
+                "learning_rate": 1e-3,
+                "schedule": "constant",
+                "warmup": 0.0,
+                "beta2": 0.999,
+                "weight_decay": 0.0,
+                "clip_value": 0.0,
+                "clip_norm": 0.0,
+            },
+        }
+    )

@@ -1,0 +1,127 @@
+"""The command line: its arguments, and how errors reach the user."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from parser_port.errors import InputError
+
+_OVERRIDE = "--config."
+
+
+def _argument_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nli-jax",
+        usage="%(prog)s --config=NAME|FILE [--workdir=DIR] [--config.FIELD=VALUE ...]\n"
+        "       %(prog)s COMMAND [--help] ...",
+        description="Syntax-aware natural language inference. Without a command it trains, and "
+        "running the same line again resumes.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", metavar="NAME|FILE", help="such as da_sa or configs/bert_lf.py")
+    parser.add_argument("--workdir", type=Path, metavar="DIR", help="default: runs/CONFIG-HASH")
+    commands = parser.add_subparsers(dest="command", title="commands", prog="nli-jax", metavar="")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    def add_model(to: argparse.ArgumentParser) -> None:
+        to.add_argument("--model", required=True, metavar="DIR", help="a workdir or model folder")
+
+    predict = command("predict", "label one pair or a file of pairs, as JSON Lines")
+    add_model(predict)
+    predict.add_argument("--premise", metavar="TEXT")
+    predict.add_argument("--hypothesis", metavar="TEXT")
+    predict.add_argument("--input", type=Path, metavar="FILE", help="JSON Lines, TSV or CSV, or -")
+    predict.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
+
+    evaluate = command("evaluate", "score a model on labelled pairs")
+    add_model(evaluate)
+    evaluate.add_argument(
+        "--data", required=True, metavar="NAME[:SPLIT]|FILE", help="the default split is test"
+    )
+    evaluate.add_argument("--labels", metavar="a,b,c", help="what the data's labels 0, 1, ... mean")
+    evaluate.add_argument("--output", type=Path, metavar="FILE.json", help="also write the scores")
+
+    convert = command("convert", "turn an AllenNLP parser archive into a parser folder")
+    convert.add_argument("--source", type=Path, required=True, metavar="FILE|FOLDER")
+    convert.add_argument("--output", type=Path, required=True, metavar="DIR")
+
+    parse = command("parse", "tag and parse sentences, as CoNLL-U")
+    parse.add_argument("--parser", metavar="DIR", help="default: the bundled parser")
+    parse.add_argument(
+        "--input", type=Path, required=True, metavar="FILE", help="a sentence a line, or CoNLL-U"
+    )
+    parse.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
+    return parser
+
+
+def _split_overrides(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Takes out `--config.FIELD=VALUE` and `--config.FIELD VALUE`, which argparse cannot list."""
+    others, overrides = [], {}
+    remaining = iter(words)
+    for word in remaining:
+        if not word.startswith(_OVERRIDE):
+            others.append(word)
+            continue
+        field, equals, attached = word.removeprefix(_OVERRIDE).partition("=")
+        value = attached if equals else next(remaining, None)
+        if value is None or (not equals and value.startswith("--")):
+            raise InputError(f"{word} needs a value: {word}=VALUE.")
+        overrides[field] = value
+    return others, overrides
+
+
+def _run(words: Sequence[str]) -> None:
+    others, overrides = _split_overrides(words)
+    parser = _argument_parser()
+    arguments = parser.parse_args(others)
+    if arguments.command is None and arguments.config is None:
+        parser.error("give --config to train, or a command; --help lists them")
+    if arguments.command and (overrides or arguments.config or arguments.workdir):
+        parser.error(f"--config and --workdir are for training, not for {arguments.command}")
+    arguments.overrides = overrides
+
+    from nli_jax import commands
+
+    getattr(commands, arguments.command or "train")(arguments)
+    sys.stdout.flush()
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)
+
+
+def main(words: Sequence[str] | None = None) -> None:
+    logger = logging.getLogger("nli_jax")
+    handler = _AboveProgressBars()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    propagate, logger.propagate = logger.propagate, False  # absl gives the root logger a handler.
+    try:
+        _run(sys.argv[1:] if words is None else words)
+    except InputError as error:
+        _fail(f"error: {error}")
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except OSError as error:
+        _fail(f"error: {error}")
+    except KeyboardInterrupt:
+        _fail("Interrupted.", 130)
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagate

@@ -1,0 +1,89 @@
+"""Finding configs, and changing their fields from the command line."""
+
+import ast
+import difflib
+import os
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from parser_port.errors import InputError
+
+_PACKAGE = Path(__file__).parent
+# A wheel has the configs inside the package, and a clone beside it.
+_CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_BASES = ("base", "nli_base")
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number"}
+
+
+def config_names() -> list[str]:
+    return sorted(path.stem for path in _CONFIGS.glob("[a-z]*.py") if path.stem not in _BASES)
+
+
+def get_config(name: str | os.PathLike[str]) -> ConfigDict:
+    """A config by name (`bert_lf`) or file. It is locked, so a misspelt field is an error."""
+    path = Path(name)
+    if str(name) in (*config_names(), *_BASES):
+        path = _CONFIGS / f"{name}.py"
+    elif not path.is_file() and path.parent == Path("configs") and path.stem in config_names():
+        path = _CONFIGS / path.name  # The README's commands also work outside a clone.
+    if not path.is_file():
+        raise InputError(
+            f"There is no config {str(name)!r}. "
+            f"Give a Python file or one of: {', '.join(config_names())}."
+        )
+    try:
+        config = runpy.run_path(str(path))["get_config"]()
+    except Exception as error:  # The file is the user's code, so any error is theirs to mend.
+        raise InputError(
+            f"{path} must be a Python file whose get_config() returns a ConfigDict, but it "
+            f"failed with {type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(config, ConfigDict):
+        raise InputError(f"get_config() in {path} must return an ml_collections.ConfigDict.")
+    return config.lock()
+
+
+def extend(base: str, **changes: Any) -> ConfigDict:
+    """A config with fields changed or added; a dictionary changes only the fields that it has."""
+    config = get_config(base).unlock()
+    config.update(ConfigDict(changes))
+    return config
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by dotted name, with tuples as lists, as JSON has them."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = list(value) if isinstance(value, tuple) else value
+    return flat
+
+
+def override(config: ConfigDict, field: str, text: str) -> None:
+    """Sets a dotted field from text, read as the type that the field has."""
+    fields = flatten(config.to_dict())
+    if field not in fields:
+        close = difflib.get_close_matches(field, fields, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(sorted(fields))}."
+        raise InputError(f"This config has no field {field}. {hint}")
+    try:
+        config[field] = _parse(text, fields[field])
+    except (ValueError, SyntaxError, KeyError):
+        kind = _KINDS.get(type(fields[field]), "whole numbers such as 300,200")
+        raise InputError(f"{field} takes {kind}, not {text!r}.") from None
+
+
+def _parse(text: str, current: Any) -> Any:
+    if isinstance(current, bool):
+        return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
+    if isinstance(current, list):
+        value = ast.literal_eval(text)
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(int(str(item)) for item in items)
+    return type(current)(text)

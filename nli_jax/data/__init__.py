@@ -1,0 +1,1 @@
+"""Files and named sets to pairs, ids and batches; word vectors."""

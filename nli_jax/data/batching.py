@@ -1,0 +1,32 @@
+"""Which examples share a batch."""
+
+import numpy as np
+from jaxtyping import Int
+
+Lengths = Int[np.ndarray, "examples axes"]
+
+
+def group_by_length(lengths: Lengths, order: np.ndarray, batch_size: int) -> list[np.ndarray]:
+    """Cuts the examples into batches of like bucketed lengths; `order` breaks ties."""
+    by_length = order[np.lexsort(lengths[order].T[::-1])]
+    return [by_length[start : start + batch_size] for start in range(0, len(order), batch_size)]
+
+
+class BatchOrder:
+    """Every example once an epoch. Batch k depends only on the seed and k."""
+
+    def __init__(self, lengths: Lengths, batch_size: int, seed: int):
+        self._lengths, self._batch_size, self._seed = lengths, batch_size, seed
+        self.steps_per_epoch = -(-len(lengths) // batch_size)
+        self._epoch = -1
+        self._batches: list[np.ndarray] = []
+
+    def __getitem__(self, step: int) -> Int[np.ndarray, " rows"]:
+        epoch, position = divmod(step, self.steps_per_epoch)
+        if epoch != self._epoch:
+            random = np.random.default_rng([self._seed, epoch])
+            shuffled = random.permutation(len(self._lengths))
+            batches = group_by_length(self._lengths, shuffled, self._batch_size)
+            self._epoch = epoch
+            self._batches = [batches[index] for index in random.permutation(len(batches))]
+        return self._batches[position]

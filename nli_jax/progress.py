@@ -1,0 +1,21 @@
+"""Progress bars on standard error."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress_bar(description: str, unit: str, **options: Any) -> tqdm:
+    """Redraws rarely when standard error is a log file, which would keep every frame."""
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=description,
+        unit=unit,
+        mininterval=interval,
+        maxinterval=2 * interval,
+        miniters=1,
+        smoothing=0.02,
+        dynamic_ncols=True,
+        **options,
+    )

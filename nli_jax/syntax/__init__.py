@@ -1,0 +1,1 @@
+"""What a model needs from the parser for a pair, and its cache."""

@@ -1,0 +1,1 @@
+"""One step, loop and checkpoint mechanism for every task."""

@@ -1,0 +1,165 @@
+"""The training loop: steps, dev scoring, early stopping, the best model and checkpoints."""
+
+import collections
+import contextlib
+import logging
+import math
+import time
+from typing import NoReturn
+
+import jax
+import numpy as np
+from flax import nnx
+from ml_collections import ConfigDict
+from tqdm import tqdm
+
+from nli_jax import devices
+from nli_jax.data.batching import BatchOrder
+from nli_jax.progress import progress_bar
+from nli_jax.training.checkpoints import Checkpoints, Progress
+from nli_jax.training.metrics_log import MetricsLog
+from nli_jax.training.optimizers import make_optimizer, make_schedule
+from nli_jax.training.step import Batch, TrainState, assemble, initial_state, make_step
+from nli_jax.training.task import Task
+from nli_jax.training.workdir import Workdir
+from parser_port.errors import InputError
+
+logger = logging.getLogger(__name__)
+_STEPS_AHEAD = 2  # The host prepares batches while the device still works on earlier ones.
+
+
+def train(task: Task, config: ConfigDict, workdir: Workdir) -> Progress:
+    """Trains from the newest checkpoint, or from the start, until a stopping limit."""
+    with contextlib.closing(Checkpoints(workdir.checkpoints)) as checkpoints:
+        loop = _Loop(task, config, workdir, checkpoints)
+        with contextlib.closing(loop.log):
+            loop.run()
+    return loop.progress
+
+
+class _Loop:
+    def __init__(self, task: Task, config: ConfigDict, workdir: Workdir, checkpoints: Checkpoints):
+        self.task, self.workdir, self.checkpoints = task, workdir, checkpoints
+        self.settings = config.train
+        self.order = BatchOrder(task.lengths, config.train.batch_size, config.seed)
+        self.rows = devices.padded_rows(min(config.train.batch_size, len(task.lengths)))
+        # max_steps stops a run without bending its schedule, so that the run can go on later.
+        scheduled_steps = config.train.epochs * self.order.steps_per_epoch
+        self.last_step = min(scheduled_steps, config.train.max_steps or scheduled_steps)
+        self.schedule = make_schedule(config.optimizer, scheduled_steps)
+        optimizer = make_optimizer(config.optimizer, scheduled_steps)
+
+        self.graph = nnx.graphdef(nnx.eval_shape(lambda: task.build(nnx.Rngs(0))))
+        self.step = make_step(self.graph, task.losses, optimizer, config.seed)
+        if checkpoints.latest_step() is None:
+            state = initial_state(task.initial_model(nnx.Rngs(config.seed)), optimizer)
+            self.progress = Progress(task.data_digest)
+        else:
+            abstract = jax.eval_shape(lambda: initial_state(task.build(nnx.Rngs(0)), optimizer))
+            state, self.progress = checkpoints.restore(abstract)
+            if self.progress.data_digest != task.data_digest:
+                raise InputError(
+                    f"The training or dev data has changed since the run in {workdir.path} began. "
+                    "Put the data back, or start anew with another --workdir."
+                )
+            logger.info("Resuming from step %d.", self.progress.step)
+        self.state: TrainState = devices.replicate(state)
+        self.log = MetricsLog(workdir.metrics, workdir.events, self.progress.step)
+        self.unread_losses: collections.deque[jax.Array] = collections.deque()
+        self.began = time.monotonic() - self.progress.seconds
+
+    def run(self) -> None:
+        progress = self.progress
+        if not self._finished():
+            self.workdir.results.unlink(missing_ok=True)
+            with progress_bar("train", "step", total=self.last_step, initial=progress.step) as bar:
+                while not self._finished():
+                    self._advance(bar)
+            if progress.step < self.last_step:
+                logger.info("Stopped early: dev has not improved since step %d.", progress.best_step)
+        elif progress.scored_step < progress.step:  # A limit was lowered to before this step.
+            self._score_dev(counts_for_patience=False)
+
+    def _finished(self) -> bool:
+        patience = self.settings.patience or math.inf
+        return self.progress.step >= self.last_step or self.progress.scorings_without_gain >= patience
+
+    def _advance(self, bar: tqdm) -> None:
+        progress, settings = self.progress, self.settings
+        indices = self.order[progress.step]
+        batch = Batch(self.task.examples(indices, self.rows), np.arange(self.rows) < len(indices))
+        self.state, loss = self.step(self.state, progress.step, batch)
+        self.unread_losses.append(loss)
+        progress.step += 1
+
+        def due(interval: int) -> bool:
+            return interval > 0 and progress.step % interval == 0
+
+        regular_scoring = due(settings.eval_every or self.order.steps_per_epoch)
+        scoring = regular_scoring or progress.step == self.last_step
+        saving = scoring or due(settings.checkpoint_every)
+        reporting = scoring or due(settings.log_every)
+        self._read_losses(leave=0 if saving or reporting else _STEPS_AHEAD)
+        self._show(bar)
+        if reporting:
+            self._log_training()
+        if saving and not all(np.isfinite(a).all() for a in jax.tree.leaves(self.state)):
+            self._diverged(f"The weights or gradients are not finite after step {progress.step}")
+        if scoring:
+            self._score_dev(counts_for_patience=regular_scoring)
+        if saving:
+            progress.seconds = time.monotonic() - self.began
+            self.checkpoints.save(self.state, progress)
+
+    def _read_losses(self, leave: int) -> None:
+        while len(self.unread_losses) > leave:
+            loss = float(self.unread_losses.popleft())
+            if not math.isfinite(loss):
+                step = self.progress.step - len(self.unread_losses)
+                self._diverged(f"The loss is not finite ({loss}) at step {step}")
+            self.progress.unlogged_losses.append(loss)
+
+    def _show(self, bar: tqdm) -> None:
+        if losses := self.progress.unlogged_losses:
+            steps_a_second = (bar.n + 1 - bar.initial) / max(bar.format_dict["elapsed"], 1e-9)
+            speed = steps_a_second * len(self.task.lengths) / self.order.steps_per_epoch
+            text = f"loss {np.mean(losses):.3f}, {speed:.0f} {self.task.unit}/s"
+            bar.set_postfix_str(text, refresh=False)
+        bar.update()
+
+    def _log_training(self) -> None:
+        progress = self.progress
+        values = {
+            "epoch": round(progress.step / self.order.steps_per_epoch, 4),
+            "loss": float(np.mean(progress.unlogged_losses)),
+            "learning_rate": float(self.schedule(progress.step - 1)),
+        }
+        self.log.write(progress.step, "train", values)
+        progress.unlogged_losses = []
+
+    def _score_dev(self, *, counts_for_patience: bool) -> None:
+        progress, model = self.progress, assemble(self.graph, self.state)
+        scores = self.task.score_dev(model)
+        if not all(map(math.isfinite, scores.values())):
+            self._diverged(f"The dev loss is not finite at step {progress.step}")
+        self.log.write(progress.step, "dev", scores)
+        progress.scored_step = progress.step
+        score = scores[self.task.metric]
+        if progress.best_score is None or score > progress.best_score:
+            self.task.save_weights(model, self.workdir.model)
+            progress.best_score, progress.best_step = score, progress.step
+            progress.scorings_without_gain = 0
+        elif counts_for_patience:
+            progress.scorings_without_gain += 1
+        logger.info(
+            "Step %d: dev %s %.4f (best %.4f, at step %d).",
+            *(progress.step, self.task.metric, score, progress.best_score, progress.best_step),
+        )
+
+    def _diverged(self, what: str) -> NoReturn:
+        step = self.checkpoints.latest_step()
+        kept = f"The last good checkpoint, of step {step}, is kept in {self.workdir.checkpoints}"
+        raise InputError(
+            f"{what}, so training stopped. {kept if step else 'No checkpoint was saved yet'}. "
+            "Try a lower optimizer.learning_rate in a new workdir."
+        )

@@ -1,0 +1,60 @@
+"""The training step that every model and the parser share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from nli_jax import devices
+
+Losses = Callable[[Any, Any, nnx.Rngs], Float[Array, " batch"]]
+
+
+class TrainState(NamedTuple):
+    params: Any
+    frozen: Any
+    optimizer: Any
+
+
+class Batch(NamedTuple):
+    """`real` is false for the rows that only fill the batch's shape."""
+
+    examples: Any
+    real: Bool[ArrayLike, " batch"]
+
+
+def initial_state(model: nnx.Module, optimizer: optax.GradientTransformation) -> TrainState:
+    params, frozen = map(nnx.to_pure_dict, nnx.state(model, nnx.Param, ...))
+    return TrainState(params, frozen, optimizer.init(params))
+
+
+def assemble(graph: nnx.GraphDef, state: TrainState) -> Any:
+    return nnx.merge(graph, nnx.merge_state(nnx.State(state.params), nnx.State(state.frozen)))
+
+
+def make_step(
+    graph: nnx.GraphDef, losses: Losses, optimizer: optax.GradientTransformation, seed: int
+) -> Callable[[TrainState, int, Batch], tuple[TrainState, Array]]:
+    """Gives `step(state, number, batch)`, which returns the new state and the mean loss."""
+
+    def update(state: TrainState, number: Array, batch: Batch) -> tuple[TrainState, Array]:
+        key = jax.random.fold_in(jax.random.key(seed), number)
+        key = jax.random.fold_in(key, jax.lax.axis_index(devices.AXIS))
+        real_rows = jax.lax.psum(jnp.sum(batch.real), devices.AXIS)
+
+        def share_of_loss(params: Any) -> Array:
+            model = assemble(graph, state._replace(params=params))
+            by_row = losses(model, batch.examples, nnx.Rngs(dropout=key))
+            return jnp.where(batch.real, by_row, 0).sum() / real_rows
+
+        shares = jax.value_and_grad(share_of_loss)(state.params)
+        loss, gradients = jax.lax.psum(shares, devices.AXIS)
+        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+        params = optax.apply_updates(state.params, updates)
+        return TrainState(params, state.frozen, optimizer_state), loss
+
+    return devices.parallel_update(update)

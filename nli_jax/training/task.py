@@ -1,0 +1,38 @@
+"""What the loop needs to know of the thing that it trains."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float
+
+from nli_jax.data.batching import Lengths
+
+
+class Task(Protocol):
+    unit: str  # What an example is called in the progress bar.
+    metric: str  # The dev score that picks the best model; higher is better.
+    data_digest: str  # Changes when the training or dev data does.
+    lengths: Lengths  # The training examples' bucketed lengths.
+
+    def build(self, rngs: nnx.Rngs) -> Any:
+        """The model with random weights. It is also called abstractly, for shapes alone."""
+
+    def initial_model(self, rngs: nnx.Rngs) -> Any:
+        """The model at step 0, pretrained parts included."""
+
+    def examples(self, indices: np.ndarray, rows: int) -> Any:
+        """Training examples as arrays padded to `rows` rows."""
+
+    def losses(self, model: Any, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]: ...
+
+    def score_dev(self, model: Any) -> dict[str, float]: ...
+
+    def save_description(self, folder: Path) -> None:
+        """Writes all of the model folder but its weights."""
+
+    def save_weights(self, model: Any, folder: Path) -> None: ...
+
+    def final_results(self, folder: Path) -> dict[str, Any]:
+        """Scores the saved model, by split."""

@@ -1,0 +1,44 @@
+"""Refuses settings that cannot work, before any time is spent on them."""
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import flatten
+from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES
+from parser_port.errors import InputError
+
+_CHOICES: dict[str, Collection[str]] = {
+    "train.dtype": ("float32",),
+    "optimizer.name": OPTIMIZERS,
+    "optimizer.schedule": SCHEDULES,
+    "syntax.fusion": ("none", "lf", "sa"),
+}
+# Fields are recognised by how their names end, so that a new model's are checked too.
+_POSITIVE = ("size", "sizes", "epochs", "layers", "learning_rate", "log_every", "max_tokens")
+_FRACTIONS = ("dropout", "warmup", "beta2")
+
+
+def _unmet_rule(field: str, value: Any) -> str | None:
+    if field in _CHOICES:
+        return None if value in _CHOICES[field] else " or ".join(_CHOICES[field])
+    if isinstance(value, str | bool):
+        return None
+    if value is None or value == []:
+        return "given a value"
+    for number in value if isinstance(value, list) else [value]:
+        if field.endswith(_POSITIVE) and not number > 0:
+            return "above 0"
+        if field.endswith(_FRACTIONS) and not 0 <= number < 1:
+            return "at least 0 and below 1"
+        if not 0 <= number < (2**32 if field == "seed" else math.inf):
+            return "at least 0 and below 2**32" if field == "seed" else "finite and at least 0"
+    return None
+
+
+def validate(config: ConfigDict) -> None:
+    for field, value in flatten(config.to_dict()).items():
+        if rule := _unmet_rule(field, value):
+            raise InputError(f"{field} must be {rule}, not {value!r}.")
