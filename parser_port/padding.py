@@ -21,7 +21,7 @@ def pad_stack(arrays: Sequence[np.ndarray], rows: int, *sizes: int) -> np.ndarra
     first = arrays[0]
     stacked = np.zeros((rows, *sizes, *first.shape[len(sizes) :]), first.dtype)
     for row, array in enumerate(arrays):
-        stacked[(row, *map(slice, array.shape))] = array
+        stacked[row][tuple(slice(size) for size in array.shape)] = array
     return stacked
 
 

@@ -1,13 +1,15 @@
 """Atomic writes, and JSON files that carry a format version."""
 
 import contextlib
+import io
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from parser_port.errors import InputError
 
@@ -58,10 +60,22 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextlib.contextmanager
+def text_output(path: Path | None) -> Iterator[TextIO]:
+    """An atomically written UTF-8 file, or standard output if `path` is None or `-`."""
+    if path is None or path == Path("-"):
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        yield sys.stdout
+        return
+    with atomic_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        yield file
+
+
 def write_json(path: Path, content: Any, *, compact: bool = False) -> None:
     text = json.dumps(content, separators=(",", ":")) if compact else json.dumps(content, indent=2)
-    with atomic_file(path) as partial:
-        partial.write_text(text + "\n", encoding="utf-8")
+    with text_output(path) as file:
+        file.write(text + "\n")
 
 
 def read_json(path: Path) -> Any:

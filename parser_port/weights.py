@@ -25,7 +25,7 @@ class Source(NamedTuple):
     transposed: bool = False
 
 
-def _variables(module: nnx.Module) -> dict[str, nnx.Variable]:
+def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
     return {
         ".".join(map(str, path)): node
         for path, node in nnx.iter_graph(module)
@@ -34,7 +34,7 @@ def _variables(module: nnx.Module) -> dict[str, nnx.Variable]:
 
 
 def to_arrays(module: nnx.Module) -> dict[str, np.ndarray]:
-    return {name: np.asarray(variable[...]) for name, variable in _variables(module).items()}
+    return {name: np.asarray(variable[...]) for name, variable in variables(module).items()}
 
 
 def fill(
@@ -51,7 +51,7 @@ def fill(
     """
     problems = []
     unused = set(tensors) - set(dropped)
-    for name, variable in _variables(module).items():
+    for name, variable in variables(module).items():
         source = Source(name) if sources is None else sources[name]
         unused.discard(source.name)
         shape = tuple(variable.get_value().shape)[:: -1 if source.transposed else 1]

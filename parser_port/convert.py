@@ -1,0 +1,122 @@
+"""AllenNLP's biaffine parser to ours."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from flax import nnx
+
+from parser_port import weights
+from parser_port.archive import Archive, read_archive
+from parser_port.errors import InputError
+from parser_port.lexicon import CompactVectors, Lexicon
+from parser_port.networks import ParserSizes
+from parser_port.parser import Parser, ParserSpec
+from parser_port.tagger import Tagger
+from parser_port.weights import Arrays, Source, linear_sources
+
+# The stock name, and the names under which Pang et al. load the same weights.
+_PARSER_TYPE = re.compile(r"biaffine_parser|syntactic.entailment.dependency.parser.*")
+_WORDS = "text_field_embedder.token_embedder_tokens.weight"
+_TAGS = "_pos_tag_embedding.weight"
+_PROJECTIONS = {
+    # AllenNLP's names for the two arc projections are the reverse of their roles.
+    "arc_dependent": "head_arc",
+    "arc_head": "child_arc",
+    "label_head": "head_tag",
+    "label_dependent": "child_tag",
+}
+
+
+def convert_archive(path: Path, tagger: Tagger) -> Parser:
+    archive = read_archive(path)
+    _check_supported(archive.config["model"], path)
+    if _token_indexer(archive.config).get("lowercase_tokens"):
+        raise InputError(f"{path} lower-cases its tokens, which is not supported for a parser.")
+    return build_parser(archive, archive.tensors, archive.entries("head_tags"), tagger)
+
+
+def _token_indexer(config: dict[str, Any]) -> dict[str, Any]:
+    indexer = (config.get("dataset_reader", {}).get("token_indexers") or {}).get("tokens")
+    return indexer if isinstance(indexer, dict) else {}
+
+
+def _check_supported(model: dict[str, Any], path: Path) -> None:
+    if not _PARSER_TYPE.fullmatch(str(model.get("type"))):
+        raise InputError(
+            f"{path} holds a model of type {model.get('type')!r}, not a biaffine parser."
+        )
+    encoder = model.get("encoder", {}).get("type")
+    if encoder != "stacked_bidirectional_lstm":
+        raise InputError(
+            f"{path} has the encoder {encoder!r}; only stacked_bidirectional_lstm is supported."
+        )
+    embedder = model.get("text_field_embedder", {})
+    for name, settings in embedder.get("token_embedders", embedder).items():
+        if (
+            isinstance(settings, dict)
+            and (kind := settings.get("type", "embedding")) != "embedding"
+        ):
+            raise InputError(
+                f"{path} has the embedder {name!r} of type {kind!r}, which is not supported."
+            )
+    for name in ("arc_feedforward", "tag_feedforward"):
+        if model.get(name) and model[name].get("activations") not in ("elu", ["elu"]):
+            raise InputError(f"{path} has its own {name}; only one layer with ELU is supported.")
+
+
+def build_parser(archive: Archive, tensors: Arrays, labels: list[str], tagger: Tagger) -> Parser:
+    """Sizes come from the tensors, since an NLI archive has no config for the parser inside."""
+    cell = "cell." if any(".cell." in name for name in tensors) else ""
+    sizes = _sizes(tensors, cell, archive.path)
+    tags = archive.index("pos")
+    known = tagger.spec.tag_names
+    column = max(("xpos", "upos"), key=lambda name: len(set(known[name]) & set(tags.entries)))
+    lexicon = Lexicon(archive.index("tokens"), False, CompactVectors.empty())
+    spec = ParserSpec(sizes, lexicon, column, tags, labels)
+    network = nnx.eval_shape(lambda: spec.build(nnx.Rngs(0)))
+    weights.fill(network, tensors, archive.path, _sources(sizes.layers, cell))
+    return Parser(spec, network, tagger)
+
+
+def _sizes(tensors: Arrays, cell: str, path: Path) -> ParserSizes:
+    def shape(name: str) -> tuple[int, ...]:
+        if name not in tensors or tensors[name].ndim != 2:
+            raise InputError(f"The weights in {path} do not fit: matrix {name} is missing.")
+        return tensors[name].shape
+
+    gates, hidden = shape(f"encoder._module.forward_layer_0.{cell}state_linearity.weight")
+    layers = {
+        int(found[1]) for name in tensors if (found := re.search(r"ward_layer_(\d+)\.", name))
+    }
+    return ParserSizes(
+        word_size=shape(_WORDS)[1],
+        tag_size=shape(_TAGS)[1],
+        hidden_size=hidden,
+        layers=len(layers),
+        arc_size=shape("head_arc_feedforward._linear_layers.0.weight")[0],
+        label_size=shape("head_tag_feedforward._linear_layers.0.weight")[0],
+        highway=gates != 4 * hidden,
+    )
+
+
+def _sources(layers: int, cell: str) -> dict[str, Source]:
+    sources = {
+        "words.table": Source(_WORDS),
+        "tags": Source(_TAGS),
+        "scorer.root": Source("_head_sentinel"),
+        "scorer.arc_kernel": Source("arc_attention._weight_matrix"),
+        "scorer.arc_bias": Source("arc_attention._bias"),
+        "scorer.label_kernel": Source("tag_bilinear.weight"),
+        "scorer.label_bias": Source("tag_bilinear.bias"),
+    }
+    for ours, theirs in _PROJECTIONS.items():
+        sources |= linear_sources(f"scorer.{ours}", f"{theirs}_feedforward._linear_layers.0")
+    for direction in ("forward", "backward"):
+        for layer in range(layers):
+            ours = f"encoder.{direction}.{layer}"
+            theirs = f"encoder._module.{direction}_layer_{layer}.{cell}"
+            sources[f"{ours}.input_kernel"] = Source(f"{theirs}input_linearity.weight", True)
+            sources[f"{ours}.state_kernel"] = Source(f"{theirs}state_linearity.weight", True)
+            sources[f"{ours}.bias"] = Source(f"{theirs}state_linearity.bias")
+    return sources

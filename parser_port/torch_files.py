@@ -1,0 +1,35 @@
+"""PyTorch's weight files, read without running any code that they hold."""
+
+import warnings
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from parser_port.errors import InputError
+
+
+def load_torch_object(file: Path | IO[bytes], origin: object) -> Any:
+    try:
+        import torch
+    except ImportError:
+        raise InputError(
+            f"Reading {origin} needs PyTorch, which is nli-jax's convert extra: pip install torch"
+        ) from None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About the age of the file's format.
+            return torch.load(file, weights_only=True, map_location="cpu")
+    except Exception as error:  # Unpickling a damaged file can raise almost anything.
+        raise InputError(
+            f"{origin} is damaged, or holds more than tensors ({type(error).__name__})."
+        ) from error
+
+
+def to_numpy(state: Any, origin: object) -> dict[str, np.ndarray]:
+    if not isinstance(state, dict) or not all(hasattr(t, "detach") for t in state.values()):
+        raise InputError(f"{origin} is not a dictionary of tensors.")
+    return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
+
+
+def read_torch_file(file: Path | IO[bytes], origin: object = None) -> dict[str, np.ndarray]:
+    return to_numpy(load_torch_object(file, origin or file), origin or file)

@@ -1,0 +1,78 @@
+import os
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pytest
+
+import nli_jax
+from nli_jax import cli
+from parser_port import folder as parser_folder
+from tests import samples
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """No test reads the user's data or writes the user's cache."""
+    os.environ["NLI_JAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("NLI_JAX_DATA", None)
+    # Many tests compile the same small programs.
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+@pytest.fixture(scope="session")
+def assets(tmp_path_factory):
+    """Sample splits, word vectors, a parser and a BERT, all tiny."""
+    folder = tmp_path_factory.mktemp("assets")
+    for seed, (split, count) in enumerate({"train": 30, "dev": 11, "test": 37}.items()):
+        samples.write_rows(folder / f"{split}.jsonl", samples.rows(count, seed))
+    random = np.random.default_rng(0)
+    lines = [
+        " ".join([word, *(f"{value:.4f}" for value in random.normal(size=5))]) + "\n"
+        for word in [*samples.WORDS, "zebra", "yak"]
+    ]
+    (folder / "vectors.txt").write_text("".join(lines))
+    parser_folder.save(samples.random_parser(seed=0), folder / "parser")
+    samples.write_bert(folder / "bert")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(assets, tmp_path_factory):
+    """Gives the workdir of a short run of a named config. Tests must not change it."""
+    workdirs = {}
+
+    def workdir(name):
+        if name not in workdirs:
+            path = tmp_path_factory.mktemp(name)
+            nli_jax.train_and_evaluate(samples.tiny_config(name, assets), path)
+            workdirs[name] = path
+        return workdirs[name]
+
+    return workdir
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*words):
+        capsys.readouterr()
+        status = 0
+        try:
+            cli.main([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="PyTorch is not installed")

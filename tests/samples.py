@@ -1,0 +1,135 @@
+"""Small data and models of our own, which the tests share."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from flax import nnx
+
+import nli_jax
+from nli_jax.config import flatten
+from nli_jax.convert.huggingface import encoder_sources
+from nli_jax.models.transformer import Encoder, EncoderSizes
+from parser_port import weights
+from parser_port.folder import Networks
+from parser_port.lexicon import CompactVectors, Index, Lexicon
+from parser_port.networks import ParserSizes, TaggerSizes
+from parser_port.parser import Parser, ParserSpec
+from parser_port.tagger import Tagger, TaggerSpec
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data is absent")
+needs_hub = pytest.mark.skipif(
+    not os.environ.get("NLI_JAX_TEST_HUB"), reason="NLI_JAX_TEST_HUB=1 allows model downloads"
+)
+
+ANIMALS = ["cat", "dog", "bird", "fox", "cow", "hen"]
+VERBS = ["sees", "likes", "chases"]
+WORDS = [*ANIMALS, *VERBS, "the", "a", "no", "big", "."]
+PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, "##s", "##es", "un", "##like"]
+TINY_BERT = {
+    "model_type": "bert",
+    "vocab_size": len(PIECES),
+    "hidden_size": 8,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 12,
+    "max_position_embeddings": 40,
+}
+
+
+def rows(count, seed):
+    """Short pairs, all in one length bucket. The word `no` gives the label away."""
+    random = np.random.default_rng(seed)
+    made = []
+    for number in range(count):
+        first, second = random.choice(ANIMALS, 2, replace=False)
+        verb = random.choice(VERBS)
+        made.append(
+            {
+                "premise": f"The {'big ' * (number % 3)}{first} {verb} a {second}",
+                "hypothesis": f"{'No' if number % 2 else 'A'} {first} {verb}",
+                "label": "neutral" if number % 2 else "entailment",
+            }
+        )
+    return made
+
+
+def write_rows(path, content):
+    path.write_text("".join(json.dumps(row) + "\n" for row in content), encoding="utf-8")
+    return path
+
+
+def read_rows(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def randomised(build, seed, scale=0.4):
+    """The module with every weight random, so that no zero hides a wiring mistake."""
+    random = np.random.default_rng(seed)
+    module = nnx.eval_shape(build)
+    shapes = {name: v.get_value().shape for name, v in weights.variables(module).items()}
+    return weights.fill(module, {n: random.normal(0, scale, s) for n, s in shapes.items()}, "test")
+
+
+def random_parser(seed):
+    lexicon = Lexicon.learn(WORDS, CompactVectors.empty(), min_count=1)
+    tags = {"upos": ["DET", "NOUN", "VERB"], "xpos": ["DT", "NN", "VBZ"]}
+    tagger = TaggerSpec(TaggerSizes(4, 3, 1), lexicon, tags)
+    sizes = ParserSizes(word_size=4, tag_size=2, hidden_size=3, layers=1, arc_size=4, label_size=3)
+    parser = ParserSpec(sizes, lexicon, "xpos", Index.of(tags["xpos"]), ["det", "obj", "root"])
+    networks = randomised(
+        lambda: Networks(tagger.build(nnx.Rngs(0)), parser.build(nnx.Rngs(0))), seed
+    )
+    return Parser(parser, networks.parser, Tagger(tagger, networks.tagger))
+
+
+def write_bert(folder):
+    """A checkpoint in Hugging Face's layout, made without PyTorch."""
+    folder.mkdir()
+    sizes = EncoderSizes(**{k: v for k, v in TINY_BERT.items() if k != "model_type"})
+    arrays = weights.to_arrays(randomised(lambda: Encoder(sizes, nnx.Rngs(0)), seed=0))
+    tensors = {
+        source.name: arrays[name].T if source.transposed else arrays[name]
+        for name, source in encoder_sources(sizes.num_hidden_layers).items()
+    }
+    weights.write_arrays(folder / "model.safetensors", tensors)
+    write_tokenizer(folder)
+    (folder / "config.json").write_text(json.dumps(TINY_BERT))
+    return folder
+
+
+def write_tokenizer(folder):
+    (folder / "vocab.txt").write_text("\n".join(PIECES) + "\n")
+
+
+def tiny_config(name, assets, **changes):
+    """The named config, shrunk, on the sample files. `train__epochs=1` sets `train.epochs`."""
+    config = nli_jax.get_config(name)
+    for field in flatten(config.model.to_dict()):
+        if field.endswith(("size", "sizes")):
+            config.model.update_from_flattened_dict({field: (6,) if field.endswith("s") else 6})
+    settings = {
+        **{f"data.{split}": str(assets / f"{split}.jsonl") for split in ("train", "dev", "test")},
+        "vectors": str(assets / "vectors.txt"),
+        "encoder": str(assets / "bert"),
+        "syntax.parser": str(assets / "parser"),
+        "train.batch_size": 8,
+        "train.epochs": 1,
+    }
+    fields = flatten(config.to_dict())
+    config.update_from_flattened_dict({f: v for f, v in settings.items() if f in fields})
+    config.update_from_flattened_dict({f.replace("__", "."): v for f, v in changes.items()})
+    return config
+
+
+def softmax(values, axis=-1):
+    exponentials = np.exp(values - values.max(axis, keepdims=True))
+    return exponentials / exponentials.sum(axis, keepdims=True)
+
+
+def sigmoid(values):
+    return 1 / (1 + np.exp(-values))
