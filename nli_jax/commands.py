@@ -4,6 +4,9 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
+from parser_port.errors import InputError
+from parser_port.storage import atomic_folder, text_output, write_json
+
 
 def train(arguments: Namespace) -> None:
     from nli_jax.config import get_config, override
@@ -18,3 +21,62 @@ def train(arguments: Namespace) -> None:
     workdir = arguments.workdir or default_workdir(Path(arguments.config).stem, config)
     results = train_and_evaluate(config, workdir)
     print(json.dumps({**results, "workdir": str(workdir)}))
+
+
+def _refuse_overwriting(source: Path | str | None, output: Path | None) -> None:
+    if source and output and output.is_file() and Path(source).exists() and output.samefile(source):
+        raise InputError(f"--output would overwrite the input, {source}. Choose another file.")
+
+
+def predict(arguments: Namespace) -> None:
+    texts = {"premise": arguments.premise, "hypothesis": arguments.hypothesis}
+    if sum(text is not None for text in texts.values()) != (0 if arguments.input else 2):
+        raise InputError("Give either --premise and --hypothesis, or --input.")
+    _refuse_overwriting(arguments.input, arguments.output)
+
+    from nli_jax.data.pair_files import pair_from_row, read_pairs
+    from nli_jax.evaluation.evaluate import write_predictions
+    from nli_jax.model_folder import load
+
+    pairs = read_pairs(arguments.input) if arguments.input else [pair_from_row(texts, 0)]
+    write_predictions(load(arguments.model).stream(pairs), arguments.output)
+
+
+def evaluate(arguments: Namespace) -> None:
+    _refuse_overwriting(arguments.data, arguments.output)
+
+    from nli_jax.data.splits import labelled, read_source
+    from nli_jax.evaluation.evaluate import evaluate, name_labels
+    from nli_jax.model_folder import load
+
+    pairs = labelled(read_source(arguments.data), arguments.data)
+    if arguments.labels:
+        pairs = name_labels(pairs, arguments.labels.split(","))
+    scores = evaluate(load(arguments.model), pairs)
+    print(json.dumps(scores))
+    if arguments.output:
+        write_json(arguments.output, scores)
+
+
+def convert(arguments: Namespace) -> None:
+    from parser_port import folder
+    from parser_port.convert import convert_archive
+
+    with atomic_folder(arguments.output) as partial:
+        parser = convert_archive(arguments.source, folder.load().tagger)
+        folder.save(parser, partial)
+    print(
+        f"Wrote a parser with states {parser.width} wide and {len(parser.spec.labels)} labels to "
+        f"{arguments.output}, with the bundled tagger. Every tensor was used."
+    )
+
+
+def parse(arguments: Namespace) -> None:
+    _refuse_overwriting(arguments.input, arguments.output)
+
+    from nli_jax.syntax.source import open_parser
+    from parser_port.annotate import annotate_file
+
+    parser = open_parser(arguments.parser or "bundled")
+    with text_output(arguments.output) as file:
+        file.writelines(annotate_file(parser, arguments.input))

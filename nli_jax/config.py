@@ -73,7 +73,7 @@ def override(config: ConfigDict, field: str, text: str) -> None:
         hint = f"Did you mean {close[0]}?" if close else f"It has: {', '.join(sorted(fields))}."
         raise InputError(f"This config has no field {field}. {hint}")
     try:
-        config[field] = _parse(text, fields[field])
+        config.update_from_flattened_dict({field: _parse(text, fields[field])})
     except (ValueError, SyntaxError, KeyError):
         kind = _KINDS.get(type(fields[field]), "whole numbers such as 300,200")
         raise InputError(f"{field} takes {kind}, not {text!r}.") from None

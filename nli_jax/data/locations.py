@@ -32,7 +32,9 @@ class Release(NamedTuple):
                         return DataFile(candidate)
             if archive.endswith(".zip") and (data / archive).is_file():
                 return DataFile(data / archive, name)
-        where = f"NLI_JAX_DATA ({root})" if root else "a folder, and set NLI_JAX_DATA to that folder"
+        where = (
+            f"NLI_JAX_DATA ({root})" if root else "a folder, and set NLI_JAX_DATA to that folder"
+        )
         wanted = archive if archive.endswith(".zip") else Path(name).name
         raise InputError(
             f"{Path(name).name} was not found. Get {wanted} from {self.address}, put it in {where}."

@@ -18,7 +18,10 @@ from parser_port.text_files import open_bytes
 logger = logging.getLogger(__name__)
 
 _NAMED = {
-    "glove-6b": (Release("https://nlp.stanford.edu/data/glove.6B.zip", "glove.6B"), "glove.6B.300d.txt"),
+    "glove-6b": (
+        Release("https://nlp.stanford.edu/data/glove.6B.zip", "glove.6B"),
+        "glove.6B.300d.txt",
+    ),
     "glove-840b": (
         Release("https://nlp.stanford.edu/data/glove.840B.300d.zip", "glove.840B.300d"),
         "glove.840B.300d.txt",
@@ -100,7 +103,9 @@ def _is_number(field: bytes) -> bool:
     return True
 
 
-def _text_entries(lines: Iterator[bytes], path: Path, size: int, first_line: int) -> Iterator[_Entry]:
+def _text_entries(
+    lines: Iterator[bytes], path: Path, size: int, first_line: int
+) -> Iterator[_Entry]:
     for number, line in enumerate(lines, first_line):
         row = line.rstrip().replace(b"\t", b" ")
         spaces = row.count(b" ")

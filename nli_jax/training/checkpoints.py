@@ -1,6 +1,7 @@
 """Orbax checkpoints of the training state and of the loop's progress."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +42,17 @@ def _by_name(state: TrainState) -> dict[str, Any]:
 class Checkpoints:
     def __init__(self, folder: Path):
         self._folder = folder
+
+    @functools.cached_property
+    def _manager(self) -> Any:
+        """Opened on first use, because opening creates the folder."""
         options = ocp.CheckpointManagerOptions(
             max_to_keep=_KEPT, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        return ocp.CheckpointManager(self._folder.resolve(), options=options)
 
     def latest_step(self) -> int | None:
-        return self._manager.latest_step()
+        return self._manager.latest_step() if self._folder.exists() else None
 
     def save(self, state: TrainState, progress: Progress) -> None:
         items = ocp.args.Composite(
@@ -79,4 +84,5 @@ class Checkpoints:
             ) from error
 
     def close(self) -> None:
-        self._manager.close()
+        if self._folder.exists():
+            self._manager.close()

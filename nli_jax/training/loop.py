@@ -23,6 +23,7 @@ from nli_jax.training.step import Batch, TrainState, assemble, initial_state, ma
 from nli_jax.training.task import Task
 from nli_jax.training.workdir import Workdir
 from parser_port.errors import InputError
+from parser_port.storage import atomic_folder
 
 logger = logging.getLogger(__name__)
 _STEPS_AHEAD = 2  # The host prepares batches while the device still works on earlier ones.
@@ -64,6 +65,12 @@ class _Loop:
                 )
             logger.info("Resuming from step %d.", self.progress.step)
         self.state: TrainState = devices.replicate(state)
+
+        # Only now is anything written, so that a mistake in the settings claims no workdir.
+        workdir.record(config)
+        if not workdir.model.exists():
+            with atomic_folder(workdir.model) as folder:
+                task.save_description(folder)
         self.log = MetricsLog(workdir.metrics, workdir.events, self.progress.step)
         self.unread_losses: collections.deque[jax.Array] = collections.deque()
         self.began = time.monotonic() - self.progress.seconds
@@ -72,17 +79,25 @@ class _Loop:
         progress = self.progress
         if not self._finished():
             self.workdir.results.unlink(missing_ok=True)
+            examples = f"{len(self.task.lengths):,} {self.task.unit}"
+            logger.info(
+                "Training on %s with %s, in %s.", examples, devices.describe(), self.workdir.path
+            )
             with progress_bar("train", "step", total=self.last_step, initial=progress.step) as bar:
                 while not self._finished():
                     self._advance(bar)
             if progress.step < self.last_step:
-                logger.info("Stopped early: dev has not improved since step %d.", progress.best_step)
+                logger.info(
+                    "Stopped early: dev has not improved since step %d.", progress.best_step
+                )
         elif progress.scored_step < progress.step:  # A limit was lowered to before this step.
             self._score_dev(counts_for_patience=False)
 
     def _finished(self) -> bool:
         patience = self.settings.patience or math.inf
-        return self.progress.step >= self.last_step or self.progress.scorings_without_gain >= patience
+        return (
+            self.progress.step >= self.last_step or self.progress.scorings_without_gain >= patience
+        )
 
     def _advance(self, bar: tqdm) -> None:
         progress, settings = self.progress, self.settings

@@ -64,7 +64,9 @@ class ParserTask:
         files = split_files(config.data, kind="treebank")
         self._splits = {name: treebank.read_treebank(*file) for name, file in files.items()}
         self._train = self._splits.pop("train")
-        self.data_digest = hashlib.sha256(repr([self._train, self._splits["dev"]]).encode()).hexdigest()
+        self.data_digest = hashlib.sha256(
+            repr([self._train, self._splits["dev"]]).encode()
+        ).hexdigest()
         self._tagger, self._parser = (
             parser_folder.load_specs(begun) if begun else _learn_specs(self._train, config)
         )
@@ -74,7 +76,9 @@ class ParserTask:
         self.lengths = np.array([[bucket_length(length, _BUCKETS)] for length in lengths])
 
     def build(self, rngs: nnx.Rngs) -> Networks:
-        return Networks(*(spec.build(rngs, self._dropout) for spec in (self._tagger, self._parser)))
+        return Networks(
+            self._tagger.build(rngs, self._dropout), self._parser.build(rngs, self._dropout)
+        )
 
     def initial_model(self, rngs: nnx.Rngs) -> Networks:
         return self.build(rngs)
@@ -92,7 +96,9 @@ class ParserTask:
             pad_stack([_positions(tree.labels, self._parser.labels) for tree in trees], *shape),
         )
 
-    def losses(self, model: Networks, examples: _Examples, rngs: nnx.Rngs) -> Float[Array, " batch"]:
+    def losses(
+        self, model: Networks, examples: _Examples, rngs: nnx.Rngs
+    ) -> Float[Array, " batch"]:
         cross_entropy = optax.softmax_cross_entropy_with_integer_labels
         mask = token_mask(examples.words)
         tag_logits = model.tagger(examples.words, rngs)

@@ -1,21 +1,18 @@
 """A whole run, from a config to `results.json`."""
 
-import logging
 import os
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from nli_jax import devices
 from nli_jax.training.loop import train
+from nli_jax.training.nli_task import NliTask
 from nli_jax.training.parser_task import ParserTask
 from nli_jax.training.task import Task
 from nli_jax.training.validation import validate
 from nli_jax.training.workdir import Workdir
-from parser_port.storage import atomic_folder, read_json, write_json
-
-logger = logging.getLogger(__name__)
+from parser_port.storage import read_json, write_json
 
 
 def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
@@ -25,15 +22,7 @@ def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike[str]) -> d
     with run.claim(config):
         # A resumed run takes its vocabulary, vectors and parser from its own model folder.
         begun = run.model if run.model.exists() else None
-        task: Task = ParserTask(config, begun)
-        run.record(config)
-        if begun is None:
-            with atomic_folder(run.model) as folder:
-                task.save_description(folder)
-        logger.info(
-            "Training on %s %s with %s, in %s.",
-            *(f"{len(task.lengths):,}", task.unit, devices.describe(), run.path),
-        )
+        task: Task = (ParserTask if config.model.name == "parser" else NliTask)(config, begun)
         progress = train(task, config, run)
         if not run.results.exists():  # It still exists only if no step ran: test is scored once.
             summary = {

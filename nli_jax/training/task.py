@@ -14,7 +14,10 @@ class Task(Protocol):
     unit: str  # What an example is called in the progress bar.
     metric: str  # The dev score that picks the best model; higher is better.
     data_digest: str  # Changes when the training or dev data does.
-    lengths: Lengths  # The training examples' bucketed lengths.
+
+    @property
+    def lengths(self) -> Lengths:
+        """The training examples' bucketed lengths."""
 
     def build(self, rngs: nnx.Rngs) -> Any:
         """The model with random weights. It is also called abstractly, for shapes alone."""

@@ -7,10 +7,12 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from nli_jax.config import flatten
+from nli_jax.models.registry import MODELS
 from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES
 from parser_port.errors import InputError
 
 _CHOICES: dict[str, Collection[str]] = {
+    "model.name": (*MODELS, "parser"),
     "train.dtype": ("float32",),
     "optimizer.name": OPTIMIZERS,
     "optimizer.schedule": SCHEDULES,

@@ -1,0 +1,9 @@
+"""BERT with late fusion."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    return extend("bert", syntax={"fusion": "lf"})

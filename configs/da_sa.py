@@ -1,0 +1,9 @@
+"""DA with syntactic attention."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    return extend("da", syntax={"fusion": "sa"}, train={"patience": 25})

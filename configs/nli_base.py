@@ -1,0 +1,9 @@
+"""Fields that every NLI model has."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    return extend("base", data={"max_tokens": 256}, syntax={"fusion": "none", "parser": "bundled"})

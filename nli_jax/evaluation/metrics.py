@@ -1,0 +1,48 @@
+"""Accuracy and loss, with labels matched by name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NLI_LABELS, NON_ENTAILMENT
+from parser_port.errors import InputError
+
+
+def _is_two_way(labels: set[str]) -> bool:
+    return CONTRADICTION not in labels or NON_ENTAILMENT in labels
+
+
+def comparable(model_labels: Sequence[str], gold: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The model's and the data's labels in common terms.
+
+    If either side is two-way, neutral and contradiction both count as non-entailment.
+    """
+    ours, theirs = set(model_labels), set(gold)
+    two_way = _is_two_way(ours) or _is_two_way(theirs)
+    if ours != theirs and ours | theirs <= NLI_LABELS and ENTAILMENT in ours and two_way:
+        merged = {label: label if label == ENTAILMENT else NON_ENTAILMENT for label in NLI_LABELS}
+        return [merged[label] for label in model_labels], [merged[label] for label in gold]
+    if unknown := sorted(theirs - ours):
+        numeric = all(label.isdigit() for label in unknown)
+        raise InputError(
+            f"The data has labels that the model does not: {', '.join(map(repr, unknown[:5]))}. "
+            f"The model's are: {', '.join(model_labels)}."
+            + (" Say what the numbers mean, in order from 0, with --labels." if numeric else "")
+        )
+    return list(model_labels), list(gold)
+
+
+def score(
+    log_probabilities: Float[np.ndarray, "pairs classes"],
+    model_labels: Sequence[str],
+    gold: Sequence[str],
+) -> dict[str, Any]:
+    """The top class is taken first and merged after; the loss is of the merged probability."""
+    classes, targets = map(np.array, comparable(model_labels, gold))
+    right = classes[log_probabilities.argmax(axis=1)] == targets
+    of_target = np.where(classes == targets[:, None], log_probabilities, -np.inf)
+    with np.errstate(invalid="ignore"):
+        loss = -np.logaddexp.reduce(of_target, axis=1).mean()
+    return {"accuracy": float(right.mean()), "loss": float(loss), "count": len(targets)}

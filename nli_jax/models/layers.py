@@ -1,0 +1,71 @@
+"""Layers that several models share."""
+
+import itertools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float
+
+from nli_jax.models.inputs import UNSEEN_ID, WordIds
+from parser_port.dropout import dropout
+
+_xavier_normal = nnx.initializers.variance_scaling(1.0, "fan_avg", "normal")
+
+
+class Frozen(nnx.Variable):
+    """A weight that is saved but not trained."""
+
+
+class WordEmbedding(nnx.Module):
+    """The training words' vectors; other words bring their own with the batch."""
+
+    def __init__(self, words: int, size: int, *, trainable: bool):
+        self.table = (nnx.Param if trainable else Frozen)(jnp.zeros((words, size)))
+
+    def __call__(self, words: WordIds) -> Float[Array, "batch tokens size"]:
+        vectors = self.table[words.ids]
+        if words.unseen is None:
+            return vectors
+        return jnp.where(jnp.asarray(words.ids)[..., None] == UNSEEN_ID, words.unseen, vectors)
+
+
+def xavier_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
+    """Xavier-normal weights with PyTorch's default bias, as the authors' DA has."""
+    bound = input_size**-0.5
+
+    def bias_init(key: Array, shape: Sequence[int], dtype: jnp.dtype) -> Array:
+        return jax.random.uniform(key, shape, dtype, -bound, bound)
+
+    return nnx.Linear(input_size, size, kernel_init=_xavier_normal, bias_init=bias_init, rngs=rngs)
+
+
+class FeedForward(nnx.Module):
+    """Linear, ReLU and dropout, once for each of `sizes`."""
+
+    def __init__(self, input_size: int, sizes: Sequence[int], dropout_rate: float, rngs: nnx.Rngs):
+        shapes = itertools.pairwise([input_size, *sizes])
+        self.layers = nnx.List([xavier_linear(before, after, rngs) for before, after in shapes])
+        self.dropout_rate = dropout_rate
+        self.size = [input_size, *sizes][-1]
+
+    def __call__(
+        self, values: Float[Array, "*batch input"], rngs: nnx.Rngs | None
+    ) -> Float[Array, "*batch size"]:
+        for layer in self.layers:
+            values = dropout(nnx.relu(layer(values)), self.dropout_rate, rngs)
+        return values
+
+
+def masked_softmax(
+    scores: Float[Array, "*batch keys"], mask: Bool[Array, "*#batch keys"]
+) -> Float[Array, "*batch keys"]:
+    """Zero on padding, and so all zero, with finite gradients, on a row that has no keys."""
+    return nnx.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min)) * mask
+
+
+def masked_sum(
+    values: Float[Array, "batch tokens size"], mask: Bool[Array, "batch tokens"]
+) -> Float[Array, "batch size"]:
+    return jnp.where(mask[..., None], values, 0).sum(axis=1)

@@ -1,0 +1,16 @@
+"""The parser that `syntax.parser` names."""
+
+import parser_port
+from nli_jax.data.locations import Release
+from parser_port.parser import Parser
+
+_PTB_ARCHIVE = "biaffine-dependency-parser-ptb-2020.04.06.tar.gz"
+_PTB = Release(f"https://storage.googleapis.com/allennlp-public-models/{_PTB_ARCHIVE}", "")
+
+
+def open_parser(source: str) -> Parser:
+    if source == "bundled":
+        return parser_port.load()
+    if source == "allennlp-ptb":
+        return parser_port.load(_PTB.find(_PTB_ARCHIVE).path)
+    return parser_port.load(source)

@@ -1,0 +1,38 @@
+"""Run by test_training in a process of its own, since the device count is fixed at start-up."""
+
+import json
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+from flax import nnx
+from ml_collections import ConfigDict
+
+import nli_jax
+from nli_jax import devices
+from nli_jax.training.step import Batch, initial_state, make_step
+from parser_port.dropout import dropout
+
+assert jax.local_device_count() == 3
+folder = Path(sys.argv[1])
+nli_jax.train_and_evaluate(
+    ConfigDict(json.loads((folder / "config.json").read_text())), folder / "three"
+)
+
+
+def losses(model, inputs, rngs):
+    return model(dropout(inputs, 0.5, rngs))[:, 0]
+
+
+# With SGD at rate 1 from zero, each weight counts the devices whose mask kept its input.
+model = nnx.Linear(64, 1, kernel_init=nnx.initializers.zeros, rngs=nnx.Rngs(0))
+before = devices.replicate(initial_state(model, optax.sgd(1.0)))
+step = make_step(nnx.graphdef(model), losses, optax.sgd(1.0), seed=0)
+after, _ = step(before, 0, Batch(np.ones((3, 64), np.float32), np.ones(3, bool)))
+replicas = [np.asarray(shard.data) for shard in after.params["kernel"].addressable_shards]
+assert len(replicas) == 3
+assert all(np.array_equal(replica, replicas[0]) for replica in replicas)
+assert set(np.rint(-1.5 * replicas[0]).ravel()) == {0, 1, 2, 3}
+assert before.params["kernel"].is_deleted(), "the state was not donated"

@@ -1,0 +1,121 @@
+import dataclasses
+import itertools
+import json
+import shutil
+
+import numpy as np
+import pytest
+from flax import nnx
+
+import nli_jax
+from nli_jax import InputError
+from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.data.piece_reader import PieceReader, fit_lengths
+from nli_jax.models.bert import BertClassifier
+from parser_port import weights
+from tests import samples
+
+TEXTS = [("The cats chases a dog.", "No bird"), ("Unlike a hen, Zoë sees the big fox", "A cow")]
+PAIRS = [Pair(*map(Sentence, texts)) for texts in TEXTS]
+
+
+def assert_matches_transformers(source, torch):
+    from transformers import AutoModel, AutoTokenizer
+
+    checkpoint = Checkpoint(str(source))
+    sizes = dataclasses.asdict(checkpoint.sizes)
+    options = {"pooled_dropout": 0.1, "classes": 2, "fusion": "none", "syntax_width": 0}
+    model = nnx.eval_shape(lambda: BertClassifier(encoder=sizes, **options, rngs=nnx.Rngs(0)))
+    checkpoint.load_into(model.encoder, model.pooler)
+    reader = PieceReader(checkpoint.tokenizer(), 40)
+    inputs = reader.stack(reader.encode(PAIRS), len(PAIRS), [48], training=False)
+    states = np.asarray(nnx.jit(lambda encoder: encoder(inputs))(model.encoder))
+
+    tokenizer, peer = AutoTokenizer.from_pretrained(source), AutoModel.from_pretrained(source)
+    for row, (premise, hypothesis) in enumerate(TEXTS):
+        with torch.no_grad():
+            expected = peer.float().eval()(**tokenizer(premise, hypothesis, return_tensors="pt"))
+        ours = states[row, inputs.mask[row]]
+        np.testing.assert_allclose(ours, expected.last_hidden_state[0], atol=1e-4, rtol=0)
+        pooled = np.tanh(model.pooler(ours[0]))
+        np.testing.assert_allclose(pooled, expected.pooler_output[0], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("form", ["BertModel", "BertForPreTraining", "sharded", "bfloat16", "bin"])
+def test_matches_transformers(form, torch, tmp_path):
+    import transformers
+
+    torch.manual_seed(0)
+    activation = "gelu_new" if form == "sharded" else "gelu"
+    config = transformers.BertConfig(**samples.TINY_BERT, hidden_act=activation)
+    model = getattr(transformers, form, transformers.BertForSequenceClassification)(config)
+    for parameter in model.parameters():
+        torch.nn.init.normal_(parameter, std=0.4)
+    model = model.bfloat16() if form == "bfloat16" else model
+    model.save_pretrained(tmp_path, max_shard_size="2KB" if form == "sharded" else "1GB")
+    if form == "bin":
+        (tmp_path / "model.safetensors").unlink()
+        torch.save(model.state_dict(), tmp_path / "pytorch_model.bin")
+    samples.write_tokenizer(tmp_path)
+    assert_matches_transformers(tmp_path, torch)
+
+
+@samples.needs_hub
+@pytest.mark.parametrize(
+    "name", ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"]
+)
+def test_hub_models_match_transformers(name, torch):
+    assert_matches_transformers(name, torch)
+
+
+def test_late_fusion_appends_both_final_states(trained):
+    loaded = nli_jax.load(trained("bert_lf"))
+    model = loaded.model
+    inputs, syntax = loaded.pipeline.prepare(PAIRS[:1]).batch(np.array([0]), rows=1)
+    pooled = np.tanh(model.pooler(model.encoder(inputs)[0, 0]))
+    joined = np.hstack(
+        [pooled, *(states[-1] for states in loaded.pipeline.parser.encode(TEXTS[0]))]
+    )
+    np.testing.assert_allclose(model(inputs, syntax)[0], model.output(joined), atol=1e-6)
+
+
+def test_truncation_equals_dropping_one_piece_at_a_time():
+    for first, second, room in itertools.product(range(9), range(9), range(2, 12)):
+        kept = [first, second]
+        while sum(kept) > room:
+            kept[kept[1] >= kept[0]] -= 1
+        assert fit_lengths(first, second, room) == tuple(kept)
+
+
+def test_a_long_pair_is_cut_to_the_position_table(trained, caplog):
+    reader = nli_jax.load(trained("bert")).pipeline.reader
+    (example,) = reader.encode([Pair(Sentence("cat " * 5000), Sentence("dog " * 5000))])
+    pieces = [samples.PIECES[i] for i in example.ids]
+    assert pieces == ["[CLS]", *["cat"] * 19, "[SEP]", *["dog"] * 18, "[SEP]"]
+    assert example.segments.tolist() == [0] * 21 + [1] * 19
+    assert "Cut 1 pair" in caplog.text
+
+
+def drop_tensor(folder):
+    tensors = weights.read_arrays(folder / "model.safetensors")
+    del tensors["encoder.layer.1.output.dense.bias"]
+    weights.write_arrays(folder / "model.safetensors", tensors)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (drop_tensor, "encoder.layer.1.output.dense.bias is missing"),
+        (lambda f: (f / "vocab.txt").unlink(), "no tokenizer"),
+        (lambda f: (f / "model.safetensors").unlink(), "no weights"),
+        (lambda f: (f / "model.safetensors").write_bytes(b"half"), "damaged"),
+        (lambda f: (f / "config.json").write_text(json.dumps({"model_type": "t5"})), "'t5'"),
+    ],
+)
+def test_a_bad_encoder_is_named_and_leaves_no_workdir(damage, message, assets, tmp_path):
+    damage(shutil.copytree(assets / "bert", tmp_path / "bert"))
+    config = samples.tiny_config("bert", assets, encoder=str(tmp_path / "bert"))
+    with pytest.raises(InputError, match=message):
+        nli_jax.train_and_evaluate(config, tmp_path / "run")
+    assert not (tmp_path / "run").exists()

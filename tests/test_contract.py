@@ -1,0 +1,105 @@
+"""What every NLI config must do. A new config joins by existing."""
+
+import shutil
+
+import jax
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+import nli_jax
+import parser_port
+from nli_jax.config import config_names
+from nli_jax.data.pairs import Pair, Sentence
+from parser_port import weights
+from tests import samples
+
+TEXTS = [
+    ("The cat sees a dog", "A cat sees"),
+    ("", ""),
+    ("cat", ""),
+    ("", "dog"),
+    ("Zebra", "blick"),
+    (
+        "The big big big fox chases no hen . The cow likes a yak",
+        "Unlike cats, the dogs see a bird .",
+    ),
+]
+PAIRS = [Pair(Sentence(premise), Sentence(hypothesis)) for premise, hypothesis in TEXTS]
+
+
+@pytest.fixture(
+    scope="module", params=[n for n in config_names() if n not in ("parser", "quickstart")]
+)
+def workdir(request, trained):
+    return trained(request.param)
+
+
+@pytest.fixture(scope="module")
+def predictor(workdir):
+    """The trained pipeline with random weights, large enough for any leak to show."""
+    pipeline = nli_jax.load(workdir).pipeline
+    return nli_jax.Predictor(pipeline, samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), 3))
+
+
+def test_finite_gradients_reach_every_parameter(predictor):
+    graph, params, frozen = nnx.split(predictor.model, nnx.Param, ...)
+    batch = predictor.pipeline.prepare(PAIRS).batch(np.arange(len(PAIRS)), rows=8)
+
+    def loss(params):
+        logits = nnx.merge(graph, params, frozen)(*batch)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, np.zeros(8, int)).mean()
+
+    for path, gradient in jax.tree.leaves_with_path(jax.jit(jax.grad(loss))(params)):
+        name = jax.tree_util.keystr(path)
+        assert np.isfinite(gradient).all(), name
+        # A softmax ignores the shift that a key's bias gives all of its scores.
+        assert np.any(gradient) or "['key']['bias']" in name, name
+
+
+def test_training_leaves_the_parser_alone(workdir, assets):
+    loaded = nli_jax.load(workdir)
+    parser = loaded.pipeline.parser
+    assert (parser is None) == (loaded.pipeline.spec.fusion == "none")
+    if parser:
+        assert parser.fingerprint == parser_port.load(assets / "parser").fingerprint
+    assert not any("parser" in name for name in weights.to_arrays(loaded.model))
+
+
+def test_a_pair_scores_the_same_alone_padded_or_in_any_batch(predictor):
+    def logits(pairs):
+        return predictor.logits(predictor.pipeline.prepare(pairs))
+
+    together = logits(PAIRS)
+    assert np.isfinite(together).all()
+    np.testing.assert_allclose(logits(PAIRS[::-1] * 6)[:6], together[::-1], atol=1e-4)
+    for pair, expected in zip(PAIRS[:5], together, strict=False):
+        np.testing.assert_allclose(logits([pair])[0], expected, atol=1e-4)
+
+
+def test_a_moved_model_folder_predicts_the_same(workdir, assets, tmp_path):
+    expected = nli_jax.load(workdir).predict(TEXTS)
+    shutil.copytree(workdir / "model", tmp_path / "moved")
+    hidden = [(path, path.rename(tmp_path / path.name)) for path in (assets, workdir)]
+    try:
+        assert nli_jax.load(tmp_path / "moved").predict(TEXTS) == expected
+    finally:
+        for path, hiding_place in hidden:
+            hiding_place.rename(path)
+
+
+def test_cached_and_fresh_syntax_agree(predictor):
+    fresh, filled, cached = (
+        predictor.logits(predictor.pipeline.prepare(PAIRS, cache=c)) for c in (False, True, True)
+    )
+    np.testing.assert_allclose(filled, fresh, atol=1e-6)
+    np.testing.assert_array_equal(cached, filled)
+
+
+def test_syntax_changes_the_logits_exactly_when_it_is_fused(predictor):
+    def logits(tag):
+        sentences = (Sentence(t, tuple(t.split()), (tag,) * len(t.split())) for t in TEXTS[0])
+        return predictor.logits(predictor.pipeline.prepare([Pair(*sentences)]))
+
+    assert np.array_equal(logits("DT"), logits("NN")) == (predictor.pipeline.parser is None)

@@ -1,0 +1,106 @@
+import bz2
+import gzip
+import io
+import lzma
+import tracemalloc
+import zipfile
+
+import numpy as np
+import pytest
+
+from nli_jax import InputError
+from nli_jax.data.vector_files import read_vectors
+from nli_jax.data.vectors import WordVectors
+from tests.samples import SHARED, needs_shared
+
+WORDS = ["the", "Cat", "cat", "zoë", "3", "rare"]
+TABLE = np.random.default_rng(0).normal(size=(len(WORDS), 4)).astype(np.float32)
+TABLE[0] = np.frombuffer(b"  \n?" * 4, "<f4")  # Bytes that look like separators.
+GLOVE = "".join(
+    f"{w} {' '.join(map(str, v))}\n" for w, v in zip(WORDS, TABLE, strict=True)
+).encode()
+HEADER = f"{len(WORDS)} 4\n".encode()
+
+
+def binary(end):
+    rows = (w.encode() + b" " + v.tobytes() + end for w, v in zip(WORDS, TABLE, strict=True))
+    return HEADER + b"".join(rows)
+
+
+def zipped(content, name="vectors.txt"):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+FORMATS = {
+    "glove": GLOVE,
+    "windows": b"\xef\xbb\xbf" + GLOVE.replace(b"\n", b"\r\n"),
+    "word2vec": HEADER + GLOVE.replace(b"\n", b" \n"),
+    "binary": binary(b"\n"),
+    "binary without newlines": binary(b""),
+}
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, bz2.compress, lzma.compress, zipped])
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_the_common_and_the_wanted_words(name, compress, tmp_path):
+    (tmp_path / "vectors").write_bytes(compress(FORMATS[name]))
+    words, table = read_vectors(str(tmp_path / "vectors"), first=3, wanted={"rare", "absent"})
+    assert words == ["the", "cat", "zoë", "rare"]
+    np.testing.assert_array_equal(table, TABLE[[0, 2, 3, 5]])
+
+
+def test_words_may_hold_spaces(tmp_path):
+    (tmp_path / "v").write_bytes(b"a 1 2\n. . . 3 4\n. 5 6\n.\xc2\xa0. 7 8\n")
+    words, table = read_vectors(str(tmp_path / "v"), first=9)
+    assert words == ["a", ". . .", ".", ".\xa0."]
+    assert table[:, 0].tolist() == [1, 3, 5, 7]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "line 1 has no vector"),
+        (b"just some text\n", "line 1 has no vector"),
+        (b"a 1 2\nb 1\n", "line 2"),
+        (b"a 1 2\nb 1 x\n", "line 2"),
+        (b"a 1 2\nb 1 nan\n", "not finite"),
+        (binary(b"\n")[:-9], "cut short"),
+        (gzip.compress(GLOVE)[:-20], "cut short"),
+    ],
+)
+def test_damage_is_named(content, message, tmp_path):
+    (tmp_path / "v").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_vectors(str(tmp_path / "v"), first=9)
+
+
+def test_reading_streams(tmp_path):
+    row = " 0.123456" * 100
+    (tmp_path / "v").write_text("".join(f"w{number}{row}\n" for number in range(20_000)))
+    tracemalloc.start()
+    words, _ = read_vectors(str(tmp_path / "v"), first=1, wanted={"w19999"})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert words == ["w0", "w19999"]
+    assert peak < (tmp_path / "v").stat().st_size / 10
+
+
+def test_named_vectors_are_read_from_their_zip(tmp_path, monkeypatch):
+    (tmp_path / "glove.6B.zip").write_bytes(zipped(GLOVE, "glove.6B.300d.txt"))
+    monkeypatch.setenv("NLI_JAX_DATA", str(tmp_path))
+    assert read_vectors("glove-6b", first=1)[0] == ["the"]
+
+
+def test_words_without_a_vector_differ_and_repeat():
+    first, second, again = WordVectors.read("random", ()).lookup(["blick", "wug", "blick"])
+    assert np.array_equal(first, again)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.2
+
+
+@needs_shared
+def test_real_glove():
+    words, table = read_vectors(str(SHARED / "glove_samples/glove.840B.300d_top256.txt"), first=999)
+    assert (words[:3], table.shape) == ([",", ".", "the"], (224, 300))
