@@ -27,6 +27,8 @@ def get_config() -> ConfigDict:
                 "weight_decay": 0.0,
                 "clip_value": 0.0,
                 "clip_norm": 0.0,
+                "clip_tensor_norm": 0.0,
+                "plateau_factor": 1.0,
             },
         }
     )

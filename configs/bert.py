@@ -19,5 +19,6 @@ def get_config() -> ConfigDict:
             "warmup": 0.1,
             "weight_decay": 0.01,
             "clip_value": 1.0,
+            "clip_tensor_norm": 1.0,
         },
     )

@@ -6,4 +6,15 @@ from nli_jax.config import extend
 
 
 def get_config() -> ConfigDict:
-    return extend("base", data={"max_tokens": 256}, syntax={"fusion": "none", "parser": "bundled"})
+    return extend(
+        "base",
+        data={"max_tokens": 256},
+        syntax={
+            "fusion": "none",
+            "parser": "bundled",
+            "scale": 1.0,
+            "learn_scale": False,
+            "noise": False,
+        },
+        train={"init_from": ""},
+    )

@@ -13,6 +13,10 @@ from parser_port.errors import InputError
 _OVERRIDE = "--config."
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def _argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nli-jax",
@@ -44,12 +48,27 @@ def _argument_parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--data", required=True, metavar="NAME[:SPLIT]|FILE", help="the default split is test"
     )
-    evaluate.add_argument("--labels", metavar="a,b,c", help="what the data's labels 0, 1, ... mean")
+    evaluate.add_argument(
+        "--labels", type=_names, metavar="a,b,c", help="what the data's labels 0, 1, ... mean"
+    )
     evaluate.add_argument("--output", type=Path, metavar="FILE.json", help="also write the scores")
 
-    convert = command("convert", "turn an AllenNLP parser archive into a parser folder")
-    convert.add_argument("--source", type=Path, required=True, metavar="FILE|FOLDER")
+    for scorer in (predict, evaluate):
+        scorer.add_argument("--task", metavar="NAME", help="the head of a multi-task model")
+
+    convert = command("convert", "turn an AllenNLP, Hugging Face or MT-DNN checkpoint into ours")
+    convert.add_argument("--source", required=True, metavar="FILE|FOLDER|HUB_NAME")
     convert.add_argument("--output", type=Path, required=True, metavar="DIR")
+    convert.add_argument("--labels", type=_names, metavar="a,b,c", help="the classes, in order")
+    convert.add_argument(
+        "--tokenizer",
+        metavar="FOLDER|HUB_NAME",
+        help="for a BERT without one; default: BERT-base's",
+    )
+
+    export = command("export", "write a BERT or RoBERTa classifier as a folder for Transformers")
+    add_model(export)
+    export.add_argument("--output", type=Path, required=True, metavar="DIR")
 
     parse = command("parse", "tag and parse sentences, as CoNLL-U")
     parse.add_argument("--parser", metavar="DIR", help="default: the bundled parser")

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from parser_port.errors import InputError
-from parser_port.storage import atomic_folder, text_output, write_json
+from parser_port.storage import text_output, write_json
 
 
 def train(arguments: Namespace) -> None:
@@ -39,7 +39,7 @@ def predict(arguments: Namespace) -> None:
     from nli_jax.model_folder import load
 
     pairs = read_pairs(arguments.input) if arguments.input else [pair_from_row(texts, 0)]
-    write_predictions(load(arguments.model).stream(pairs), arguments.output)
+    write_predictions(load(arguments.model, arguments.task).stream(pairs), arguments.output)
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -51,24 +51,26 @@ def evaluate(arguments: Namespace) -> None:
 
     pairs = labelled(read_source(arguments.data), arguments.data)
     if arguments.labels:
-        pairs = name_labels(pairs, arguments.labels.split(","))
-    scores = evaluate(load(arguments.model), pairs)
+        pairs = name_labels(pairs, arguments.labels)
+    scores = evaluate(load(arguments.model, arguments.task), pairs)
     print(json.dumps(scores))
     if arguments.output:
         write_json(arguments.output, scores)
 
 
 def convert(arguments: Namespace) -> None:
-    from parser_port import folder
-    from parser_port.convert import convert_archive
+    from nli_jax.convert.any_source import convert
+    from nli_jax.convert.converted import BERT_TOKENIZER, Options
 
-    with atomic_folder(arguments.output) as partial:
-        parser = convert_archive(arguments.source, folder.load().tagger)
-        folder.save(parser, partial)
-    print(
-        f"Wrote a parser with states {parser.width} wide and {len(parser.spec.labels)} labels to "
-        f"{arguments.output}, with the bundled tagger. Every tensor was used."
-    )
+    options = Options(arguments.labels, arguments.tokenizer or BERT_TOKENIZER)
+    print(convert(arguments.source, arguments.output, options))
+
+
+def export(arguments: Namespace) -> None:
+    from nli_jax.convert.classifier import export_classifier
+
+    export_classifier(arguments.model, arguments.output)
+    print(f"Wrote {arguments.output}, which Transformers loads as a sequence classifier.")
 
 
 def parse(arguments: Namespace) -> None:

@@ -15,7 +15,7 @@ from parser_port.errors import InputError
 _PACKAGE = Path(__file__).parent
 # A wheel has the configs inside the package, and a clone beside it.
 _CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-_BASES = ("base", "nli_base")
+_BASES = ("base", "nli_base", "convolution_base")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number"}
 
 

@@ -2,12 +2,16 @@
 
 import dataclasses
 import os
+import shlex
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from flax import nnx
 
 from nli_jax.data.piece_reader import PieceReader
 from nli_jax.data.word_reader import WordReader
+from nli_jax.models.fusion import Fusion
 from nli_jax.models.registry import MODELS
 from nli_jax.pipeline import ModelSpec, Pipeline, Reader
 from nli_jax.predictor import Predictor
@@ -36,12 +40,12 @@ def save_weights(model: nnx.Module, folder: Path) -> None:
 def load_pipeline(folder: Path) -> Pipeline:
     saved = read_versioned(folder / _SPEC, FORMAT_VERSION)
     try:
-        spec = ModelSpec(**saved)
+        spec = ModelSpec(fusion=Fusion(**saved.pop("fusion")), **saved)
         reads = MODELS[spec.name].reads
     except (TypeError, KeyError) as error:
         raise InputError(f"{folder / _SPEC} is damaged or from a later release: {error}") from None
     reader: Reader = WordReader.load(folder) if reads == "words" else PieceReader.load(folder)
-    parser = None if spec.fusion == "none" else parser_folder.load(folder / _PARSER)
+    parser = parser_folder.load(folder / _PARSER) if spec.needs_parser else None
     return Pipeline(spec, reader, parser)
 
 
@@ -63,10 +67,40 @@ def find_folder(path: str | os.PathLike[str]) -> Path:
     raise InputError(f"{given} is neither a workdir nor a model folder: it has no {_SPEC}.")
 
 
-def load(path: str | os.PathLike[str]) -> Predictor:
-    """Opens a model folder, or a workdir's best model."""
+def is_model(path: Path) -> bool:
+    return (path / _SPEC).is_file() or (path / "model" / _SPEC).is_file()
+
+
+def read_weights(folder: Path) -> dict[str, np.ndarray]:
+    return weights.read_arrays(folder / _WEIGHTS)
+
+
+def restore_model(pipeline: Pipeline, folder: Path) -> Any:
+    return weights.fill(pipeline.abstract_model(), read_weights(folder), folder)
+
+
+def for_task(pipeline: Pipeline, task: str) -> Pipeline:
+    """A multi-task model's pipeline with the head of `task` answering."""
+    spec = pipeline.spec
+    labels = spec.architecture["heads"][task]["labels"]
+    spec = dataclasses.replace(spec, architecture=spec.architecture | {"task": task}, labels=labels)
+    return dataclasses.replace(pipeline, spec=spec)
+
+
+def load(path: str | os.PathLike[str], task: str | None = None) -> Predictor:
+    """Opens a model folder, or a workdir's best model. `task` picks a multi-task model's head."""
     folder = find_folder(path)
     pipeline = load_pipeline(folder)
-    return Predictor(
-        pipeline, weights.restore(lambda: pipeline.build(nnx.Rngs(0)), folder / _WEIGHTS)
-    )
+    if (heads := pipeline.spec.architecture.get("heads")) is not None:
+        usable = [name for name, head in heads.items() if head["labels"] and head["pairs"]]
+        if not usable:
+            raise InputError(
+                f"{folder} is an encoder with no head that labels pairs. Fine-tune it first: "
+                f"--config=mtdnn --config.encoder={shlex.quote(str(path))}"
+            )
+        if task is not None and task not in usable:
+            raise InputError(f"{folder} labels pairs for {', '.join(usable)}; not for {task!r}.")
+        pipeline = for_task(pipeline, task or pipeline.spec.architecture["task"])
+    elif task is not None:
+        raise InputError(f"{folder} has one head, so it takes no task.")
+    return Predictor(pipeline, restore_model(pipeline, folder))

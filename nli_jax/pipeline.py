@@ -10,18 +10,23 @@ from flax import nnx
 
 from nli_jax.data.batching import Lengths
 from nli_jax.data.pairs import Pair, tokenized
+from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax
 from nli_jax.models.registry import MODELS
 from nli_jax.syntax.cache import cached_features
 from nli_jax.syntax.features import compute_features
+from nli_jax.syntax.noise import noise_feature
 from parser_port.padding import pad_stack
 from parser_port.parser import Parser
+
+DEFAULT_MAX_TOKENS = 256
 
 
 class Reader(Protocol):
     """Turns pairs into one kind of model input."""
 
-    needs_tokens: bool
+    @property
+    def needs_tokens(self) -> bool: ...
 
     def encode(self, pairs: Sequence[Pair]) -> list[Any]: ...
 
@@ -31,6 +36,9 @@ class Reader(Protocol):
     def stack(
         self, examples: Sequence[Any], rows: int, lengths: Sequence[int], training: bool
     ) -> Any: ...
+
+    def place_term(self, example: Any, term: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+        """+SA's matrix over tokens, laid out and padded as the model's attention scores are."""
 
     def save(self, folder: Path) -> None: ...
 
@@ -42,53 +50,68 @@ class ModelSpec:
     name: str
     architecture: dict[str, Any]
     labels: list[str]
-    fusion: str
-    max_tokens: int
+    fusion: Fusion = dataclasses.field(default_factory=Fusion)
+    noise: bool = False
+    max_tokens: int = DEFAULT_MAX_TOKENS
 
-
-@dataclasses.dataclass(frozen=True)
-class Dataset:
-    """Pairs that are ready to be stacked into batches."""
-
-    reader: Reader
-    examples: list[Any]
-    lengths: Lengths
-    fusion: str
-    features: list[np.ndarray]
-
-    def batch(self, indices: np.ndarray, rows: int, training: bool = False) -> tuple[Any, Syntax]:
-        lengths = self.lengths[indices].max(axis=0).tolist()
-        inputs = self.reader.stack([self.examples[i] for i in indices], rows, lengths, training)
-        if self.fusion == "none":
-            return inputs, Syntax()
-        features = [self.features[index] for index in indices]
-        if self.fusion == "lf":
-            return inputs, Syntax(finals=pad_stack(features, rows))
-        return inputs, Syntax(term=pad_stack(features, rows, *lengths))
+    @property
+    def needs_parser(self) -> bool:
+        return self.fusion.kind != "none" and not self.noise
 
 
 @dataclasses.dataclass(frozen=True)
 class Pipeline:
     spec: ModelSpec
     reader: Reader
-    parser: Parser | None
+    parser: Parser | None = None
 
     def build(self, rngs: nnx.Rngs) -> Any:
-        return MODELS[self.spec.name].build(
-            **self.spec.architecture,
-            classes=len(self.spec.labels),
-            fusion=self.spec.fusion,
-            syntax_width=self.parser.width if self.parser else 0,
-            rngs=rngs,
+        spec = self.spec
+        return MODELS[spec.name].build(
+            **spec.architecture, classes=len(spec.labels), fusion=spec.fusion, rngs=rngs
         )
 
-    def prepare(self, pairs: Sequence[Pair], *, cache: bool = False) -> Dataset:
-        if self.reader.needs_tokens or self.parser:
+    def abstract_model(self) -> Any:
+        """The model with shapes in place of weights, for `weights.fill`."""
+        return nnx.eval_shape(lambda: self.build(nnx.Rngs(0)))
+
+    def prepare(self, pairs: Sequence[Pair], *, cache: bool = False) -> "Dataset":
+        if self.reader.needs_tokens or self.spec.fusion.kind != "none":
             pairs = tokenized(pairs, self.spec.max_tokens)
         features = []
         if self.parser:
             compute = cached_features if cache else compute_features
-            features = compute(self.parser, self.spec.fusion, pairs)
+            features = compute(self.parser, self.spec.fusion.kind, pairs)
         examples = self.reader.encode(pairs)
         lengths = np.array([self.reader.lengths(example) for example in examples])
-        return Dataset(self.reader, examples, lengths, self.spec.fusion, features)
+        return Dataset(self, pairs, examples, lengths, features)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Pairs that are ready to be stacked into batches."""
+
+    pipeline: Pipeline
+    pairs: Sequence[Pair]
+    examples: list[Any]
+    lengths: Lengths
+    features: list[np.ndarray]
+
+    def batch(self, indices: np.ndarray, rows: int, draw: object = None) -> tuple[Any, Syntax]:
+        """A training batch has a `draw`, such as the seed and step, which keys ablation noise."""
+        reader, fusion = self.pipeline.reader, self.pipeline.spec.fusion
+        lengths = self.lengths[indices].max(axis=0).tolist()
+        examples = [self.examples[index] for index in indices]
+        inputs = reader.stack(examples, rows, lengths, training=draw is not None)
+        if fusion.kind == "none":
+            return inputs, Syntax()
+        features = [
+            noise_feature(fusion, self.pairs[i], draw)
+            if self.pipeline.spec.noise
+            else self.features[i]
+            for i in indices
+        ]
+        if fusion.kind == "lf":
+            return inputs, Syntax(finals=pad_stack(features, rows))
+        terms = [reader.place_term(e, f, lengths) for e, f in zip(examples, features, strict=True)]
+        return inputs, Syntax(term=pad_stack(terms, rows))

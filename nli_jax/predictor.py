@@ -80,7 +80,7 @@ class Predictor:
     def logits(self, dataset: Dataset) -> Float[np.ndarray, "pairs classes"]:
         count = len(dataset.examples)
         rows = devices.padded_rows(1 if count == 1 else _BATCH_ROWS)
-        logits = np.empty((count, len(self.labels)), np.float32)
+        logits = np.empty((count, len(self.labels) or 1), np.float32)  # Regression has no labels.
         for indices in group_by_length(dataset.lengths, np.arange(count), rows):
             logits[indices] = self._forward(dataset.batch(indices, rows))[: len(indices)]
         return logits

@@ -7,7 +7,7 @@ from typing import Any
 from flax import nnx
 
 from parser_port import weights
-from parser_port.archive import Archive, read_archive
+from parser_port.archive import Archive
 from parser_port.errors import InputError
 from parser_port.lexicon import CompactVectors, Lexicon
 from parser_port.networks import ParserSizes
@@ -28,9 +28,17 @@ _PROJECTIONS = {
 }
 
 
-def convert_archive(path: Path, tagger: Tagger) -> Parser:
-    archive = read_archive(path)
-    _check_supported(archive.config["model"], path)
+def is_parser(archive: Archive) -> bool:
+    return _PARSER_TYPE.fullmatch(str(archive.config["model"].get("type"))) is not None
+
+
+def convert_archive(archive: Archive, tagger: Tagger) -> Parser:
+    path, model = archive.path, archive.config["model"]
+    if not is_parser(archive):
+        raise InputError(
+            f"{path} holds a model of type {model.get('type')!r}, not a biaffine parser."
+        )
+    _check_supported(model, path)
     if _token_indexer(archive.config).get("lowercase_tokens"):
         raise InputError(f"{path} lower-cases its tokens, which is not supported for a parser.")
     return build_parser(archive, archive.tensors, archive.entries("head_tags"), tagger)
@@ -42,10 +50,6 @@ def _token_indexer(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_supported(model: dict[str, Any], path: Path) -> None:
-    if not _PARSER_TYPE.fullmatch(str(model.get("type"))):
-        raise InputError(
-            f"{path} holds a model of type {model.get('type')!r}, not a biaffine parser."
-        )
     encoder = model.get("encoder", {}).get("type")
     if encoder != "stacked_bidirectional_lstm":
         raise InputError(
@@ -81,9 +85,7 @@ def build_parser(archive: Archive, tensors: Arrays, labels: list[str], tagger: T
 
 def _sizes(tensors: Arrays, cell: str, path: Path) -> ParserSizes:
     def shape(name: str) -> tuple[int, ...]:
-        if name not in tensors or tensors[name].ndim != 2:
-            raise InputError(f"The weights in {path} do not fit: matrix {name} is missing.")
-        return tensors[name].shape
+        return weights.matrix_shape(tensors, name, path)
 
     gates, hidden = shape(f"encoder._module.forward_layer_0.{cell}state_linearity.weight")
     layers = {

@@ -1,4 +1,4 @@
-"""AllenNLP's stacked bidirectional LSTM with highway connections."""
+"""AllenNLP's stacked bidirectional LSTM with highway connections; without, PyTorch's."""
 
 import functools
 
@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 from parser_port.dropout import dropout
 
 _Carry = tuple[Array, Array]
+_lecun_normal = nnx.initializers.lecun_normal()
 
 
 def _scan(reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
@@ -61,11 +62,19 @@ _recur.defvjp(_recur_forward, _recur_backward)
 class Direction(nnx.Module):
     """One direction of one layer. Blocks: input, forget, candidate, output, highway, carry."""
 
-    def __init__(self, input_size: int, size: int, highway: bool, reverse: bool, rngs: nnx.Rngs):
+    def __init__(
+        self,
+        input_size: int,
+        size: int,
+        highway: bool,
+        reverse: bool,
+        input_init: nnx.Initializer,
+        rngs: nnx.Rngs,
+    ):
         gates = 5 if highway else 4
         self.reverse = reverse
         self.input_kernel = nnx.Param(
-            nnx.initializers.lecun_normal()(rngs.params(), (input_size, (gates + highway) * size))
+            input_init(rngs.params(), (input_size, (gates + highway) * size))
         )
         self.state_kernel = nnx.Param(
             nnx.initializers.orthogonal()(rngs.params(), (size, gates * size))
@@ -96,12 +105,15 @@ class BiLstm(nnx.Module):
         *,
         highway: bool = True,
         dropout_rate: float = 0.0,
+        input_init: nnx.Initializer = _lecun_normal,
         rngs: nnx.Rngs,
     ):
         self.dropout_rate = dropout_rate
         sizes = [input_size] + [2 * hidden_size] * (layers - 1)
-        self.forward = nnx.List([Direction(n, hidden_size, highway, False, rngs) for n in sizes])
-        self.backward = nnx.List([Direction(n, hidden_size, highway, True, rngs) for n in sizes])
+        self.forward, self.backward = (
+            nnx.List([Direction(n, hidden_size, highway, reverse, input_init, rngs) for n in sizes])
+            for reverse in (False, True)
+        )
 
     def __call__(
         self,

@@ -7,6 +7,8 @@ import numpy as np
 from flax import nnx
 
 from parser_port import weights
+from parser_port.archive import read_archive
+from parser_port.convert import convert_archive
 from parser_port.errors import InputError
 from parser_port.networks import ParserNetwork, TaggerNetwork
 from parser_port.parser import Parser, ParserSpec
@@ -27,9 +29,7 @@ def load(path: str | os.PathLike[str] | None = None) -> Parser:
     """Opens the bundled parser, or the one in a parser folder, workdir or AllenNLP archive."""
     source = BUNDLED if path is None else Path(path).expanduser()
     if source.is_file() or (source / "weights.th").is_file():
-        from parser_port.convert import convert_archive
-
-        return convert_archive(source, load().tagger)
+        return convert_archive(read_archive(source), load().tagger)
     if not source.exists():
         raise InputError(f"There is no parser at {source}: no such file or folder.")
     for folder in (source, source / "model", source / "parser", source / "model" / "parser"):
@@ -45,9 +45,10 @@ def load_specs(folder: Path) -> tuple[TaggerSpec, ParserSpec]:
 
 def _read(folder: Path) -> Parser:
     tagger, parser = load_specs(folder)
-    networks = weights.restore(
-        lambda: Networks(tagger.build(nnx.Rngs(0)), parser.build(nnx.Rngs(0))), folder / WEIGHTS
+    networks = nnx.eval_shape(
+        lambda: Networks(tagger.build(nnx.Rngs(0)), parser.build(nnx.Rngs(0)))
     )
+    weights.fill(networks, weights.read_arrays(folder / WEIGHTS), folder)
     return Parser(parser, networks.parser, Tagger(tagger, networks.tagger))
 
 

@@ -30,6 +30,7 @@ class ParserSizes:
     arc_size: int
     label_size: int
     highway: bool = True
+    output_scale: float = 1.0
 
 
 def token_mask(words: Words) -> Bool[Array, "batch tokens"]:
@@ -96,6 +97,7 @@ class ParserNetwork(nnx.Module):
         rngs: nnx.Rngs,
     ):
         self.words = WordEmbedding(features, sizes.word_size, dropout_rate, rngs)
+        self.output_scale = sizes.output_scale
         self.tags = nnx.Param(0.5 * rngs.params.normal((tags, sizes.tag_size)))
         self.encoder = BiLstm(
             sizes.word_size + vector_size + sizes.tag_size,
@@ -120,4 +122,4 @@ class ParserNetwork(nnx.Module):
         """The syntactic word representations."""
         tag_vectors = dropout(self.tags[tags], self.words.dropout_rate / 2, rngs, shared_axis=-1)
         inputs = jnp.concatenate([self.words(words, rngs), tag_vectors], axis=-1)
-        return self.encoder(inputs, token_mask(words), rngs)
+        return self.output_scale * self.encoder(inputs, token_mask(words), rngs)

@@ -1,6 +1,6 @@
 """Modules to and from named arrays. Loading is strict both ways."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -15,7 +15,7 @@ from parser_port.storage import atomic_file
 
 ModuleT = TypeVar("ModuleT", bound=nnx.Module)
 Arrays = Mapping[str, np.ndarray]
-_PROBLEMS_SHOWN = 8
+_NAMES_SHOWN = 12
 
 
 class Source(NamedTuple):
@@ -43,8 +43,9 @@ def fill(
     origin: object,
     sources: Mapping[str, Source] | None = None,
     dropped: Collection[str] = (),
+    fresh: Collection[str] = (),
 ) -> ModuleT:
-    """Sets every variable of `module`, which may be abstract, from `tensors`.
+    """Sets every variable of `module`, which may be abstract, but those named in `fresh`.
 
     `sources` maps variable names to tensors; by default the names are the same. A tensor that is
     neither used nor named in `dropped` is an error, and so is a missing or misshapen one.
@@ -52,6 +53,8 @@ def fill(
     problems = []
     unused = set(tensors) - set(dropped)
     for name, variable in variables(module).items():
+        if name in fresh:
+            continue
         source = Source(name) if sources is None else sources[name]
         unused.discard(source.name)
         shape = tuple(variable.get_value().shape)[:: -1 if source.transposed else 1]
@@ -64,10 +67,21 @@ def fill(
             variable.set_value(jnp.asarray(values.astype(np.float32, copy=False)))
     problems += [f"tensor {name} has no place in the model" for name in sorted(unused)]
     if problems:
-        hidden = len(problems) - _PROBLEMS_SHOWN
-        lines = problems[:_PROBLEMS_SHOWN] + ([f"and {hidden} more"] if hidden > 0 else [])
+        hidden = len(problems) - _NAMES_SHOWN
+        lines = problems[:_NAMES_SHOWN] + ([f"and {hidden} more"] if hidden > 0 else [])
         raise InputError("\n  ".join([f"The weights in {origin} do not fit:", *lines]))
     return module
+
+
+def matrix_shape(tensors: Arrays, name: str, origin: object) -> tuple[int, ...]:
+    if name not in tensors or tensors[name].ndim != 2:
+        raise InputError(f"The weights in {origin} do not fit: matrix {name} is missing.")
+    return tensors[name].shape
+
+
+def summarise(names: Collection[str]) -> str:
+    shown, hidden = sorted(names)[:_NAMES_SHOWN], len(names) - _NAMES_SHOWN
+    return ", ".join(shown) + (f" and {hidden} more" if hidden > 0 else "") or "nothing"
 
 
 def linear_sources(target: str, source: str) -> dict[str, Source]:
@@ -78,11 +92,11 @@ def linear_sources(target: str, source: str) -> dict[str, Source]:
     }
 
 
-def write_arrays(path: Path, arrays: Arrays) -> None:
+def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     with atomic_file(path) as partial:
         # Not `save_file`, which makes the file private and hides why a write failed.
-        partial.write_bytes(safetensors.numpy.save(contiguous))
+        partial.write_bytes(safetensors.numpy.save(contiguous, metadata))
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -93,8 +107,3 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
             return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged: {error}") from None
-
-
-def restore(build: Callable[[], ModuleT], path: Path) -> ModuleT:
-    """Builds a module from a weights file without drawing initial values first."""
-    return fill(nnx.eval_shape(build), read_arrays(path), path)

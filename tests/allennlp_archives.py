@@ -6,7 +6,7 @@ import tarfile
 
 import numpy as np
 
-from tests.samples import WORDS, sigmoid
+from tests.samples import WORDS, random_tensors, sigmoid
 
 TOKENS = ["@@UNKNOWN@@", "The", *WORDS]
 XPOS = ["@@UNKNOWN@@", "DT", "NN", "VBZ"]
@@ -38,8 +38,7 @@ def parser_tensors(layers=2, hidden=5, cell="", highway=True, seed=0):
             )
             shapes[f"{prefix}state_linearity.weight"] = (states, hidden)
             shapes[f"{prefix}state_linearity.bias"] = (states,)
-    random = np.random.default_rng(seed)
-    return {name: random.normal(0, 0.5, shape).astype(np.float32) for name, shape in shapes.items()}
+    return random_tensors(shapes, seed)
 
 
 def write_archive(path, config, tensors, namespaces, extra=None):

@@ -10,6 +10,9 @@ from nli_jax import cli
 from parser_port import folder as parser_folder
 from tests import samples
 
+# The models are tiny, so the time goes to compiling them, not to running them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated(tmp_path_factory):
@@ -17,8 +20,9 @@ def isolated(tmp_path_factory):
     os.environ["NLI_JAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("NLI_JAX_DATA", None)
     # Many tests compile the same small programs.
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +50,10 @@ def trained(assets, tmp_path_factory):
     def workdir(name):
         if name not in workdirs:
             path = tmp_path_factory.mktemp(name)
-            nli_jax.train_and_evaluate(samples.tiny_config(name, assets), path)
+            config = samples.tiny_config(name, assets)
+            if config.model.name == "mtdnn":
+                config.encoder = str(workdir("mtdnn_multitask"))
+            nli_jax.train_and_evaluate(config, path)
             workdirs[name] = path
         return workdirs[name]
 

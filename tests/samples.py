@@ -10,7 +10,8 @@ from flax import nnx
 
 import nli_jax
 from nli_jax.config import flatten
-from nli_jax.convert.huggingface import encoder_sources
+from nli_jax.convert.bert_tensors import encoder_sources
+from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.models.transformer import Encoder, EncoderSizes
 from parser_port import weights
 from parser_port.folder import Networks
@@ -87,19 +88,47 @@ def random_parser(seed):
     return Parser(parser, networks.parser, Tagger(tagger, networks.tagger))
 
 
+def bert_tensors(pooler=True):
+    """A tiny BERT's weights under PyTorch's names, made without PyTorch."""
+    arrays = weights.to_arrays(
+        randomised(lambda: Encoder(EncoderSizes(**TINY_BERT), nnx.Rngs(0)), 0)
+    )
+    tensors = {}
+    for name, source in encoder_sources(TINY_BERT["num_hidden_layers"]).items():
+        array = arrays[name.removeprefix("encoder.")]
+        tensors[source.name] = np.array(array.T if source.transposed else array, order="C")
+    return tensors | (random_tensors(linear_shapes("pooler.dense", 8, 8)) if pooler else {})
+
+
+def linear_shapes(name, outputs, inputs):
+    return {f"{name}.weight": (outputs, inputs), f"{name}.bias": (outputs,)}
+
+
+def random_tensors(shapes, seed=0):
+    random = np.random.default_rng(seed)
+    return {name: random.normal(0, 0.5, shape).astype(np.float32) for name, shape in shapes.items()}
+
+
 def write_bert(folder):
-    """A checkpoint in Hugging Face's layout, made without PyTorch."""
     folder.mkdir()
-    sizes = EncoderSizes(**{k: v for k, v in TINY_BERT.items() if k != "model_type"})
-    arrays = weights.to_arrays(randomised(lambda: Encoder(sizes, nnx.Rngs(0)), seed=0))
-    tensors = {
-        source.name: arrays[name].T if source.transposed else arrays[name]
-        for name, source in encoder_sources(sizes.num_hidden_layers).items()
-    }
-    weights.write_arrays(folder / "model.safetensors", tensors)
+    weights.write_arrays(folder / "model.safetensors", bert_tensors(pooler=False))
     write_tokenizer(folder)
     (folder / "config.json").write_text(json.dumps(TINY_BERT))
     return folder
+
+
+def torch_bert(torch):
+    """Transformers' own class with `bert_tensors`."""
+    from transformers import BertConfig, BertModel
+
+    model = BertModel(BertConfig(**TINY_BERT))
+    model.load_state_dict({name: torch.from_numpy(a) for name, a in bert_tensors().items()})
+    return model.eval().requires_grad_(False)
+
+
+def logits(predictor, texts):
+    pairs = [Pair(Sentence(premise), Sentence(hypothesis)) for premise, hypothesis in texts]
+    return predictor.logits(predictor.pipeline.prepare(pairs))
 
 
 def write_tokenizer(folder):

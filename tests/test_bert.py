@@ -9,14 +9,18 @@ from flax import nnx
 
 import nli_jax
 from nli_jax import InputError
+from nli_jax.convert.bert_tensors import classifier_sources
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.data.piece_reader import PieceReader, fit_lengths
+from nli_jax.data.piece_reader import fit_lengths
 from nli_jax.models.bert import BertClassifier
+from nli_jax.models.fusion import Fusion
+from nli_jax.training.nli_task import NliTask
 from parser_port import weights
 from tests import samples
 
 TEXTS = [("The cats chases a dog.", "No bird"), ("Unlike a hen, Zoë sees the big fox", "A cow")]
+FRESH = ("output.kernel", "output.bias", "term_weights")
 PAIRS = [Pair(*map(Sentence, texts)) for texts in TEXTS]
 
 
@@ -25,10 +29,10 @@ def assert_matches_transformers(source, torch):
 
     checkpoint = Checkpoint(str(source))
     sizes = dataclasses.asdict(checkpoint.sizes)
-    options = {"pooled_dropout": 0.1, "classes": 2, "fusion": "none", "syntax_width": 0}
+    options = {"pooled_dropout": 0.1, "classes": 2, "fusion": Fusion()}
     model = nnx.eval_shape(lambda: BertClassifier(encoder=sizes, **options, rngs=nnx.Rngs(0)))
-    checkpoint.load_into(model.encoder, model.pooler)
-    reader = PieceReader(checkpoint.tokenizer(), 40)
+    checkpoint.load_into(model)
+    reader = checkpoint.reader()
     inputs = reader.stack(reader.encode(PAIRS), len(PAIRS), [48], training=False)
     states = np.asarray(nnx.jit(lambda encoder: encoder(inputs))(model.encoder))
 
@@ -80,6 +84,57 @@ def test_late_fusion_appends_both_final_states(trained):
     np.testing.assert_allclose(model(inputs, syntax)[0], model.output(joined), atol=1e-6)
 
 
+def test_syntactic_attention_starts_as_bert(assets):
+    logits = []
+    for name in ("bert", "bert_sa"):
+        task = NliTask(samples.tiny_config(name, assets), None)
+        predictor = nli_jax.Predictor(task.pipeline, task.initial_model(nnx.Rngs(0)))
+        logits.append(samples.logits(predictor, TEXTS))
+    np.testing.assert_allclose(*logits, atol=1e-7)
+
+
+def test_syntactic_attention_is_a_bias_between_the_sentences_pieces(trained, torch):
+    pipeline = nli_jax.load(trained("bert_sa")).pipeline
+    model = samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), seed=1)
+    weights.fill(model, samples.bert_tensors(), "test", classifier_sources(2, "bert"), fresh=FRESH)
+    texts = ("Unlike cats, a dog", "No  hens")
+    pieces = [
+        "[CLS]",
+        "un",
+        "##like",
+        "cat",
+        "##s",
+        "[UNK]",
+        "a",
+        "dog",
+        "[SEP]",
+        "no",
+        "hen",
+        "##s",
+        "[SEP]",
+    ]
+    premise, hypothesis = pipeline.parser.encode(texts)
+    bias = torch.zeros(13, 13)
+    bias[1:8, 9:12] = torch.tensor(premise[[0, 0, 1, 1, 2, 3, 4]] @ hypothesis[[0, 1, 1]].T)
+
+    peer = samples.torch_bert(torch)
+    ids = torch.tensor([[samples.PIECES.index(piece) for piece in pieces]])
+    states = peer.embeddings(input_ids=ids, token_type_ids=torch.tensor([[0] * 9 + [1] * 4]))
+    for layer, by_head in zip(peer.encoder.layer, np.array(model.term_weights[...]), strict=True):
+        states = layer(states, torch.tensor(by_head)[None, :, None, None] * (bias + bias.T))
+    expected = model.output(peer.pooler(states).numpy())
+    np.testing.assert_allclose(
+        samples.logits(nli_jax.Predictor(pipeline, model), [texts]), expected, atol=1e-5
+    )
+
+
+def test_a_single_sentence_has_one_separator(assets):
+    reader = dataclasses.replace(Checkpoint(str(assets / "bert")).reader(), premise_only=True)
+    inputs = reader.stack(reader.encode([Pair(Sentence("A cat"), Sentence(""))]), 1, [4], True)
+    assert [samples.PIECES[i] for i in inputs.ids[0]] == ["[CLS]", "a", "cat", "[SEP]"]
+    assert not inputs.segments.any()
+
+
 def test_truncation_equals_dropping_one_piece_at_a_time():
     for first, second, room in itertools.product(range(9), range(9), range(2, 12)):
         kept = [first, second]
@@ -93,7 +148,7 @@ def test_a_long_pair_is_cut_to_the_position_table(trained, caplog):
     (example,) = reader.encode([Pair(Sentence("cat " * 5000), Sentence("dog " * 5000))])
     pieces = [samples.PIECES[i] for i in example.ids]
     assert pieces == ["[CLS]", *["cat"] * 19, "[SEP]", *["dog"] * 18, "[SEP]"]
-    assert example.segments.tolist() == [0] * 21 + [1] * 19
+    assert reader.stack([example], 1, [40], False).segments.tolist() == [[0] * 21 + [1] * 19]
     assert "Cut 1 pair" in caplog.text
 
 

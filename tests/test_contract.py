@@ -61,7 +61,9 @@ def test_finite_gradients_reach_every_parameter(predictor):
 def test_training_leaves_the_parser_alone(workdir, assets):
     loaded = nli_jax.load(workdir)
     parser = loaded.pipeline.parser
-    assert (parser is None) == (loaded.pipeline.spec.fusion == "none")
+    assert (parser is None) == (
+        loaded.pipeline.spec.fusion.kind == "none" or loaded.pipeline.spec.noise
+    )
     if parser:
         assert parser.fingerprint == parser_port.load(assets / "parser").fingerprint
     assert not any("parser" in name for name in weights.to_arrays(loaded.model))

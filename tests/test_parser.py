@@ -101,12 +101,14 @@ def test_dropout_keeps_the_mean_and_can_share_its_mask():
 
 
 def test_parse_turns_text_into_conllu(tmp_path, command):
-    (tmp_path / "in.txt").write_text("# Dogs don't bark.\r\n\r\nZoë\tslept\n", encoding="utf-8-sig")
+    (tmp_path / "in.txt").write_text(
+        "# Dogs don't bark.\r\n\r\nZoë\twas here\n", encoding="utf-8-sig"
+    )
     first, second = conllu.parse(command("parse", f"--input={tmp_path / 'in.txt'}").out)
     assert [word["form"] for word in first] == ["#", "Dogs", "do", "n't", "bark", "."]
     assert first[2]["misc"] == {"SpaceAfter": "No"}
-    assert second.metadata == {"sent_id": "3", "text": "Zoë slept"}
-    assert [(word["upos"], word["head"]) for word in second][1] == ("VERB", 0)
+    assert second.metadata == {"sent_id": "3", "text": "Zoë was here"}
+    assert (second[1]["upos"], second[1]["xpos"]) == ("AUX", "VBD")
 
 
 def test_parse_keeps_the_tokens_of_conllu_and_predicts_the_rest(tmp_path, command):

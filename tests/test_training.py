@@ -10,6 +10,7 @@ import pytest
 import nli_jax
 from nli_jax import InputError
 from nli_jax.data.batching import BatchOrder
+from nli_jax.data.splits import read_splits
 from nli_jax.training.nli_task import NliTask
 from nli_jax.training.workdir import Workdir
 from parser_port import weights
@@ -73,18 +74,19 @@ def test_a_run_learns_and_fills_its_workdir(config, tmp_path, capsys):
 def test_an_interrupted_run_resumes_to_the_same_bits(config, tmp_path, monkeypatch):
     config.train.checkpoint_every = 5
     whole = nli_jax.train_and_evaluate(config, tmp_path / "whole")
-    examples, calls = NliTask.examples, iter(range(99))
+    batch, steps = NliTask.batch, []
 
-    def interrupted(*arguments):
-        if next(calls) == 7:
+    def interrupted(task, step):
+        steps.append(step)
+        if len(steps) == 8:
             raise KeyboardInterrupt
-        return examples(*arguments)
+        return batch(task, step)
 
-    monkeypatch.setattr(NliTask, "examples", interrupted)
+    monkeypatch.setattr(NliTask, "batch", interrupted)
     with pytest.raises(KeyboardInterrupt):
         nli_jax.train_and_evaluate(config, tmp_path / "resumed")
     resumed = nli_jax.train_and_evaluate(config, tmp_path / "resumed")
-    assert next(calls) == 8 + 7  # Steps 6 to 12, and not those before the checkpoint.
+    assert steps == [*range(8), *range(5, 12)]
     assert resumed["test"] == whole["test"]
     for name in ("metrics.jsonl", "model/weights.safetensors"):
         assert (tmp_path / "resumed" / name).read_bytes() == (
@@ -102,6 +104,17 @@ def test_early_stopping_keeps_the_best_model(config, tmp_path, monkeypatch):
     assert not np.array_equal(saved["output.kernel"], seen[4]["output.kernel"])
 
 
+def test_the_rate_falls_after_each_scoring_without_gain(config, tmp_path, monkeypatch):
+    seen = script_dev_scores(monkeypatch, [0.5, 0.4, 0.6])
+    config.optimizer.plateau_factor, config.train.log_every = 0.0, 4
+    nli_jax.train_and_evaluate(config, tmp_path)
+    rates = [row["learning_rate"] for row in logged(tmp_path, "train")]
+    assert rates == pytest.approx([3.1378e-4, 3.1378e-4, 0])
+    first, second, third = (arrays["output.kernel"] for arrays in seen)
+    assert not np.array_equal(first, second)
+    assert np.array_equal(second, third)
+
+
 def test_a_finished_run_is_not_scored_again_but_goes_on_under_a_higher_limit(
     trained, assets, tmp_path, monkeypatch
 ):
@@ -115,14 +128,15 @@ def test_a_finished_run_is_not_scored_again_but_goes_on_under_a_higher_limit(
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(config, tmp_path, monkeypatch):
-    examples, calls = NliTask.examples, iter(range(1, 99))
+    batch, calls = NliTask.batch, iter(range(1, 99))
 
-    def poisoned(*arguments):
-        (inputs, syntax), targets = examples(*arguments)
-        factor = np.nan if next(calls) == 6 else 1
-        return (inputs, syntax._replace(term=syntax.term * factor)), targets
+    def poisoned(task, step):
+        made = batch(task, step)
+        (_, syntax), _ = made.examples
+        syntax.term[...] *= np.nan if next(calls) == 6 else 1
+        return made
 
-    monkeypatch.setattr(NliTask, "examples", poisoned)
+    monkeypatch.setattr(NliTask, "batch", poisoned)
     config.train.checkpoint_every = 1
     with pytest.raises(InputError, match=r"not finite \(nan\) at step 6.*of step 5"):
         nli_jax.train_and_evaluate(config, tmp_path)
@@ -160,6 +174,13 @@ def test_a_test_split_without_labels_is_predicted_and_not_scored(config, tmp_pat
     config.data.test = str(samples.write_rows(tmp_path / "test.jsonl", unlabelled))
     assert "test" not in nli_jax.train_and_evaluate(config, tmp_path / "run")
     assert len((tmp_path / "run/predictions/test.jsonl").read_text().splitlines()) == 3
+
+
+def test_without_a_dev_file_a_tenth_of_train_is_held_out(config):
+    config.data.dev = ""
+    splits = read_splits(config.data)
+    assert len(splits["dev"]) == 3
+    assert sorted(pair.id for pair in splits["train"] + splits["dev"]) == list(range(30))
 
 
 def test_three_devices_train_and_score_as_one_does(assets, tmp_path):

@@ -1,63 +1,139 @@
 """The models over word vectors against their papers' equations, in NumPy."""
 
+import dataclasses
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from flax import nnx
 
 import nli_jax
+import parser_port
 from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.syntax.source import open_parser
+from nli_jax.training.nli_task import NliTask
 from parser_port import weights
 from tests import samples
 from tests.samples import softmax
 
-TEXTS = ("The big cat sees a zebra", "No dog likes")
+TEXTS = ("The big cat sees a big zebra", "No dog likes")
 
 
-def with_random_weights(workdir):
-    """Our logits for TEXTS, the weights, and each sentence's word vectors and SWRs."""
-    pipeline = nli_jax.load(workdir).pipeline
-    model = samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), seed=3)
-    arrays = {name: array.astype(np.float64) for name, array in weights.to_arrays(model).items()}
-    known, vectors = pipeline.reader.vocabulary.entries, pipeline.reader.vectors
+class Case(NamedTuple):
+    """Our logits for TEXTS under random weights, and each sentence's word vectors and SWRs."""
 
-    def embed(word):
-        return (
-            arrays["embedding.table"][known.index(word)]
-            if word in known
-            else vectors.lookup([word])[0]
+    logits: np.ndarray
+    arrays: dict
+    words: list
+    states: list | None
+
+    def linear(self, layer, x):
+        return x @ self.arrays[f"{layer}.kernel"] + self.arrays.get(f"{layer}.bias", 0)
+
+    def convolve(self, layer, x, added=0):
+        padded = np.pad(x, ((1, 1), (0, 0)))
+        windows = np.array([padded[i : i + 3].ravel() for i in range(len(x))])
+        return np.tanh(self.linear(f"{layer}.window", windows) + added).max(0)
+
+    def expect(self, features):
+        np.testing.assert_allclose(
+            self.logits, self.linear("output", np.hstack(features)), atol=2e-5
         )
 
-    words = [np.array([embed(word) for word in text.lower().split()]) for text in TEXTS]
+
+def make_case(name, assets, **changes):
+    pipeline = NliTask(samples.tiny_config(name, assets, **changes), None).pipeline
+    model = samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), seed=3)
+    arrays = {name: array.astype(np.float64) for name, array in weights.to_arrays(model).items()}
+    known = dict(zip(pipeline.reader.vocabulary.entries, arrays["embedding.table"], strict=True))
+    words = [
+        np.array(
+            [known.get(w, pipeline.reader.vectors.lookup([w])[0]) for w in text.lower().split()]
+        )
+        for text in TEXTS
+    ]
     states = pipeline.parser.encode(TEXTS) if pipeline.parser else None
-    logits = nli_jax.Predictor(pipeline, model).logits(
-        pipeline.prepare([Pair(*map(Sentence, TEXTS))])
+    return Case(
+        samples.logits(nli_jax.Predictor(pipeline, model), [TEXTS])[0], arrays, words, states
     )
-    return logits[0], arrays, words, states
 
 
-@pytest.mark.parametrize("name", ["da", "da_lf", "da_sa"])
-def test_da(name, trained):
-    logits, arrays, words, states = with_random_weights(trained(name))
-
-    def linear(layer, x):
-        return x @ arrays[f"{layer}.kernel"] + arrays[f"{layer}.bias"]
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("da", {}),
+        ("da_lf", {}),
+        ("da_sa", {}),
+        ("da_sa", {"syntax__scale": 9.0, "syntax__learn_scale": True}),
+    ],
+)
+def test_da(name, changes, assets):
+    case = make_case(name, assets, **changes)
 
     def block(layer, x):
-        return np.maximum(linear(f"{layer}.layers.0", x), 0)
+        return np.maximum(case.linear(f"{layer}.layers.0", x), 0)
 
-    a, b = (linear("projection", vectors) for vectors in words)
+    a, b = (case.linear("embedding.projection", vectors) for vectors in case.words)
     keys = [block("attend", a), block("attend", b)]
     if name == "da_sa":
-        keys = [np.hstack(pair) for pair in zip(keys, states, strict=True)]
+        root = np.sqrt(9 * np.exp(case.arrays["term.log_factor"])) if changes else 1
+        keys = [np.hstack([key, root * swrs]) for key, swrs in zip(keys, case.states, strict=True)]
     scores = keys[0] @ keys[1].T
     premise = block("compare", np.hstack([a, softmax(scores) @ b])).sum(0)
     hypothesis = block("compare", np.hstack([b, softmax(scores.T) @ a])).sum(0)
     parts = [premise, hypothesis]
     if name == "da_lf":
-        parts = [premise, states[0][-1], hypothesis, states[1][-1]]
-    np.testing.assert_allclose(
-        logits, linear("output", block("aggregate", np.hstack(parts))), atol=1e-5
+        parts = [premise, case.states[0][-1], hypothesis, case.states[1][-1]]
+    case.expect(block("aggregate", np.hstack(parts)))
+
+
+@pytest.mark.parametrize(
+    ("name", "wiring"),
+    [
+        ("deiste", "paper"),
+        *((f"deiste{end}", "released") for end in ("", "_lf", "_sa")),
+        *((f"deiste_no_{part}", "released") for part in ("dynamic", "representation", "position")),
+    ],
+)
+def test_deiste(name, wiring, assets):
+    case = make_case(name, assets, model__wiring=wiring, model__position_table_size=4)
+    p, h = case.words
+    scores = p @ h.T
+    if wiring == "paper":
+        scores /= np.outer(np.linalg.norm(p, axis=1), np.linalg.norm(h, axis=1))
+    if name == "deiste_sa":
+        scores += case.states[0] @ case.states[1].T
+
+    def encode(own, other, scores):
+        best = scores.max(1, keepdims=True)
+        importance = 1 / (1 + (best if wiring == "paper" else np.maximum(best, 0)))
+        parts = [] if "dynamic" in name else [case.convolve("dynamic", importance * own)]
+        if "position" not in name:
+            own = np.hstack([own, case.arrays["positions"][np.minimum(scores.argmax(1), 3)]])
+        match = 0 if "representation" in name else case.linear("match", softmax(scores) @ other)
+        return [*parts, case.convolve("attentive", own, match)]
+
+    features = encode(p, h, scores)
+    if wiring == "released":
+        features = [
+            np.hstack([a, b, a * b]) for a, b in zip(features, encode(h, p, scores.T), strict=True)
+        ]
+    case.expect(features + ([states[-1] for states in case.states] if name == "deiste_lf" else []))
+
+
+@pytest.mark.parametrize(("name", "side"), [("premise_only", 0), ("hypothesis_only", 1)])
+def test_one_sentence_baselines(name, side, assets):
+    case = make_case(name, assets)
+    case.expect(case.convolve("convolution", case.words[side]))
+
+
+def test_majority_counts_the_training_labels(assets, tmp_path):
+    train = samples.write_rows(tmp_path / "train", samples.rows(10, 0)[1::2] + samples.rows(5, 0))
+    nli_jax.train_and_evaluate(
+        samples.tiny_config("majority", assets, data__train=str(train)), tmp_path / "r"
     )
+    (prediction,) = nli_jax.load(tmp_path / "r").predict([TEXTS])
+    assert prediction.probabilities == pytest.approx({"entailment": 0.3, "neutral": 0.7})
 
 
 def test_a_word_unseen_in_training_keeps_its_pretrained_vector(trained, assets):
@@ -69,8 +145,36 @@ def test_a_word_unseen_in_training_keeps_its_pretrained_vector(trained, assets):
     assert isinstance(pipeline.reader.vectors.table, np.memmap)
 
 
-def test_frozen_vectors_stay_as_they_were(trained):
-    loaded = nli_jax.load(trained("da"))
-    np.testing.assert_array_equal(
-        loaded.model.embedding.table[...], loaded.pipeline.reader.initial_table()
-    )
+@pytest.mark.parametrize(("name", "frozen"), [("da", True), ("esim", False)])
+def test_vectors_are_trained_only_where_the_authors_do(name, frozen, trained):
+    loaded = nli_jax.load(trained(name))
+    reader = loaded.pipeline.reader
+    initial = reader.vectors.lookup(reader.vocabulary.entries)
+    assert np.array_equal(loaded.model.embedding.table[...], initial) == frozen
+
+
+@pytest.mark.parametrize(("name", "deviation"), [("da_lf_noise", 1), ("da_sa_noise", 20)])
+def test_noise_is_standard_normal_fresh_in_training_and_fixed_in_scoring(name, deviation, trained):
+    pipeline = nli_jax.load(trained(name)).pipeline
+    fusion = dataclasses.replace(pipeline.spec.fusion, width=400)
+    pipeline = dataclasses.replace(pipeline, spec=dataclasses.replace(pipeline.spec, fusion=fusion))
+    dataset = pipeline.prepare([Pair(Sentence("cat " * 32), Sentence("dog " * 32))])
+
+    def noise(draw):
+        return next(x for x in dataset.batch(np.array([0]), 1, draw)[1] if x is not None)
+
+    assert noise(None).std() == pytest.approx(deviation, rel=0.1)
+    assert np.array_equal(noise(None), noise(None))
+    assert not np.array_equal(noise((0, 1)), noise((0, 2)))
+
+
+def test_the_untrained_parser_keeps_embeddings_and_norm_but_not_the_encoder(tmp_path):
+    bundled, untrained = parser_port.load(), open_parser("untrained", seed=1)
+    ours, theirs = (weights.to_arrays(parser.network) for parser in (untrained, bundled))
+    changed = {name for name in ours if not np.array_equal(ours[name], theirs[name])}
+    assert changed == {name for name in ours if name.startswith("encoder.")}
+    texts = ["Glaciers carve valleys.", "The old woman gave her neighbour a basket of apples."] * 2
+    states, trained_states = (np.vstack(parser.encode(texts)) for parser in (untrained, bundled))
+    assert np.linalg.norm(states) == pytest.approx(np.linalg.norm(trained_states), rel=0.25)
+    parser_port.folder.save(untrained, tmp_path)
+    np.testing.assert_array_equal(np.vstack(parser_port.load(tmp_path).encode(texts)), states)

@@ -1,5 +1,7 @@
 """Which examples share a batch."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Int
 
@@ -17,6 +19,7 @@ class BatchOrder:
 
     def __init__(self, lengths: Lengths, batch_size: int, seed: int):
         self._lengths, self._batch_size, self._seed = lengths, batch_size, seed
+        self.largest = min(batch_size, len(lengths))
         self.steps_per_epoch = -(-len(lengths) // batch_size)
         self._epoch = -1
         self._batches: list[np.ndarray] = []
@@ -30,3 +33,22 @@ class BatchOrder:
             self._epoch = epoch
             self._batches = [batches[index] for index in random.permutation(len(batches))]
         return self._batches[position]
+
+
+class MixedOrder:
+    """Several tasks' batches in a shuffled order, each once an epoch."""
+
+    def __init__(self, orders: Sequence[BatchOrder], seed: int):
+        self._orders, self._seed = orders, seed
+        self._batches = [
+            (t, i) for t, order in enumerate(orders) for i in range(order.steps_per_epoch)
+        ]
+        self.steps_per_epoch = len(self._batches)
+
+    def __getitem__(self, step: int) -> tuple[int, Int[np.ndarray, " rows"]]:
+        """The task's number and the examples' indices."""
+        epoch, position = divmod(step, self.steps_per_epoch)
+        shuffled = np.random.default_rng([self._seed, epoch, 1]).permutation(self.steps_per_epoch)
+        task, number = self._batches[shuffled[position]]
+        order = self._orders[task]
+        return task, order[epoch * order.steps_per_epoch + number]

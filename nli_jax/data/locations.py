@@ -14,28 +14,34 @@ class DataFile(NamedTuple):
     member: str | None = None
 
 
+def data_folder() -> Path | None:
+    chosen = os.environ.get("NLI_JAX_DATA")
+    return Path(chosen).expanduser() if chosen else None
+
+
+def plain_or_gzipped(path: Path) -> Path | None:
+    return next(filter(Path.is_file, (path, path.with_name(f"{path.name}.gz"))), None)
+
+
 class Release(NamedTuple):
     """A published set of files: `address` has them, and they unpack into `folder`."""
 
     address: str
-    folder: str
+    folder: str = ""
 
     def find(self, name: str) -> DataFile:
         """Looks in NLI_JAX_DATA for the file, plain or gzipped, or for the release's zip."""
-        root = os.environ.get("NLI_JAX_DATA")
-        archive = self.address.rpartition("/")[2]
-        if root:
-            data = Path(root).expanduser()
+        data, archive = data_folder(), self.address.rpartition("/")[2]
+        if data:
             for path in (data / self.folder / name, data / name):
-                for candidate in (path, path.with_name(f"{path.name}.gz")):
-                    if candidate.is_file():
-                        return DataFile(candidate)
+                if found := plain_or_gzipped(path):
+                    return DataFile(found)
             if archive.endswith(".zip") and (data / archive).is_file():
                 return DataFile(data / archive, name)
+        wanted = archive if archive.endswith(".zip") else name
         where = (
-            f"NLI_JAX_DATA ({root})" if root else "a folder, and set NLI_JAX_DATA to that folder"
+            f"NLI_JAX_DATA ({data})" if data else "a folder, and set NLI_JAX_DATA to that folder"
         )
-        wanted = archive if archive.endswith(".zip") else Path(name).name
         raise InputError(
             f"{Path(name).name} was not found. Get {wanted} from {self.address}, put it in {where}."
         )

@@ -1,14 +1,15 @@
 """Pairs to word pieces, for the BERT family."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
-from nli_jax.data.pairs import Pair
+from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.models.inputs import PiecePairs
 from parser_port.errors import InputError
 from parser_port.padding import bucket_length, pad_stack
@@ -20,7 +21,9 @@ _BUCKETS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 
 class _Example(NamedTuple):
     ids: np.ndarray
-    segments: np.ndarray
+    second_starts: int
+    # For the premise and the hypothesis: each piece's token in that sentence, or else -1.
+    owners: np.ndarray | None
 
 
 def fit_lengths(first: int, second: int, room: int) -> tuple[int, int]:
@@ -29,16 +32,39 @@ def fit_lengths(first: int, second: int, room: int) -> tuple[int, int]:
     return min(first, room - second), second
 
 
+def _owning_tokens(sentence: Sentence, pieces: Encoding) -> list[int]:
+    """The token that covers most of each piece's characters, or -1 if none covers any."""
+    by_character, end = [-1] * len(sentence.text), 0
+    for number, token in enumerate(sentence.tokens or ()):
+        if (start := sentence.text.find(token, end)) >= 0:
+            end = start + len(token)
+            by_character[start:end] = [number] * len(token)
+    covered = ([n for n in by_character[start:end] if n >= 0] for start, end in pieces.offsets)
+    return [max(tokens, key=tokens.count, default=-1) for tokens in covered]
+
+
+@dataclasses.dataclass(frozen=True)
 class PieceReader:
+    """`tokenizer_config` is what Transformers needs beside the tokenizer, for `export`."""
+
+    tokenizer: Tokenizer
+    tokenizer_config: dict[str, Any]
+    max_pieces: int
+    hypothesis_first: bool = False
+    premise_only: bool = False
     needs_tokens = False
 
-    def __init__(self, tokenizer: Tokenizer, max_pieces: int):
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        self.tokenizer, self.max_pieces = tokenizer, max_pieces
-        self._room = max_pieces - tokenizer.num_special_tokens_to_add(is_pair=True)
+    def __post_init__(self) -> None:
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()
         if self._room < 2:
-            raise InputError(f"data.max_pieces is {max_pieces}, which leaves no room for a pair.")
+            raise InputError(
+                f"data.max_pieces is {self.max_pieces}, which leaves no room for a pair."
+            )
+
+    @property
+    def _room(self) -> int:
+        return self.max_pieces - self.tokenizer.num_special_tokens_to_add(not self.premise_only)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -47,33 +73,48 @@ class PieceReader:
             tokenizer = Tokenizer.from_file(str(path))
         except Exception as error:  # The library raises nothing more specific.
             raise InputError(f"{path} is missing or damaged: {error}") from None
-        return cls(tokenizer, **read_json(folder / "pieces.json"))
+        config = read_json(folder / "tokenizer_config.json")
+        return cls(tokenizer, config, **read_json(folder / "pieces.json"))
 
     def save(self, folder: Path) -> None:
+        self.save_tokenizer(folder)
+        settings = {"max_pieces": self.max_pieces, "hypothesis_first": self.hypothesis_first}
+        write_json(folder / "pieces.json", settings)
+
+    def save_tokenizer(self, folder: Path) -> None:
         self.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
-        write_json(folder / "pieces.json", {"max_pieces": self.max_pieces})
+        write_json(folder / "tokenizer_config.json", self.tokenizer_config)
 
     def encode(self, pairs: Sequence[Pair]) -> list[_Example]:
+        order = [0] if self.premise_only else [1, 0] if self.hypothesis_first else [0, 1]
         examples, cut = [], 0
         for pair in pairs:
-            sides = [
-                self.tokenizer.encode(s.text, add_special_tokens=False) for s in pair.sentences
-            ]
-            if sum(map(len, sides)) > self._room:
-                cut += 1
-                for side, length in zip(
-                    sides, fit_lengths(len(sides[0]), len(sides[1]), self._room), strict=True
+            texts = [pair.sentences[role].text for role in order]
+            sides = [self.tokenizer.encode(text, add_special_tokens=False) for text in texts]
+            cut += self._shorten(sides)
+            joined = self.tokenizer.post_process(sides[0], sides[1] if len(sides) == 2 else None)
+            owners = None
+            if pair.premise.tokens is not None:
+                owners = np.full((2, len(joined)), -1, np.int32)
+                places = np.flatnonzero(np.logical_not(joined.special_tokens_mask))
+                for role, side, own in zip(
+                    order, sides, np.split(places, [len(sides[0])]), strict=False
                 ):
-                    # Twice, to leave one spare piece: the library pairs up all that it cut off.
-                    side.truncate(length + 1)
-                    side.truncate(length)
-            joined = self.tokenizer.post_process(sides[0], sides[1])
-            examples.append(
-                _Example(np.array(joined.ids, np.int32), np.array(joined.type_ids, np.int32))
-            )
+                    owners[role, own] = _owning_tokens(pair.sentences[role], side)
+            examples.append(_Example(np.array(joined.ids, np.int32), len(sides[0]) + 2, owners))
         if cut:
             logger.warning("Cut %d pair(s) to data.max_pieces, %d pieces.", cut, self.max_pieces)
         return examples
+
+    def _shorten(self, sides: list[Encoding]) -> bool:
+        if sum(map(len, sides)) <= self._room:
+            return False
+        lengths = fit_lengths(len(sides[0]), sum(map(len, sides[1:])), self._room)
+        for side, length in zip(sides, lengths, strict=False):
+            # Twice, to leave one spare piece: the library pairs up all that it cut off.
+            side.truncate(length + 1)
+            side.truncate(length)
+        return True
 
     def lengths(self, example: _Example) -> list[int]:
         return [bucket_length(len(example.ids), _BUCKETS)]
@@ -81,8 +122,15 @@ class PieceReader:
     def stack(
         self, examples: Sequence[_Example], rows: int, lengths: Sequence[int], training: bool
     ) -> PiecePairs:
+        segments = [np.arange(len(e.ids)) >= e.second_starts for e in examples]
         return PiecePairs(
             pad_stack([example.ids for example in examples], rows, *lengths),
-            pad_stack([example.segments for example in examples], rows, *lengths),
+            pad_stack(segments, rows, *lengths).astype(np.int32),
             pad_stack([np.ones(len(example.ids), bool) for example in examples], rows, *lengths),
         )
+
+    def place_term(self, example: Any, term: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+        """The term by pieces: symmetric, and zero within a sentence and on special pieces."""
+        premise, hypothesis = example.owners
+        across = np.pad(term, (0, 1))[np.ix_(premise, hypothesis)]  # Owner -1 finds the zeros.
+        return np.pad(across + across.T, (0, lengths[0] - len(premise)))

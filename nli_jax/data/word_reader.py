@@ -1,12 +1,12 @@
 """Pairs to word ids, for the models that start from word vectors."""
 
+import dataclasses
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
 
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.data.vectors import WordVectors
@@ -26,22 +26,29 @@ class _Encoded(NamedTuple):
 _Example = tuple[_Encoded, ...]
 
 
-def _words(sentence: Sentence) -> list[str]:
-    return [token.lower() for token in sentence.tokens or ()]
-
-
 def _distinct_words(pairs: Iterable[Pair]) -> set[str]:
-    return {word for pair in pairs for sentence in pair.sentences for word in _words(sentence)}
+    return {token.lower() for pair in pairs for s in pair.sentences for token in s.tokens or ()}
 
 
+@dataclasses.dataclass(frozen=True)
 class WordReader:
+    """Without `vectors`, as in AllenNLP, all words outside the vocabulary share one vector."""
+
+    vocabulary: Index
+    vectors: WordVectors | None
+    lowercase: bool = True
+    start_tokens: Sequence[str] = ()
+    end_tokens: Sequence[str] = ()
     needs_tokens = True
 
-    def __init__(self, vocabulary: Index, vectors: WordVectors):
-        self.vocabulary, self.vectors = vocabulary, vectors
-
     @classmethod
-    def learn(cls, train: Sequence[Pair], others: Iterable[Pair], source: str) -> Self:
+    def learn(
+        cls,
+        train: Sequence[Pair],
+        others: Iterable[Pair],
+        source: str,
+        invented_deviation: float | None,
+    ) -> Self:
         """The vocabulary is `train`'s; the words of `others` only keep their pretrained vector."""
         words = _distinct_words(train)
         vectors = WordVectors.read(source, wanted=words | _distinct_words(others))
@@ -51,24 +58,28 @@ class WordReader:
             logger.log(
                 level, "%d of %d training words have a pretrained vector.", found, len(words)
             )
+            if invented_deviation is not None:
+                vectors.mean, vectors.deviation = 0.0, invented_deviation
         return cls(Index.of(words), vectors)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(Index(read_json(folder / "vocabulary.json")), WordVectors.load(folder))
+        saved = read_json(folder / "words.json")
+        vectors = WordVectors.load(folder) if saved.pop("vectors") else None
+        return cls(Index(saved.pop("vocabulary")), vectors, **saved)
 
     def save(self, folder: Path) -> None:
-        write_json(folder / "vocabulary.json", self.vocabulary.entries, compact=True)
-        self.vectors.save(folder)
-
-    def initial_table(self) -> Float[np.ndarray, "words size"]:
-        return self.vectors.lookup(self.vocabulary.entries)
+        saved = vars(self) | {"vocabulary": self.vocabulary.entries, "vectors": bool(self.vectors)}
+        write_json(folder / "words.json", saved, compact=True)
+        if self.vectors:
+            self.vectors.save(folder)
 
     def encode(self, pairs: Sequence[Pair]) -> list[_Example]:
         return [tuple(map(self._encode, pair.sentences)) for pair in pairs]
 
     def _encode(self, sentence: Sentence) -> _Encoded:
-        words = _words(sentence)
+        tokens = [*self.start_tokens, *(sentence.tokens or ()), *self.end_tokens]
+        words = [token.lower() for token in tokens] if self.lowercase else tokens
         ids = self.vocabulary.ids(words)
         return _Encoded(ids, tuple(words[i] for i in np.flatnonzero(ids == UNSEEN_ID)))
 
@@ -78,13 +89,20 @@ class WordReader:
     def stack(
         self, examples: Sequence[_Example], rows: int, lengths: Sequence[int], training: bool
     ) -> WordPairs:
+        # Only fine-tuning meets training words that have no row in the model's own table.
+        with_unseen = not training or any(s.unseen_words for example in examples for s in example)
         sides = []
         for sentences, length in zip(zip(*examples, strict=True), lengths, strict=True):
             ids = pad_stack([sentence.ids for sentence in sentences], rows, length)
             unseen = None
-            if not training:  # Every training word has a row in the model's own table.
+            if self.vectors and with_unseen:
                 unseen = np.zeros((rows, length, self.vectors.size), np.float32)
                 words = [word for sentence in sentences for word in sentence.unseen_words]
                 unseen[ids == UNSEEN_ID] = self.vectors.lookup(words)
             sides.append(WordIds(ids, unseen))
         return WordPairs(*sides)
+
+    def place_term(self, example: _Example, term: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
+        placed, start = np.zeros(lengths, np.float32), len(self.start_tokens)
+        placed[start : start + term.shape[0], start : start + term.shape[1]] = term
+        return placed

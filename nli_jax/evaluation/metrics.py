@@ -46,3 +46,11 @@ def score(
     with np.errstate(invalid="ignore"):
         loss = -np.logaddexp.reduce(of_target, axis=1).mean()
     return {"accuracy": float(right.mean()), "loss": float(loss), "count": len(targets)}
+
+
+def score_regression(
+    predicted: Float[np.ndarray, " pairs"], gold: Float[np.ndarray, " pairs"]
+) -> dict[str, Any]:
+    constant = predicted.std() == 0 or gold.std() == 0
+    pearson = 0.0 if constant else float(np.corrcoef(predicted, gold)[0, 1])
+    return {"pearson": pearson, "loss": float(np.mean((predicted - gold) ** 2)), "count": len(gold)}

@@ -1,4 +1,4 @@
-"""BERT as a pair classifier, with +LF."""
+"""BERT or RoBERTa as a pair classifier, with +LF and +SA."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nli_jax.models.fusion import fused_size, late_fusion
+from nli_jax.models.attention import SyntacticTerm
+from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
 from nli_jax.models.transformer import Encoder, EncoderSizes, bert_linear
 from parser_port.dropout import dropout
@@ -20,20 +21,25 @@ class BertClassifier(nnx.Module):
         encoder: Mapping[str, Any],
         pooled_dropout: float,
         classes: int,
-        fusion: str,
-        syntax_width: int,
+        fusion: Fusion,
         rngs: nnx.Rngs,
     ):
         sizes = EncoderSizes(**encoder)
         self.encoder = Encoder(sizes, rngs)
         self.pooler = bert_linear(sizes.hidden_size, sizes.hidden_size, rngs)
         self.pooled_dropout = pooled_dropout
-        self.output = bert_linear(
-            fused_size(sizes.hidden_size, fusion, syntax_width), classes, rngs
-        )
+        self.output = bert_linear(fusion.widened(sizes.hidden_size), classes, rngs)
+        self.term = SyntacticTerm(fusion)
+        # Zeros, so that BERT+SA starts exactly as BERT.
+        by_head = jnp.zeros((sizes.num_hidden_layers, sizes.num_attention_heads))
+        self.term_weights = nnx.Param(by_head) if fusion.kind == "sa" else None
 
     def __call__(
         self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch classes"]:
-        pooled = jnp.tanh(self.pooler(self.encoder(inputs, rngs)[:, 0]))
-        return self.output(late_fusion([dropout(pooled, self.pooled_dropout, rngs)], syntax))
+        term, biases = self.term(syntax), None
+        if term is not None and self.term_weights is not None:
+            biases = [by_head[:, None, None] * term[:, None] for by_head in self.term_weights[...]]
+        first = self.encoder(inputs, rngs, biases, first_only=True)[:, 0]
+        pooled = dropout(jnp.tanh(self.pooler(first)), self.pooled_dropout, rngs)
+        return self.output(late_fusion([pooled], syntax))

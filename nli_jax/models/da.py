@@ -6,13 +6,15 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nli_jax.models.attention import align, similarity
-from nli_jax.models.fusion import fused_size, late_fusion
+from nli_jax.models.attention import SyntacticTerm, align
+from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import FeedForward, WordEmbedding, masked_sum, xavier_linear
 
 
 class DecomposableAttention(nnx.Module):
+    interleaves_swrs = True
+
     def __init__(
         self,
         *,
@@ -27,27 +29,27 @@ class DecomposableAttention(nnx.Module):
         aggregate_sizes: Sequence[int],
         aggregate_dropout: float,
         classes: int,
-        fusion: str,
-        syntax_width: int,
+        fusion: Fusion,
         rngs: nnx.Rngs,
     ):
-        self.embedding = WordEmbedding(words, vector_size, trainable=train_vectors)
-        self.projection = xavier_linear(vector_size, projection_size, rngs)
-        self.attend = FeedForward(projection_size, attend_sizes, attend_dropout, rngs)
-        self.compare = FeedForward(2 * projection_size, compare_sizes, compare_dropout, rngs)
-        summary_size = fused_size(2 * self.compare.size, fusion, syntax_width)
+        self.embedding = WordEmbedding(words, vector_size, train_vectors, projection_size, rngs)
+        self.attend = FeedForward(self.embedding.size, attend_sizes, attend_dropout, rngs)
+        self.term = SyntacticTerm(fusion)
+        self.compare = FeedForward(2 * self.embedding.size, compare_sizes, compare_dropout, rngs)
+        summary_size = fusion.widened(2 * self.compare.size)
         self.aggregate = FeedForward(summary_size, aggregate_sizes, aggregate_dropout, rngs)
         self.output = xavier_linear(self.aggregate.size, classes, rngs)
 
     def __call__(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch classes"]:
-        premise, hypothesis = (self.projection(self.embedding(words)) for words in inputs)
+        vectors = [self.embedding(words) for words in inputs]
         masks = [words.mask for words in inputs]
-        scores = similarity(self.attend(premise, rngs), self.attend(hypothesis, rngs), syntax.term)
-        aligned = align(scores, premise, hypothesis, *masks)
+        keys = [self.attend(sentence, rngs) for sentence in vectors]
+        alignments = align(keys, vectors, masks, self.term(syntax))
         summaries = [
             masked_sum(self.compare(jnp.concatenate([own, other], axis=-1), rngs), mask)
-            for own, other, mask in zip((premise, hypothesis), aligned, masks, strict=True)
+            for own, (_, other), mask in zip(vectors, alignments, masks, strict=True)
         ]
-        return self.output(self.aggregate(late_fusion(summaries, syntax, interleave=True), rngs))
+        summary = late_fusion(summaries, syntax, interleave=self.interleaves_swrs)
+        return self.output(self.aggregate(summary, rngs))

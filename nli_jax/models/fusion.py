@@ -1,5 +1,6 @@
-"""Late fusion (+LF): Equation 2 of Pang et al. (2019)."""
+"""How a model takes syntax, and late fusion (+LF): Equation 2 of Pang et al. (2019)."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import jax.numpy as jnp
@@ -8,8 +9,18 @@ from jaxtyping import Array, Float
 from nli_jax.models.inputs import Syntax
 
 
-def fused_size(size: int, fusion: str, syntax_width: int) -> int:
-    return size + (2 * syntax_width if fusion == "lf" else 0)
+@dataclasses.dataclass(frozen=True)
+class Fusion:
+    """`kind` is `none`, `lf` or `sa`; `width` is an SWR's; `scale` multiplies +SA's term."""
+
+    kind: str = "none"
+    width: int = 0
+    scale: float = 1.0
+    learn_scale: bool = False
+
+    def widened(self, size: int) -> int:
+        """The size of what `late_fusion` makes of `size` features."""
+        return size + (2 * self.width if self.kind == "lf" else 0)
 
 
 def late_fusion(
@@ -23,7 +34,6 @@ def late_fusion(
     if syntax.finals is None:
         return jnp.concatenate(parts, axis=-1)
     premise, hypothesis = jnp.unstack(jnp.asarray(syntax.finals), axis=1)
-    order = (
-        [parts[0], premise, parts[1], hypothesis] if interleave else [*parts, premise, hypothesis]
-    )
-    return jnp.concatenate(order, axis=-1)
+    if interleave:
+        return jnp.concatenate([parts[0], premise, parts[1], hypothesis], axis=-1)
+    return jnp.concatenate([*parts, premise, hypothesis], axis=-1)

@@ -37,4 +37,4 @@ class Syntax(NamedTuple):
     """What the parser gives a model: `finals` under +LF, `term` under +SA, else neither."""
 
     finals: Float[ArrayLike, "batch 2 width"] | None = None
-    term: Float[ArrayLike, "batch premise hypothesis"] | None = None
+    term: Float[ArrayLike, "batch rows columns"] | None = None  # Laid out as the attention scores.

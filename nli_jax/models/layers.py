@@ -1,7 +1,7 @@
 """Layers that several models share."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -19,16 +19,24 @@ class Frozen(nnx.Variable):
 
 
 class WordEmbedding(nnx.Module):
-    """The training words' vectors; other words bring their own with the batch."""
+    """The training words' vectors; other words bring their own with the batch.
 
-    def __init__(self, words: int, size: int, *, trainable: bool):
+    A `projection_size` above 0 adds a linear map, which is always trained.
+    """
+
+    def __init__(
+        self, words: int, size: int, trainable: bool, projection_size: int, rngs: nnx.Rngs
+    ):
         self.table = (nnx.Param if trainable else Frozen)(jnp.zeros((words, size)))
+        self.projection = xavier_linear(size, projection_size, rngs) if projection_size else None
+        self.size = projection_size or size
 
     def __call__(self, words: WordIds) -> Float[Array, "batch tokens size"]:
         vectors = self.table[words.ids]
-        if words.unseen is None:
-            return vectors
-        return jnp.where(jnp.asarray(words.ids)[..., None] == UNSEEN_ID, words.unseen, vectors)
+        if words.unseen is not None:
+            is_unseen = jnp.asarray(words.ids)[..., None] == UNSEEN_ID
+            vectors = jnp.where(is_unseen, words.unseen, vectors)
+        return vectors if self.projection is None else self.projection(vectors)
 
 
 def xavier_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
@@ -44,9 +52,16 @@ def xavier_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
 class FeedForward(nnx.Module):
     """Linear, ReLU and dropout, once for each of `sizes`."""
 
-    def __init__(self, input_size: int, sizes: Sequence[int], dropout_rate: float, rngs: nnx.Rngs):
+    def __init__(
+        self,
+        input_size: int,
+        sizes: Sequence[int],
+        dropout_rate: float,
+        rngs: nnx.Rngs,
+        linear: Callable[[int, int, nnx.Rngs], nnx.Linear] = xavier_linear,
+    ):
         shapes = itertools.pairwise([input_size, *sizes])
-        self.layers = nnx.List([xavier_linear(before, after, rngs) for before, after in shapes])
+        self.layers = nnx.List([linear(before, after, rngs) for before, after in shapes])
         self.dropout_rate = dropout_rate
         self.size = [input_size, *sizes][-1]
 
@@ -69,3 +84,11 @@ def masked_sum(
     values: Float[Array, "batch tokens size"], mask: Bool[Array, "batch tokens"]
 ) -> Float[Array, "batch size"]:
     return jnp.where(mask[..., None], values, 0).sum(axis=1)
+
+
+def masked_max(
+    values: Float[Array, "batch tokens size"], mask: Bool[Array, "batch tokens"]
+) -> Float[Array, "batch size"]:
+    """Zero for a sentence without tokens."""
+    largest = jnp.where(mask[..., None], values, jnp.finfo(values.dtype).min).max(axis=1)
+    return jnp.where(mask.any(axis=1, keepdims=True), largest, 0)

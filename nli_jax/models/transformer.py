@@ -1,8 +1,8 @@
-"""The BERT encoder (Devlin et al., 2019)."""
+"""The encoder of BERT (Devlin et al., 2019) and of RoBERTa (Liu et al., 2019)."""
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 from flax import nnx
@@ -28,6 +28,8 @@ _normal = nnx.initializers.normal(0.02)
 class EncoderSizes:
     """Named as in Transformers' `BertConfig`, with its defaults."""
 
+    model_type: str = "bert"
+    pad_token_id: int = 0
     vocab_size: int = 30522
     hidden_size: int = 768
     num_hidden_layers: int = 12
@@ -39,6 +41,14 @@ class EncoderSizes:
     layer_norm_eps: float = 1e-12
     hidden_dropout_prob: float = 0.1
     attention_probs_dropout_prob: float = 0.1
+
+    @property
+    def first_position(self) -> int:
+        return self.pad_token_id + 1 if self.model_type == "roberta" else 0
+
+    @property
+    def max_pieces(self) -> int:
+        return self.max_position_embeddings - self.first_position
 
 
 def bert_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
@@ -69,14 +79,22 @@ class _Layer(nnx.Module):
         self,
         states: Float[Array, "rows size"],
         mask: Bool[Array, "batch pieces"],
+        bias: Float[Array, "batch heads pieces pieces"] | None,
+        first_only: bool,
         rngs: nnx.Rngs | None,
-    ) -> Float[Array, "rows size"]:
-        sizes = self.sizes
-        query, key, value = (
-            layer(states).reshape(*mask.shape, sizes.num_attention_heads, -1).swapaxes(1, 2)
-            for layer in (self.query, self.key, self.value)
-        )
+    ) -> Float[Array, "_ size"]:
+        sizes, heads = self.sizes, self.sizes.num_attention_heads
+
+        def by_head(values: Array) -> Array:
+            return values.reshape(len(mask), -1, heads, sizes.hidden_size // heads).swapaxes(1, 2)
+
+        key, value = by_head(self.key(states)), by_head(self.value(states))
+        if first_only:
+            states = states[:: mask.shape[1]]
+        query = by_head(self.query(states))
         scores = jnp.matmul(query * query.shape[-1] ** -0.5, key.mT, precision="highest")
+        if bias is not None:
+            scores += bias[:, :, : scores.shape[2]]
         weights = masked_softmax(scores, mask[:, None, None])
         weights = dropout(weights, sizes.attention_probs_dropout_prob, rngs)
         attended = self.attention_output((weights @ value).swapaxes(1, 2).reshape(states.shape))
@@ -98,16 +116,22 @@ class Encoder(nnx.Module):
         self.layers = nnx.List([_Layer(sizes, rngs) for _ in range(sizes.num_hidden_layers)])
 
     def __call__(
-        self, inputs: PiecePairs, rngs: nnx.Rngs | None = None
-    ) -> Float[Array, "batch pieces size"]:
-        mask = jnp.asarray(inputs.mask)
+        self,
+        inputs: PiecePairs,
+        rngs: nnx.Rngs | None = None,
+        biases: Sequence[Float[Array, "batch heads pieces pieces"]] | None = None,
+        first_only: bool = False,
+    ) -> Float[Array, "batch _ size"]:
+        """`biases` join each layer's scores. `first_only` spares the last layer its other rows."""
+        sizes, mask = self.sizes, jnp.asarray(inputs.mask)
         # A bucket may be longer than the position table, but only by padding.
-        positions = jnp.arange(mask.shape[1]).clip(max=self.sizes.max_position_embeddings - 1)
-        summed = (
-            self.pieces[inputs.ids] + self.segments[inputs.segments] + self.positions[positions]
-        )
+        positions = sizes.first_position + jnp.arange(mask.shape[1]).clip(max=sizes.max_pieces - 1)
+        has_segments = sizes.model_type == "bert" and sizes.type_vocab_size > 1
+        segments = self.segments[inputs.segments if has_segments else 0]
+        summed = self.pieces[inputs.ids] + segments + self.positions[positions]
         states = self.embedding_norm(summed.reshape(mask.size, -1))
-        states = dropout(states, self.sizes.hidden_dropout_prob, rngs)
-        for layer in self.layers:
-            states = layer(states, mask, rngs)
-        return states.reshape(summed.shape)
+        states = dropout(states, sizes.hidden_dropout_prob, rngs)
+        for number, layer in enumerate(self.layers):
+            bias = None if biases is None else biases[number]
+            states = layer(states, mask, bias, first_only and number == len(self.layers) - 1, rngs)
+        return states.reshape(len(mask), -1, sizes.hidden_size)

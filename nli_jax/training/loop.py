@@ -14,12 +14,11 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from nli_jax import devices
-from nli_jax.data.batching import BatchOrder
 from nli_jax.progress import progress_bar
 from nli_jax.training.checkpoints import Checkpoints, Progress
 from nli_jax.training.metrics_log import MetricsLog
 from nli_jax.training.optimizers import make_optimizer, make_schedule
-from nli_jax.training.step import Batch, TrainState, assemble, initial_state, make_step
+from nli_jax.training.step import TrainState, assemble, initial_state, make_step
 from nli_jax.training.task import Task
 from nli_jax.training.workdir import Workdir
 from parser_port.errors import InputError
@@ -42,10 +41,9 @@ class _Loop:
     def __init__(self, task: Task, config: ConfigDict, workdir: Workdir, checkpoints: Checkpoints):
         self.task, self.workdir, self.checkpoints = task, workdir, checkpoints
         self.settings = config.train
-        self.order = BatchOrder(task.lengths, config.train.batch_size, config.seed)
-        self.rows = devices.padded_rows(min(config.train.batch_size, len(task.lengths)))
+        self.plateau_factor = config.optimizer.plateau_factor
         # max_steps stops a run without bending its schedule, so that the run can go on later.
-        scheduled_steps = config.train.epochs * self.order.steps_per_epoch
+        scheduled_steps = config.train.epochs * task.steps_per_epoch
         self.last_step = min(scheduled_steps, config.train.max_steps or scheduled_steps)
         self.schedule = make_schedule(config.optimizer, scheduled_steps)
         optimizer = make_optimizer(config.optimizer, scheduled_steps)
@@ -79,7 +77,7 @@ class _Loop:
         progress = self.progress
         if not self._finished():
             self.workdir.results.unlink(missing_ok=True)
-            examples = f"{len(self.task.lengths):,} {self.task.unit}"
+            examples = f"{self.task.size:,} {self.task.unit}"
             logger.info(
                 "Training on %s with %s, in %s.", examples, devices.describe(), self.workdir.path
             )
@@ -101,16 +99,14 @@ class _Loop:
 
     def _advance(self, bar: tqdm) -> None:
         progress, settings = self.progress, self.settings
-        indices = self.order[progress.step]
-        batch = Batch(self.task.examples(indices, self.rows), np.arange(self.rows) < len(indices))
-        self.state, loss = self.step(self.state, progress.step, batch)
+        self.state, loss = self.step(self.state, progress.step, self.task.batch(progress.step))
         self.unread_losses.append(loss)
         progress.step += 1
 
         def due(interval: int) -> bool:
             return interval > 0 and progress.step % interval == 0
 
-        regular_scoring = due(settings.eval_every or self.order.steps_per_epoch)
+        regular_scoring = due(settings.eval_every or self.task.steps_per_epoch)
         scoring = regular_scoring or progress.step == self.last_step
         saving = scoring or due(settings.checkpoint_every)
         reporting = scoring or due(settings.log_every)
@@ -137,7 +133,7 @@ class _Loop:
     def _show(self, bar: tqdm) -> None:
         if losses := self.progress.unlogged_losses:
             steps_a_second = (bar.n + 1 - bar.initial) / max(bar.format_dict["elapsed"], 1e-9)
-            speed = steps_a_second * len(self.task.lengths) / self.order.steps_per_epoch
+            speed = steps_a_second * self.task.size / self.task.steps_per_epoch
             text = f"loss {np.mean(losses):.3f}, {speed:.0f} {self.task.unit}/s"
             bar.set_postfix_str(text, refresh=False)
         bar.update()
@@ -145,9 +141,9 @@ class _Loop:
     def _log_training(self) -> None:
         progress = self.progress
         values = {
-            "epoch": round(progress.step / self.order.steps_per_epoch, 4),
+            "epoch": round(progress.step / self.task.steps_per_epoch, 4),
             "loss": float(np.mean(progress.unlogged_losses)),
-            "learning_rate": float(self.schedule(progress.step - 1)),
+            "learning_rate": float(self.schedule(progress.step - 1) * self.state.rate_factor[0]),
         }
         self.log.write(progress.step, "train", values)
         progress.unlogged_losses = []
@@ -166,6 +162,8 @@ class _Loop:
             progress.scorings_without_gain = 0
         elif counts_for_patience:
             progress.scorings_without_gain += 1
+            lowered = np.asarray(self.state.rate_factor) * np.float32(self.plateau_factor)
+            self.state = self.state._replace(rate_factor=devices.replicate(lowered))
         logger.info(
             "Step %d: dev %s %.4f (best %.4f, at step %d).",
             *(progress.step, self.task.metric, score, progress.best_score, progress.best_step),

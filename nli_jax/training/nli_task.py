@@ -1,12 +1,8 @@
 """Training an NLI model on labelled pairs."""
 
-import dataclasses
-import functools
-import itertools
 from pathlib import Path
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
@@ -14,130 +10,87 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from nli_jax import model_folder
-from nli_jax.convert.huggingface import Checkpoint
-from nli_jax.data.pairs import Pair, digest, tokenized
-from nli_jax.data.piece_reader import PieceReader
-from nli_jax.data.splits import labelled, read_splits
-from nli_jax.data.word_reader import WordReader
+from nli_jax.data.batching import BatchOrder
+from nli_jax.data.named import dev_split
+from nli_jax.data.pairs import digest
+from nli_jax.data.splits import Splits, gold_labels, read_splits
 from nli_jax.evaluation import metrics
 from nli_jax.evaluation.evaluate import evaluate, write_predictions
-from nli_jax.models.registry import MODELS
-from nli_jax.pipeline import Dataset, ModelSpec, Pipeline, Reader
+from nli_jax.pipeline import Pipeline
 from nli_jax.predictor import Predictor
-from nli_jax.syntax.source import open_parser
+from nli_jax.training.starting_point import StartingPoint
+from nli_jax.training.step import Batch
 from parser_port.errors import InputError
 
 
-def _gold(pairs: list[Pair]) -> list[str]:
-    return [str(pair.label) for pair in pairs]
+def check_labels(labels: list[str], splits: Splits) -> None:
+    """Finds now, not after training, a split that could not be scored."""
+    for name, pairs in splits.items():
+        try:
+            metrics.comparable(labels, gold_labels(pairs))
+        except InputError as error:
+            raise InputError(f"The {name} split cannot be scored. {error}") from None
 
 
-class NliTask:
+class PipelineTask:
+    """What single-task and multi-task training share: they build and save through a pipeline."""
+
     unit = "pairs"
+    pipeline: Pipeline
+
+    def build(self, rngs: nnx.Rngs) -> Any:
+        return self.pipeline.build(rngs)
+
+    def save_description(self, folder: Path) -> None:
+        model_folder.save_pipeline(self.pipeline, folder)
+
+    def save_weights(self, model: Any, folder: Path) -> None:
+        model_folder.save_weights(model, folder)
+
+
+class NliTask(PipelineTask):
     metric = "accuracy"
 
     def __init__(self, config: ConfigDict, begun: Path | None):
-        self._config = config
-        self._splits = read_splits(config.data)
-        for name, pairs in self._splits.items():
-            if name != "test" or any(pair.label is not None for pair in pairs):
-                self._splits[name] = labelled(
-                    pairs, config.data[name] or f"{config.data.name}:{name}"
-                )
-        self.data_digest = digest(self._splits["train"] + self._splits["dev"])
-        self._pipeline = model_folder.load_pipeline(begun) if begun else self._new_pipeline()
-        self._check_labels()
-
-    def _new_pipeline(self) -> Pipeline:
-        config = self._config
-        architecture = config.model.to_dict()
-        name, fusion = architecture.pop("name"), config.syntax.fusion
-        if fusion not in MODELS[name].fusions:
-            raise InputError(f"{name} takes syntax.fusion {' or '.join(MODELS[name].fusions)}.")
-        labels = sorted(set(_gold(self._splits["train"])))
-        if len(labels) < 2:
-            raise InputError(f"Training needs two labels or more, and the data has only {labels}.")
-        parser = None if fusion == "none" else open_parser(config.syntax.parser)
-        reader: Reader
-        if MODELS[name].reads == "words":
-            self._splits = {
-                s: tokenized(p, config.data.max_tokens) for s, p in self._splits.items()
-            }
-            everything = itertools.chain(*self._splits.values())
-            reader = words = WordReader.learn(self._splits["train"], everything, config.vectors)
-            architecture |= {"words": len(words.vocabulary), "vector_size": words.vectors.size}
-        else:
-            sizes = self._encoder.sizes
-            max_pieces = min(config.data.max_pieces, sizes.max_position_embeddings)
-            reader = PieceReader(self._encoder.tokenizer(), max_pieces)
-            architecture["encoder"] = dataclasses.asdict(sizes)
-        spec = ModelSpec(name, architecture, labels, fusion, config.data.max_tokens)
-        return Pipeline(spec, reader, parser)
-
-    def _check_labels(self) -> None:
-        """Finds now, not after training, a split that could not be scored."""
-        for name, pairs in self._splits.items():
-            gold = [pair.label for pair in pairs if pair.label is not None]
-            try:
-                metrics.comparable(self._pipeline.spec.labels, gold)
-            except InputError as error:
-                raise InputError(f"The {name} split cannot be scored. {error}") from None
-
-    @functools.cached_property
-    def _encoder(self) -> Checkpoint:
-        return Checkpoint(self._config.encoder)
-
-    @functools.cached_property
-    def _train(self) -> Dataset:
-        return self._pipeline.prepare(self._splits["train"], cache=True)
-
-    @functools.cached_property
-    def _dev(self) -> Dataset:
-        return self._pipeline.prepare(self._splits["dev"], cache=True)
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return self._train.lengths
-
-    def build(self, rngs: nnx.Rngs) -> Any:
-        return self._pipeline.build(rngs)
+        self._seed, self._start = config.seed, StartingPoint(config)
+        self._splits = splits = read_splits(config.data)
+        self._dev_name = dev_split(splits)
+        self.data_digest = digest(splits["train"] + splits[self._dev_name])
+        self.pipeline = model_folder.load_pipeline(begun) if begun else self._start.pipeline(splits)
+        check_labels(self.pipeline.spec.labels, splits)
+        self._train = self.pipeline.prepare(splits["train"], cache=True)
+        self._dev = self.pipeline.prepare(splits[self._dev_name], cache=True)
+        self._order = BatchOrder(self._train.lengths, config.train.batch_size, config.seed)
+        self.size, self.steps_per_epoch = len(splits["train"]), self._order.steps_per_epoch
 
     def initial_model(self, rngs: nnx.Rngs) -> Any:
-        model = self.build(rngs)
-        if isinstance(reader := self._pipeline.reader, WordReader):
-            model.embedding.table.set_value(jnp.asarray(reader.initial_table()))
-        else:
-            self._encoder.load_into(model.encoder, model.pooler)
-        return model
+        return self._start.model(self.pipeline, self._splits, rngs)
 
-    def examples(self, indices: np.ndarray, rows: int) -> tuple[Any, np.ndarray]:
-        labels, pairs = self._pipeline.spec.labels, self._splits["train"]
-        targets = np.zeros(rows, np.int32)
-        targets[: len(indices)] = [labels.index(str(pairs[index].label)) for index in indices]
-        return self._train.batch(indices, rows, training=True), targets
+    def batch(self, step: int) -> Batch:
+        def stack(indices: np.ndarray, rows: int) -> tuple[Any, np.ndarray]:
+            labels = gold_labels([self._train.pairs[index] for index in indices])
+            targets = np.array([self.pipeline.spec.labels.index(x) for x in labels], np.int32)
+            inputs = self._train.batch(indices, rows, draw=(self._seed, step))
+            return inputs, np.pad(targets, (0, rows - len(targets)))
+
+        return Batch.of(stack, self._order[step], self._order.largest)
 
     def losses(self, model: Any, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]:
         inputs, targets = examples
         return optax.softmax_cross_entropy_with_integer_labels(model(*inputs, rngs), targets)
 
     def score_dev(self, model: Any) -> dict[str, float]:
-        predictor = Predictor(self._pipeline, model)
+        predictor = Predictor(self.pipeline, model)
         log_probabilities = predictor.log_probabilities(self._dev)
-        return metrics.score(log_probabilities, predictor.labels, _gold(self._splits["dev"]))
-
-    def save_description(self, folder: Path) -> None:
-        model_folder.save_pipeline(self._pipeline, folder)
-
-    def save_weights(self, model: Any, folder: Path) -> None:
-        model_folder.save_weights(model, folder)
+        return metrics.score(log_probabilities, predictor.labels, gold_labels(self._dev.pairs))
 
     def final_results(self, folder: Path) -> dict[str, Any]:
         predictor = model_folder.load(folder)
         results = {}
         for name, pairs in self._splits.items():
             path = folder.parent / "predictions" / f"{name}.jsonl"
-            if name != "train" and pairs and pairs[0].label is not None:
+            if name != "train" and gold_labels(pairs):
                 results[name] = evaluate(predictor, pairs, path)
             elif name != "train":
                 write_predictions(predictor.stream(pairs), path)
-        return results
+        return {"dev": results[self._dev_name], **results}

@@ -9,31 +9,46 @@ import optax
 from ml_collections import ConfigDict
 
 
-def _clip_each_tensor(gradients: Any, _: Any) -> Any:
-    return jax.tree.map(lambda g: g / jnp.maximum(1, jnp.sqrt(jnp.sum(g * g)) + 1e-6), gradients)
+def _clip_each_tensor(limit: float) -> optax.GradientTransformation:
+    def clip(gradient: jax.Array) -> jax.Array:
+        return gradient * jnp.minimum(
+            1, limit / (jnp.sqrt(jnp.vdot(gradient, gradient, precision="highest")) + 1e-6)
+        )
+
+    return optax.stateless(lambda gradients, _: jax.tree.map(clip, gradients))
 
 
-def _scale_by_uncorrected_moments(beta2: float) -> optax.GradientTransformation:
+def _uncorrected(
+    beta1: float, track: Callable[[Any, Any], Any], divisor: Callable[[Any], Any]
+) -> optax.GradientTransformation:
+    """A running mean of the gradients over a measure of their size, with no bias correction.
+
+    Optax's optimisers correct the bias or put epsilon elsewhere, so they would train otherwise.
+    """
+
     def init(params: Any) -> dict[str, Any]:
-        return {"mean": optax.tree.zeros_like(params), "square": optax.tree.zeros_like(params)}
+        names = ("mean", "size") if beta1 else ("size",)
+        return {name: optax.tree.zeros_like(params) for name in names}
 
-    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, dict[str, Any]]:
-        mean = optax.tree.update_moment(updates, state["mean"], 0.9, 1)
-        square = optax.tree.update_moment(updates, state["square"], beta2, 2)
-        scaled = jax.tree.map(lambda m, v: m / (jnp.sqrt(v) + 1e-6), mean, square)
-        return scaled, {"mean": mean, "square": square}
+    def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, dict[str, Any]]:
+        moments = {"size": jax.tree.map(track, state["size"], gradients)}
+        if beta1:
+            moments["mean"] = optax.tree.update_moment(gradients, state["mean"], beta1, 1)
+        mean = moments.get("mean", gradients)
+        return jax.tree.map(lambda m, size: m / divisor(size), mean, moments["size"]), moments
 
     return optax.GradientTransformation(init, update)
 
 
-def _bert_adam(beta2: float) -> optax.GradientTransformation:
-    """Adam without bias correction, after each tensor's gradient norm is clipped to 1."""
-    return optax.chain(optax.stateless(_clip_each_tensor), _scale_by_uncorrected_moments(beta2))
-
-
 OPTIMIZERS: dict[str, Callable[[float], optax.GradientTransformation]] = {
     "adam": lambda beta2: optax.scale_by_adam(b2=beta2),
-    "bert_adam": _bert_adam,
+    "bert_adam": lambda beta2: _uncorrected(
+        0.9, lambda v, g: beta2 * v + (1 - beta2) * g * g, lambda v: jnp.sqrt(v) + 1e-6
+    ),
+    "adamax": lambda beta2: _uncorrected(
+        0.9, lambda u, g: jnp.maximum(beta2 * u, jnp.abs(g) + 1e-6), lambda u: u + 1e-6
+    ),
+    "adagrad": lambda _: _uncorrected(0, lambda v, g: v + g * g, lambda v: jnp.sqrt(v) + 1e-8),
 }
 # The rate's factor after warm-up, from the share of the schedule that has passed.
 SCHEDULES: dict[str, Callable[[Any], Any]] = {
@@ -59,6 +74,7 @@ def make_optimizer(settings: ConfigDict, total_steps: int) -> optax.GradientTran
     return optax.chain(
         optax.clip(settings.clip_value) if settings.clip_value else skip,
         optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else skip,
+        _clip_each_tensor(settings.clip_tensor_norm) if settings.clip_tensor_norm else skip,
         OPTIMIZERS[settings.name](settings.beta2),
         optax.add_decayed_weights(settings.weight_decay) if settings.weight_decay else skip,
         optax.scale_by_learning_rate(make_schedule(settings, total_steps)),

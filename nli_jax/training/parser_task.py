@@ -11,8 +11,10 @@ from flax import nnx
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from nli_jax.data.named import split_files
+from nli_jax.data.batching import BatchOrder
+from nli_jax.data.named import split_files, with_dev
 from nli_jax.data.vector_files import read_vectors
+from nli_jax.training.step import Batch
 from parser_port import folder as parser_folder
 from parser_port import treebank, weights
 from parser_port.folder import Networks
@@ -62,7 +64,9 @@ class ParserTask:
 
     def __init__(self, config: ConfigDict, begun: Path | None):
         files = split_files(config.data, kind="treebank")
-        self._splits = {name: treebank.read_treebank(*file) for name, file in files.items()}
+        self._splits = with_dev(
+            {name: treebank.read_treebank(*file) for name, file in files.items()}
+        )
         self._train = self._splits.pop("train")
         self.data_digest = hashlib.sha256(
             repr([self._train, self._splits["dev"]]).encode()
@@ -73,7 +77,9 @@ class ParserTask:
         self._dropout = config.model.dropout
         lengths = [len(tree.tokens) for tree in self._train]
         self._mean_length = float(np.mean(lengths))
-        self.lengths = np.array([[bucket_length(length, _BUCKETS)] for length in lengths])
+        self._lengths = np.array([[bucket_length(length, _BUCKETS)] for length in lengths])
+        self._order = BatchOrder(self._lengths, config.train.batch_size, config.seed)
+        self.size, self.steps_per_epoch = len(lengths), self._order.steps_per_epoch
 
     def build(self, rngs: nnx.Rngs) -> Networks:
         return Networks(
@@ -83,9 +89,12 @@ class ParserTask:
     def initial_model(self, rngs: nnx.Rngs) -> Networks:
         return self.build(rngs)
 
-    def examples(self, indices: np.ndarray, rows: int) -> _Examples:
+    def batch(self, step: int) -> Batch:
+        return Batch.of(self._stack, self._order[step], self._order.largest)
+
+    def _stack(self, indices: np.ndarray, rows: int) -> _Examples:
         trees = [self._train[index] for index in indices]
-        shape = (rows, int(self.lengths[indices].max()))
+        shape = (rows, int(self._lengths[indices].max()))
         return _Examples(
             self._tagger.lexicon.batch([tree.tokens for tree in trees], *shape),
             {

@@ -1,10 +1,11 @@
 """The training step that every model and the parser share."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Bool, Float
@@ -18,6 +19,7 @@ class TrainState(NamedTuple):
     params: Any
     frozen: Any
     optimizer: Any
+    rate_factor: Float[Array, " 1"]  # The loop lowers it when dev stops improving.
 
 
 class Batch(NamedTuple):
@@ -26,10 +28,16 @@ class Batch(NamedTuple):
     examples: Any
     real: Bool[ArrayLike, " batch"]
 
+    @classmethod
+    def of(cls, stack: Callable[[np.ndarray, int], Any], indices: np.ndarray, size: int) -> Self:
+        """`stack(indices, rows)` pads the examples, here to the same rows at every step."""
+        rows = devices.padded_rows(size)
+        return cls(stack(indices, rows), np.arange(rows) < len(indices))
+
 
 def initial_state(model: nnx.Module, optimizer: optax.GradientTransformation) -> TrainState:
     params, frozen = map(nnx.to_pure_dict, nnx.state(model, nnx.Param, ...))
-    return TrainState(params, frozen, optimizer.init(params))
+    return TrainState(params, frozen, optimizer.init(params), jnp.ones(1))
 
 
 def assemble(graph: nnx.GraphDef, state: TrainState) -> Any:
@@ -54,7 +62,7 @@ def make_step(
         shares = jax.value_and_grad(share_of_loss)(state.params)
         loss, gradients = jax.lax.psum(shares, devices.AXIS)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-        params = optax.apply_updates(state.params, updates)
-        return TrainState(params, state.frozen, optimizer_state), loss
+        params = optax.tree.add_scale(state.params, jnp.squeeze(state.rate_factor), updates)
+        return state._replace(params=params, optimizer=optimizer_state), loss
 
     return devices.parallel_update(update)

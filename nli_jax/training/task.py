@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nli_jax.data.batching import Lengths
+from nli_jax.training.step import Batch
 
 
 class Task(Protocol):
@@ -15,9 +14,8 @@ class Task(Protocol):
     metric: str  # The dev score that picks the best model; higher is better.
     data_digest: str  # Changes when the training or dev data does.
 
-    @property
-    def lengths(self) -> Lengths:
-        """The training examples' bucketed lengths."""
+    size: int  # The number of training examples.
+    steps_per_epoch: int
 
     def build(self, rngs: nnx.Rngs) -> Any:
         """The model with random weights. It is also called abstractly, for shapes alone."""
@@ -25,8 +23,8 @@ class Task(Protocol):
     def initial_model(self, rngs: nnx.Rngs) -> Any:
         """The model at step 0, pretrained parts included."""
 
-    def examples(self, indices: np.ndarray, rows: int) -> Any:
-        """Training examples as arrays padded to `rows` rows."""
+    def batch(self, step: int) -> Batch:
+        """Depends only on the seed and `step`."""
 
     def losses(self, model: Any, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]: ...
 

@@ -13,6 +13,9 @@ from parser_port.errors import InputError
 
 _CHOICES: dict[str, Collection[str]] = {
     "model.name": (*MODELS, "parser"),
+    "model.wiring": ("released", "paper"),
+    "model.sentence": ("premise", "hypothesis"),
+    "model.pair_head": ("san", "linear"),
     "train.dtype": ("float32",),
     "optimizer.name": OPTIMIZERS,
     "optimizer.schedule": SCHEDULES,
@@ -44,3 +47,9 @@ def validate(config: ConfigDict) -> None:
     for field, value in flatten(config.to_dict()).items():
         if rule := _unmet_rule(field, value):
             raise InputError(f"{field} must be {rule}, not {value!r}.")
+    if config.model.name in MODELS:
+        fusions = MODELS[config.model.name].fusions
+        if config.syntax.fusion not in fusions:
+            raise InputError(f"{config.model.name} takes syntax.fusion {' or '.join(fusions)}.")
+        if config.syntax.noise and config.syntax.fusion == "none":
+            raise InputError("syntax.noise replaces the SWRs, so it needs syntax.fusion lf or sa.")

@@ -1,0 +1,20 @@
+"""DEISTE as its released code wires it. model.wiring=paper gives the paper's equations."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    return extend(
+        "convolution_base",
+        model={
+            "name": "deiste",
+            "position_size": 50,
+            "position_table_size": 50,
+            "wiring": "released",
+            "dynamic": True,
+            "representation": True,
+            "position": True,
+        },
+    )

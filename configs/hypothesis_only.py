@@ -1,0 +1,9 @@
+"""A convolution over the hypothesis alone."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    return extend("premise_only", model={"sentence": "hypothesis"})

@@ -1,0 +1,9 @@
+"""A convolution over the premise alone."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    return extend("convolution_base", model={"name": "one_sentence", "sentence": "premise"})

@@ -1,0 +1,60 @@
+"""What every converter gives, and the rule for label names."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from flax import nnx
+
+from nli_jax.data.labels import standard_label
+from nli_jax.pipeline import Pipeline
+from parser_port import weights
+from parser_port.errors import InputError
+
+BERT_TOKENIZER = "google-bert/bert-base-uncased"
+
+
+class Options(NamedTuple):
+    """`tokenizer` serves the sources that hold none: MT-DNN files and AllenNLP's BERT archives."""
+
+    labels: Sequence[str] | None = None
+    tokenizer: str = BERT_TOKENIZER
+
+
+class Converted(NamedTuple):
+    pipeline: Pipeline
+    model: nnx.Module
+    loaded: int
+    dropped: list[str]
+
+
+def filled(
+    pipeline: Pipeline,
+    tensors: weights.Arrays,
+    origin: object,
+    sources: Mapping[str, weights.Source],
+    droppable: Collection[str] = (),
+) -> Converted:
+    model = weights.fill(pipeline.abstract_model(), tensors, origin, sources, droppable)
+    dropped = sorted(tensors.keys() & set(droppable))
+    return Converted(pipeline, model, len(tensors) - len(dropped), dropped)
+
+
+def is_placeholder(label: str) -> bool:
+    return re.fullmatch(r"(label[_ -]?)?\d+", label, re.IGNORECASE) is not None
+
+
+def choose_labels(own: Sequence[str], given: Sequence[str] | None, origin: object) -> list[str]:
+    """The classes' names in the order of the logits: `given`, or else the source's `own`."""
+    if given is None and all(map(is_placeholder, own)):
+        raise InputError(
+            f"{origin} does not name its {len(own)} classes. Give their order with --labels, "
+            "such as --labels=contradiction,entailment,neutral."
+        )
+    labels = [standard_label(label) or label for label in given or own]
+    if len(set(labels)) != len(labels) or len(labels) != len(own) or "" in labels:
+        raise InputError(f"{origin} has {len(own)} classes, so it needs as many distinct labels.")
+    named = [standard_label(label) or label for label in own]
+    if set(named) == set(labels) and named != labels:
+        raise InputError(f"--labels contradicts {origin}, whose order is {','.join(own)}.")
+    return labels

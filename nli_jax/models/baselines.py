@@ -1,0 +1,51 @@
+"""Yin et al.'s (2018) baselines, which show what a data set gives away."""
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from nli_jax.models.convolution import PooledConvolution, small_linear
+from nli_jax.models.fusion import Fusion
+from nli_jax.models.inputs import Syntax, WordPairs
+from nli_jax.models.layers import Frozen, WordEmbedding
+
+
+class OneSentence(nnx.Module):
+    """A convolution over the premise or the hypothesis alone."""
+
+    def __init__(
+        self,
+        *,
+        words: int,
+        vector_size: int,
+        train_vectors: bool,
+        hidden_size: int,
+        sentence: str,
+        classes: int,
+        fusion: Fusion,
+        rngs: nnx.Rngs,
+    ):
+        self.sentence = sentence
+        self.embedding = WordEmbedding(words, vector_size, train_vectors, 0, rngs)
+        self.convolution = PooledConvolution(vector_size, hidden_size, rngs)
+        self.output = small_linear(hidden_size, classes, rngs)
+
+    def __call__(
+        self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
+    ) -> Float[Array, "batch classes"]:
+        words = getattr(inputs, self.sentence)
+        return self.output(self.convolution(self.embedding(words), words.mask))
+
+
+class Majority(nnx.Module):
+    """The training labels' shares, whatever the pair. They are counted, not learned."""
+
+    def __init__(
+        self, *, words: int, vector_size: int, classes: int, fusion: Fusion, rngs: nnx.Rngs
+    ):
+        self.log_counts = Frozen(jnp.zeros(classes))
+
+    def __call__(
+        self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
+    ) -> Float[Array, "batch classes"]:
+        return jnp.tile(self.log_counts[...], (len(inputs.premise.mask), 1))

@@ -1,0 +1,33 @@
+"""The pieces of Yin et al.'s (2018) convolutional models."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float
+
+from nli_jax.models.layers import masked_max
+
+
+def small_linear(input_size: int, size: int, rngs: nnx.Rngs, bias: bool = True) -> nnx.Linear:
+    def uniform(key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:
+        return jax.random.uniform(key, shape, dtype, -0.01, 0.01)
+
+    return nnx.Linear(input_size, size, use_bias=bias, kernel_init=uniform, rngs=rngs)
+
+
+class PooledConvolution(nnx.Module):
+    """A convolution of width 3, tanh, and the maximum over real tokens."""
+
+    def __init__(self, input_size: int, size: int, rngs: nnx.Rngs):
+        self.window = small_linear(3 * input_size, size, rngs)
+
+    def __call__(
+        self,
+        values: Float[Array, "batch tokens input"],
+        mask: Bool[Array, "batch tokens"],
+        added: Float[Array, "batch tokens size"] | float = 0.0,
+    ) -> Float[Array, "batch size"]:
+        padded = jnp.pad(values * mask[..., None], ((0, 0), (1, 1), (0, 0)))
+        windows = jnp.concatenate([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], axis=-1)
+        # tanh rises, so it can follow the maximum and run once for each sentence.
+        return jnp.tanh(masked_max(self.window(windows) + added, mask))

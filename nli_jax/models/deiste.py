@@ -1,0 +1,84 @@
+"""DEISTE (Yin et al., 2018) in the released code's wiring or the paper's, with +LF and +SA."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float
+
+from nli_jax.models.attention import Alignment, SyntacticTerm, align
+from nli_jax.models.convolution import PooledConvolution, small_linear
+from nli_jax.models.fusion import Fusion, late_fusion
+from nli_jax.models.inputs import Syntax, WordPairs
+from nli_jax.models.layers import WordEmbedding
+
+_TIE = 1e-5  # A word that occurs twice scores the same but for rounding; the first one wins.
+
+
+class Deiste(nnx.Module):
+    def __init__(
+        self,
+        *,
+        words: int,
+        vector_size: int,
+        train_vectors: bool,
+        hidden_size: int,
+        position_size: int,
+        position_table_size: int,
+        wiring: str,
+        dynamic: bool,
+        representation: bool,
+        position: bool,
+        classes: int,
+        fusion: Fusion,
+        rngs: nnx.Rngs,
+    ):
+        self.released = wiring == "released"
+        self.embedding = WordEmbedding(words, vector_size, train_vectors, 0, rngs)
+        self.term = SyntacticTerm(fusion)
+        self.dynamic = PooledConvolution(vector_size, hidden_size, rngs) if dynamic else None
+        table = 0.01 * rngs.params.normal((position_table_size, position_size))
+        self.positions = nnx.Param(table) if position else None
+        self.attentive = PooledConvolution(
+            vector_size + position * position_size, hidden_size, rngs
+        )
+        self.match = (
+            small_linear(vector_size, hidden_size, rngs, bias=False) if representation else None
+        )
+        features = hidden_size * (1 + dynamic) * (3 if self.released else 1)
+        self.output = small_linear(fusion.widened(features), classes, rngs)
+
+    def __call__(
+        self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
+    ) -> Float[Array, "batch classes"]:
+        vectors = [self.embedding(words) for words in inputs]
+        masks = [words.mask for words in inputs]
+        keys = vectors
+        if not self.released:  # Equation 1: cosines.
+            keys = [v * jax.lax.rsqrt((v * v).sum(-1, keepdims=True) + 1e-12) for v in vectors]
+        alignments = align(keys, vectors, masks, self.term(syntax))
+        parts = self._encode(vectors[0], alignments[0], masks[0], masks[1])
+        if self.released:
+            others = self._encode(vectors[1], alignments[1], masks[1], masks[0])
+            parts = [part for p, h in zip(parts, others, strict=True) for part in (p, h, p * h)]
+        return self.output(late_fusion(parts, syntax))
+
+    def _encode(
+        self,
+        vectors: Float[Array, "batch tokens size"],
+        alignment: Alignment,
+        mask: Bool[Array, "batch tokens"],
+        other_mask: Bool[Array, "batch other_tokens"],
+    ) -> list[Float[Array, "batch hidden"]]:
+        scores = jnp.where(other_mask[:, None], alignment.scores, -1e30)
+        best = jnp.where(other_mask.any(-1)[:, None], scores.max(-1), 0)[..., None]
+        parts = []
+        if self.dynamic is not None:
+            # Equation 3. The code's ReLU bounds it; the paper's form only needs its pole kept away.
+            importance = 1 / (1 + jnp.maximum(best, 0 if self.released else -0.99))
+            parts.append(self.dynamic(importance * vectors, mask))
+        if self.positions is not None:  # Equations 5 and 6.
+            location = jnp.argmax(scores >= best - _TIE * jnp.abs(best), axis=-1)
+            located = self.positions[location.clip(max=self.positions.shape[0] - 1)]
+            vectors = jnp.concatenate([vectors, located], axis=-1)
+        matched = 0.0 if self.match is None else self.match(alignment.attended)
+        return [*parts, self.attentive(vectors, mask, matched)]  # Equation 7.

@@ -1,0 +1,72 @@
+"""ESIM (Chen et al., 2017) as AllenNLP wires it, with +LF and +SA."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float
+
+from nli_jax.models.attention import SyntacticTerm, align
+from nli_jax.models.fusion import Fusion, late_fusion
+from nli_jax.models.inputs import Syntax, WordPairs
+from nli_jax.models.layers import FeedForward, WordEmbedding, masked_max, masked_sum
+from parser_port.dropout import dropout
+from parser_port.encoder import BiLstm
+
+_xavier = nnx.initializers.xavier_uniform()
+
+
+def _linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
+    return nnx.Linear(input_size, size, kernel_init=_xavier, rngs=rngs)
+
+
+class Esim(nnx.Module):
+    def __init__(
+        self,
+        *,
+        words: int,
+        vector_size: int,
+        train_vectors: bool,
+        projection_size: int = 0,
+        encoder_size: int,
+        encoder_layers: int,
+        enhance_sizes: Sequence[int],
+        inference_size: int,
+        inference_layers: int,
+        output_sizes: Sequence[int],
+        dropout: float,
+        output_dropout: float,
+        classes: int,
+        fusion: Fusion,
+        rngs: nnx.Rngs,
+    ):
+        def lstm(input_size: int, size: int, layers: int) -> BiLstm:
+            return BiLstm(input_size, size, layers, highway=False, input_init=_xavier, rngs=rngs)
+
+        self.dropout_rate = dropout
+        self.embedding = WordEmbedding(words, vector_size, train_vectors, projection_size, rngs)
+        self.encoder = lstm(self.embedding.size, encoder_size, encoder_layers)
+        self.term = SyntacticTerm(fusion)
+        self.enhance = FeedForward(8 * encoder_size, enhance_sizes, 0.0, rngs, _linear)
+        self.inference = lstm(self.enhance.size, inference_size, inference_layers)
+        pooled_size = fusion.widened(8 * inference_size)
+        self.hidden = FeedForward(pooled_size, output_sizes, output_dropout, rngs, _linear)
+        self.output = _linear(self.hidden.size, classes, rngs)
+
+    def __call__(
+        self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
+    ) -> Float[Array, "batch classes"]:
+        def run(lstm: BiLstm, values: Array, mask: Bool[Array, "batch tokens"]) -> Array:
+            return lstm(dropout(values, self.dropout_rate, rngs, shared_axis=1), mask)
+
+        masks = [words.mask for words in inputs]
+        encoded = [run(self.encoder, self.embedding(words), words.mask) for words in inputs]
+        alignments = align(encoded, encoded, masks, self.term(syntax))
+        pooled = []
+        for own, (_, other), mask in zip(encoded, alignments, masks, strict=True):
+            enhanced = jnp.concatenate([own, other, own - other, own * other], axis=-1)
+            states = run(self.inference, self.enhance(enhanced, rngs), mask)
+            lengths = jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
+            pooled += [masked_sum(states, mask) / lengths, masked_max(states, mask)]
+        summary = dropout(late_fusion(pooled, syntax), self.dropout_rate, rngs)
+        return self.output(self.hidden(summary, rngs))

@@ -1,0 +1,81 @@
+"""MT-DNN (Liu et al., 2019): one BERT encoder under a head for each task."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from nli_jax.models.fusion import Fusion
+from nli_jax.models.inputs import PiecePairs, Syntax
+from nli_jax.models.layers import Frozen
+from nli_jax.models.san import AnswerModule
+from nli_jax.models.transformer import Encoder, EncoderSizes, bert_linear
+from parser_port.dropout import dropout
+
+
+class LinearHead(nnx.Module):
+    def __init__(self, size: int, outputs: int, dropout_rate: float, rngs: nnx.Rngs):
+        self.dropout_rate = dropout_rate
+        self.output = bert_linear(size, outputs, rngs)
+
+    def __call__(self, pooled: Array, rngs: nnx.Rngs | None) -> Float[Array, "batch outputs"]:
+        return self.output(dropout(pooled, self.dropout_rate, rngs))
+
+
+class MultiTask(nnx.Module):
+    """`heads` gives each task's `kind` (`linear` or `san`) and `labels` (none for regression).
+
+    A call answers with the head of `task`.
+    """
+
+    def __init__(
+        self,
+        *,
+        encoder: Mapping[str, Any],
+        heads: Mapping[str, Mapping[str, Any]],
+        task: str,
+        head_dropout: float,
+        classes: int,
+        fusion: Fusion,
+        rngs: nnx.Rngs,
+    ):
+        sizes = EncoderSizes(**encoder)
+        self.task = task
+        self.encoder = Encoder(sizes, rngs)
+        self.pooler = bert_linear(sizes.hidden_size, sizes.hidden_size, rngs)
+        if all(head["kind"] == "san" for head in heads.values()):
+            # No head reads the pooler, but fine-tuning will start from it.
+            self.pooler.kernel, self.pooler.bias = (  # type: ignore[assignment]
+                Frozen(variable.get_value())
+                for variable in (self.pooler.kernel, self.pooler.bias)
+                if variable is not None
+            )
+        kinds = {"linear": LinearHead, "san": AnswerModule}
+        self.heads = nnx.Dict(
+            {
+                name: kinds[head["kind"]](
+                    sizes.hidden_size, len(head["labels"]) or 1, head_dropout, rngs
+                )
+                for name, head in heads.items()
+            }
+        )
+
+    def answer(
+        self,
+        task: str,
+        states: Float[Array, "batch pieces size"],
+        inputs: PiecePairs,
+        rngs: nnx.Rngs | None,
+    ) -> Float[Array, "batch outputs"]:
+        head = self.heads[task]
+        if isinstance(head, LinearHead):
+            return head(jnp.tanh(self.pooler(states[:, 0])), rngs)
+        mask, second = jnp.asarray(inputs.mask), jnp.asarray(inputs.segments) == 1
+        return head(states, mask & ~second, mask & second, rngs)
+
+    def __call__(
+        self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None
+    ) -> Float[Array, "batch outputs"]:
+        return self.answer(self.task, self.encoder(inputs, rngs), inputs, rngs)

@@ -1,0 +1,137 @@
+"""MT-DNN's multi-task training: one encoder, and batches in proportion to each task's size."""
+
+import dataclasses
+import functools
+import itertools
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from nli_jax import model_folder
+from nli_jax.data.batching import BatchOrder, MixedOrder
+from nli_jax.data.named import dev_split
+from nli_jax.data.pairs import Pair, digest
+from nli_jax.data.splits import gold_labels, label_set
+from nli_jax.data.task_sets import read_task_sets
+from nli_jax.evaluation import metrics
+from nli_jax.models.mtdnn import MultiTask
+from nli_jax.pipeline import Dataset, ModelSpec, Pipeline
+from nli_jax.predictor import Predictor
+from nli_jax.training.nli_task import PipelineTask, check_labels
+from nli_jax.training.starting_point import StartingPoint
+from nli_jax.training.step import Batch
+
+
+class MultiTaskTraining(PipelineTask):
+    metric = "score"  # The tasks' mean accuracy, or correlation for regression.
+
+    def __init__(self, config: ConfigDict, begun: Path | None):
+        self._config, self._start = config, StartingPoint(config)
+        self._tasks = read_task_sets(config.data)
+        splits = [task.splits for task in self._tasks.values()]
+        self.data_digest = digest(itertools.chain(*(s["train"] + s[dev_split(s)] for s in splits)))
+        self.pipeline = model_folder.load_pipeline(begun) if begun else self._new_pipeline()
+        self._heads = self.pipeline.spec.architecture["heads"]
+        for name, task in self._tasks.items():
+            if not task.regression:
+                check_labels(self._heads[name]["labels"], task.splits)
+        self._train = [self._prepare(n, task.splits["train"]) for n, task in self._tasks.items()]
+        size, seed = config.train.batch_size, config.seed
+        self._order = MixedOrder([BatchOrder(d.lengths, size, seed) for d in self._train], seed)
+        self.size = sum(len(dataset.pairs) for dataset in self._train)
+        self.steps_per_epoch = self._order.steps_per_epoch
+
+    def _new_pipeline(self) -> Pipeline:
+        settings = self._config.model
+        heads: dict[str, Any] = {
+            name: {
+                "kind": settings.pair_head if task.pairs and not task.regression else "linear",
+                "labels": [] if task.regression else label_set(task.splits["train"]),
+                "pairs": task.pairs,
+            }
+            for name, task in self._tasks.items()
+        }
+        reader, encoder = self._start.pieces(hypothesis_first=True)
+        task = max(heads, key=lambda name: bool(heads[name]["labels"] and heads[name]["pairs"]))
+        architecture = {
+            "encoder": encoder,
+            "heads": heads,
+            "task": task,
+            "head_dropout": settings.head_dropout,
+        }
+        return Pipeline(ModelSpec(settings.name, architecture, heads[task]["labels"]), reader)
+
+    def _prepare(self, name: str, pairs: list[Pair]) -> Dataset:
+        pipeline = model_folder.for_task(self.pipeline, name)
+        reader: Any = pipeline.reader
+        reader = dataclasses.replace(reader, premise_only=not self._tasks[name].pairs)
+        return dataclasses.replace(pipeline, reader=reader).prepare(pairs)
+
+    def initial_model(self, rngs: nnx.Rngs) -> MultiTask:
+        return self._start.model(self.pipeline, {}, rngs)
+
+    def batch(self, step: int) -> Batch:
+        task, chosen = self._order[step]
+        dataset = self._train[task]
+        labels = dataset.pipeline.spec.labels
+
+        def stack(indices: np.ndarray, rows: int) -> tuple[Any, ...]:
+            gold = gold_labels([dataset.pairs[index] for index in indices])
+            targets = np.array([labels.index(x) if labels else float(x) for x in gold], np.float32)
+            inputs, _ = dataset.batch(indices, rows, draw=step)
+            return inputs, np.pad(targets, (0, rows - len(targets))), np.full(rows, task, np.int32)
+
+        return Batch.of(stack, chosen, self._config.train.batch_size)
+
+    def losses(self, model: MultiTask, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]:
+        inputs, targets, tasks = examples
+        states, key = model.encoder(inputs, rngs), rngs.dropout()
+
+        def task_losses(name: str) -> Array:
+            outputs = model.answer(name, states, inputs, nnx.Rngs(dropout=key))
+            if self._tasks[name].regression:
+                return (outputs[:, 0] - targets) ** 2
+            return optax.softmax_cross_entropy_with_integer_labels(
+                outputs, targets.astype(jnp.int32)
+            )
+
+        # One program serves all tasks, so the encoder compiles once for each length.
+        return jax.lax.switch(tasks[0], [functools.partial(task_losses, n) for n in self._tasks])
+
+    def _score(self, model: MultiTask, name: str, split: str) -> dict[str, float]:
+        dataset = self._prepare(name, self._tasks[name].splits[split])
+        answering = nnx.clone(model)
+        answering.task = name
+        predictor, gold = Predictor(dataset.pipeline, answering), gold_labels(dataset.pairs)
+        if self._tasks[name].regression:
+            return metrics.score_regression(predictor.logits(dataset)[:, 0], np.array(gold, float))
+        return metrics.score(predictor.log_probabilities(dataset), predictor.labels, gold)
+
+    def score_dev(self, model: MultiTask) -> dict[str, float]:
+        scores: dict[str, float] = {}
+        headlines = []
+        for name, task in self._tasks.items():
+            own = self._score(model, name, dev_split(task.splits))
+            scores |= {f"{name}/{key}": value for key, value in own.items()}
+            headlines.append(own["pearson" if task.regression else "accuracy"])
+        return {"score": float(np.mean(headlines)), **scores}
+
+    def final_results(self, folder: Path) -> dict[str, Any]:
+        model = model_folder.restore_model(self.pipeline, folder)
+        results = {
+            name: {
+                split: self._score(model, name, split)
+                for split, pairs in task.splits.items()
+                if split != "train" and gold_labels(pairs)
+            }
+            for name, task in self._tasks.items()
+        }
+        first = results[self.pipeline.spec.architecture["task"]]
+        return {"dev": first[dev_split(first)], **first, "tasks": results}
