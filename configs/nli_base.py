@@ -8,7 +8,7 @@ from nli_jax.config import extend
 def get_config() -> ConfigDict:
     return extend(
         "base",
-        data={"max_tokens": 256},
+        data={"max_tokens": 256, "columns": "", "labels": ""},
         syntax={
             "fusion": "none",
             "parser": "bundled",

@@ -1,6 +1,7 @@
 """The command line: its arguments, and how errors reach the user."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -33,28 +34,37 @@ def _argument_parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    def add_model(to: argparse.ArgumentParser) -> None:
-        to.add_argument("--model", required=True, metavar="DIR", help="a workdir or model folder")
+    def add_model(to: argparse.ArgumentParser, required: bool = True) -> None:
+        to.add_argument(
+            "--model", required=required, metavar="DIR", help="a workdir or model folder"
+        )
 
-    predict = command("predict", "label one pair or a file of pairs, as JSON Lines")
+    predict = command("predict", "label one pair or a file of pairs")
     add_model(predict)
     predict.add_argument("--premise", metavar="TEXT")
     predict.add_argument("--hypothesis", metavar="TEXT")
-    predict.add_argument("--input", type=Path, metavar="FILE", help="JSON Lines, TSV or CSV, or -")
+    predict.add_argument("--input", metavar="FILE|NAME[:SPLIT]", help="- is standard input")
     predict.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
+    predict.add_argument(
+        "--format",
+        choices=("jsonl", "csv", "tsv", "hans", "mnli", "glue"),
+        help="default: csv or tsv if --output ends so, else jsonl",
+    )
 
-    evaluate = command("evaluate", "score a model on labelled pairs")
-    add_model(evaluate)
+    evaluate = command("evaluate", "score a model, or a file of predictions, on labelled pairs")
+    add_model(evaluate, required=False)
+    evaluate.add_argument("--predictions", type=Path, metavar="FILE", help="in place of --model")
     evaluate.add_argument(
         "--data", required=True, metavar="NAME[:SPLIT]|FILE", help="the default split is test"
     )
-    evaluate.add_argument(
-        "--labels", type=_names, metavar="a,b,c", help="what the data's labels 0, 1, ... mean"
-    )
+    evaluate.add_argument("--labels", metavar="a,b,c", help="what the labels 0, 1, ... mean")
     evaluate.add_argument("--output", type=Path, metavar="FILE.json", help="also write the scores")
 
-    for scorer in (predict, evaluate):
-        scorer.add_argument("--task", metavar="NAME", help="the head of a multi-task model")
+    for reader in (predict, evaluate):
+        reader.add_argument(
+            "--columns", metavar="ROLE=NAME,...", help="for premise, hypothesis, label, id"
+        )
+        reader.add_argument("--task", metavar="NAME", help="the head of a multi-task model")
 
     convert = command("convert", "turn an AllenNLP, Hugging Face or MT-DNN checkpoint into ours")
     convert.add_argument("--source", required=True, metavar="FILE|FOLDER|HUB_NAME")
@@ -125,6 +135,8 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 
 
 def main(words: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Labels may not fit the locale.
     logger = logging.getLogger("nli_jax")
     handler = _AboveProgressBars()
     logger.addHandler(handler)

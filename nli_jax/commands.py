@@ -34,26 +34,46 @@ def predict(arguments: Namespace) -> None:
         raise InputError("Give either --premise and --hypothesis, or --input.")
     _refuse_overwriting(arguments.input, arguments.output)
 
-    from nli_jax.data.pair_files import pair_from_row, read_pairs
-    from nli_jax.evaluation.evaluate import write_predictions
+    from nli_jax.data.pair_files import pair_from_row
+    from nli_jax.data.splits import parse_reading, read_source
+    from nli_jax.evaluation.prediction_files import write_predictions
     from nli_jax.model_folder import load
 
-    pairs = read_pairs(arguments.input) if arguments.input else [pair_from_row(texts, 0)]
-    write_predictions(load(arguments.model, arguments.task).stream(pairs), arguments.output)
+    reading = parse_reading(arguments.columns, None)
+    pairs = read_source(arguments.input, reading) if arguments.input else [pair_from_row(texts, 0)]
+    predictor = load(arguments.model, arguments.task)
+    write_predictions(predictor.stream(pairs), predictor.labels, arguments.output, arguments.format)
 
 
 def evaluate(arguments: Namespace) -> None:
-    _refuse_overwriting(arguments.data, arguments.output)
+    if (arguments.model is None) == (arguments.predictions is None):
+        raise InputError("Give either --model or --predictions.")
+    for source in (arguments.data, arguments.predictions):
+        _refuse_overwriting(source, arguments.output)
 
-    from nli_jax.data.splits import labelled, read_source
-    from nli_jax.evaluation.evaluate import evaluate, name_labels
-    from nli_jax.model_folder import load
+    from nli_jax.data.splits import labelled, parse_reading, read_source
+    from nli_jax.evaluation.report import format_scores, full_scores
 
-    pairs = labelled(read_source(arguments.data), arguments.data)
-    if arguments.labels:
-        pairs = name_labels(pairs, arguments.labels)
-    scores = evaluate(load(arguments.model, arguments.task), pairs)
-    print(json.dumps(scores))
+    reading = parse_reading(arguments.columns, arguments.labels)
+    rows = read_source(arguments.data, reading)
+    if arguments.model:
+        from nli_jax.evaluation.evaluate import evaluate
+        from nli_jax.model_folder import load
+
+        predictor = load(arguments.model, arguments.task)
+        pairs = labelled(list(rows), arguments.data)
+        brief, predictions = evaluate(predictor, pairs)
+        scores = brief | full_scores(pairs, [p.label for p in predictions], predictor.labels)
+    else:
+        from nli_jax.evaluation.metrics import possible_labels
+        from nli_jax.evaluation.prediction_files import read_predictions
+
+        everything = list(rows)
+        pairs = labelled(everything, arguments.data)
+        predicted = read_predictions(arguments.predictions, everything, reading.labels)
+        scores = full_scores(pairs, predicted, possible_labels(predicted, pairs))
+    if arguments.output != Path("-"):
+        print(format_scores(scores))
     if arguments.output:
         write_json(arguments.output, scores)
 

@@ -17,12 +17,13 @@ from typing import IO, Any
 from parser_port.errors import InputError
 
 STANDARD_INPUT = Path("-")
+MAX_LINE = 1_000_000
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile)
+_DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
 @contextlib.contextmanager
@@ -43,12 +44,14 @@ def open_bytes(path: Path, member: str | None = None) -> Iterator[io.BufferedRea
                 if re.match(magic, start):
                     file = stack.enter_context(decompress(file))
             yield file if isinstance(file, io.BufferedReader) else io.BufferedReader(file, 2**16)
-        except _DAMAGED as error:
+        except (*_DAMAGED, OSError) as error:  # bzip2 reports damage as a plain OSError.
             raise InputError(f"{path} is damaged or cut short: {error}") from None
 
 
 def _choose_member(archive: zipfile.ZipFile, path: Path, member: str | None) -> str:
     names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
+    if "[Content_Types].xml" in names or "content.xml" in names:
+        raise InputError(f"{path} is a workbook or document. Save it as CSV.")
     if member in names:
         return str(member)
     if member is None and len(names) == 1:
@@ -57,23 +60,43 @@ def _choose_member(archive: zipfile.ZipFile, path: Path, member: str | None) -> 
     raise InputError(f"{path} is a zip archive with {wanted}. Unpack it and name the file to read.")
 
 
+def decode(file: io.BufferedReader, path: Path) -> Iterator[str]:
+    """Yields lines with their ends, and a line past `MAX_LINE` in several pieces.
+
+    Only LF, CRLF and CR end a line, unlike in `str.splitlines`.
+    """
+    start = file.peek(2)[:2]
+    encoding = "utf-16" if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+    if start.count(0) == 1 and start.strip(b"\0") >= b" ":  # UTF-16 with no byte-order mark.
+        encoding = "utf-16-le" if start[0] else "utf-16-be"
+    text, number = io.TextIOWrapper(file, encoding, errors="surrogateescape"), 1
+    try:
+        while piece := text.readline(MAX_LINE + 1):
+            if "\0" in piece:
+                raise InputError(f"{path}, line {number}: this is not a text file.")
+            yield piece if piece.isascii() else _repair_encoding(piece, path, number)
+            number += piece.endswith("\n")
+    except UnicodeError as error:
+        raise InputError(f"{path} is not valid UTF-16: {error}") from None
+    finally:
+        if not text.closed:
+            text.detach()  # Standard input is not ours to close.
+
+
+def whole_lines(pieces: Iterator[str], path: Path, first: int = 1) -> Iterator[tuple[int, str]]:
+    """Numbers the lines, and refuses one that is too long without reading the rest of it."""
+    for number, piece in enumerate(pieces, first):
+        if len(piece.removesuffix("\n")) > MAX_LINE:
+            raise InputError(
+                f"{path}, line {number}: a line may have {MAX_LINE:,} characters at most."
+            )
+        # Joined files have a byte-order mark in the middle, and DOS tools end one with Ctrl-Z.
+        yield number, piece.removeprefix("\ufeff").removesuffix("\x1a")
+
+
 def read_lines(path: Path, member: str | None = None) -> Iterator[str]:
-    """Yields lines with their ends. Only LF, CRLF and CR end one, unlike in `str.splitlines`."""
     with open_bytes(path, member) as file:
-        utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        text = io.TextIOWrapper(
-            file, "utf-16" if utf16 else "utf-8-sig", errors="surrogateescape", newline=None
-        )
-        try:
-            for number, line in enumerate(text, 1):
-                if "\0" in line:
-                    raise InputError(f"{path}, line {number}: this is not a text file.")
-                yield line if line.isascii() else _repair_encoding(line, path, number)
-        except UnicodeError as error:
-            raise InputError(f"{path} is not valid UTF-16: {error}") from None
-        finally:
-            if not text.closed:
-                text.detach()  # Standard input is not ours to close.
+        yield from (line for _, line in whole_lines(decode(file, path), path))
 
 
 def _repair_encoding(line: str, path: Path, number: int) -> str:

@@ -5,6 +5,8 @@ import re
 from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_UNBROKEN = re.compile(r"\S{256}")  # spaCy's time grows with the square of such a run.
+_MOST_WORDS = 30_000  # spaCy remembers each word, so a long stream needs a new tokenizer at times.
 
 
 @functools.cache
@@ -20,4 +22,7 @@ def well_formed(text: str) -> str:
 
 
 def tokenize(text: str) -> list[str]:
-    return [token.text for token in _english()(well_formed(text)) if not token.is_space]
+    if len(_english().vocab) > _MOST_WORDS:
+        _english.cache_clear()
+    tokens = _english()(_UNBROKEN.sub(r"\g<0> ", well_formed(text)))
+    return [token.text for token in tokens if not token.is_space]

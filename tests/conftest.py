@@ -7,6 +7,7 @@ import pytest
 
 import nli_jax
 from nli_jax import cli
+from nli_jax.data import downloads, locations
 from parser_port import folder as parser_folder
 from tests import samples
 
@@ -23,6 +24,15 @@ def isolated(tmp_path_factory):
     if not jax.config.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+@pytest.fixture(autouse=True)
+def only_loopback_downloads(monkeypatch):
+    def download(address, *rest):
+        assert address.startswith("http://127.0.0.1:"), f"a test tried to download {address}"
+        return downloads.download(address, *rest)
+
+    monkeypatch.setattr(locations, "download", download)
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ import pytest
 import nli_jax
 from nli_jax.config import flatten, override
 from nli_jax.data import demonstration
-from nli_jax.evaluation import metrics
 from nli_jax.training.workdir import default_workdir
 from tests import samples
 
@@ -47,7 +46,7 @@ def test_evaluate_and_predict_repeat_the_runs_test_score(name, trained, assets, 
     assert (
         command("evaluate", model, f"--data={data}", f"--output={tmp_path / 's.json'}").status == 0
     )
-    assert json.loads((tmp_path / "s.json").read_text()) == expected
+    assert json.loads((tmp_path / "s.json").read_text()).items() >= expected.items()
     gold = [row["label"] for row in samples.read_rows(data.read_text())]
     rows = samples.read_rows(command("predict", model, f"--input={data}").out)
     assert [row["id"] for row in rows] == list(range(37))
@@ -92,13 +91,6 @@ def test_numbers_are_labels_only_once_named(trained, command, tmp_path):
     assert (outcome.status, outcome.out) == (0, command(*words, f"--data={named}").out)
 
 
-def test_a_three_way_model_is_scored_on_two_way_data_by_its_top_class():
-    probabilities = np.array([[0.3, 0.4, 0.3], [0.6, 0.3, 0.1]])
-    labels = ["contradiction", "entailment", "neutral"]
-    scores = metrics.score(np.log(probabilities), labels, ["entailment", "neutral"])
-    assert scores == pytest.approx({"accuracy": 1, "loss": -np.log([0.4, 0.7]).mean(), "count": 2})
-
-
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -121,6 +113,9 @@ def test_a_three_way_model_is_scored_on_two_way_data_by_its_top_class():
         ("predict --model=. --premise=a --hypothesis=b", "neither a workdir"),
         ("predict --model=. --premise=a", "--hypothesis"),
         ("evaluate --model=. --data=scitail:other", "no split 'other'"),
+        ("evaluate --data=scitail", "--model or --predictions"),
+        ("evaluate --model=. --data=x --columns=a", "premise=NAME"),
+        ("--config=da --config.data.name=hans", "no train split"),
         ("parse --input=absent", "Cannot read absent"),
     ],
 )

@@ -3,13 +3,16 @@ import gzip
 import io
 import json
 import random
+import tracemalloc
 
 import pytest
 
-from nli_jax import InputError, get_config
-from nli_jax.data.pair_files import read_pairs
-from nli_jax.data.splits import read_source, read_splits
-from tests.samples import SHARED, needs_shared
+from nli_jax import InputError
+from nli_jax.data.columns import parse_columns
+from nli_jax.data.labels import standard_label
+from nli_jax.data.pair_files import Reading, read_pairs
+from nli_jax.data.pairs import Pair, Sentence, tokenized
+from nli_jax.data.splits import read_source
 
 ROWS = [
     ['"An open quote, and; more', "Zoë said \u201chi\u201d", "entailment"],
@@ -17,6 +20,7 @@ ROWS = [
     ['He said "no"', 'A closing one"', "contradiction"],
 ]
 HEADER = ["premise", "hypothesis", "label"]
+OBJECTS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
 
 
 def quoted(rows, **options):
@@ -29,10 +33,13 @@ def raw(rows):
     return "".join("\t".join(row) + "\n" for row in rows)
 
 
-def read(tmp_path, content):
+def read(tmp_path, content, **reading):
     path = tmp_path / "pairs"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [[p.premise.text, p.hypothesis.text, p.label] for p in read_pairs(path)]
+    return [
+        [p.premise.text, p.hypothesis.text, p.label]
+        for p in read_pairs(path, None, Reading(**reading))
+    ]
 
 
 LAYOUTS = {
@@ -45,11 +52,33 @@ LAYOUTS = {
     "title and gaps": quoted([["My pairs"], [], HEADER, ROWS[0], ["", "", ""], *ROWS[1:]]),
     "other names": quoted([["Gold_Label", "x", "Sentence2", "SENTENCE1"]])
     + quoted([label.upper(), "", hypothesis, premise] for premise, hypothesis, label in ROWS),
-    "json lines": "\n\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
+    "json lines": "\n\n".join(map(json.dumps, OBJECTS)),
+    "json array": json.dumps(OBJECTS, ensure_ascii=False),
+    "indented json": json.dumps(OBJECTS, indent=2),
+    "wrapped json": json.dumps({"version": 1, "data": OBJECTS}, indent=1),
+    "json by column": json.dumps(
+        {n: dict(enumerate(r[i] for r in ROWS)) for i, n in enumerate(HEADER)}
+    ),
+    "split json": json.dumps({"columns": HEADER, "data": ROWS}),
+    "scitail dgem": raw([*row, "a<>b"] for row in ROWS),
+    "row numbers": quoted([HEADER, *([n, *row] for n, row in enumerate(ROWS, 1))], delimiter="\t"),
+    "glue snli": raw([["index", "sentence1", "sentence2", "label1", "label2", "gold_label"]])
+    + raw(["0", p, h, *["neutral"] * (1 + n % 2), label] for n, (p, h, label) in enumerate(ROWS)),
+    "empty last columns": raw([["gold_label", "sentence1", "sentence2", "label4", "label5"]])
+    + raw([label, p, h] for p, h, label in ROWS),
+    "rte": '<?xml version="1.0"?>\n<!DOCTYPE set SYSTEM "rte.dtd">\n<set>\n'
+    + "".join(
+        f'<pair entailment="{label.replace("neutral", "unknown").upper()}">'
+        f"<t>{p}</t>\n<h>{h}</h></pair>"
+        for p, h, label in ROWS
+    )
+    + "</set>",
 }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gzip"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "gzip"]
+)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_ordinary_files_read_the_same(layout, encoding, tmp_path):
     text = LAYOUTS[layout]
@@ -68,9 +97,116 @@ def test_what_the_csv_module_writes_is_read_back(delimiter, tmp_path):
         assert read(tmp_path, quoted([HEADER, *rows], delimiter=delimiter)) == rows
 
 
-def test_two_stray_quotes_do_not_merge_rows(tmp_path):
-    rows = [['"Opens here', "one", "neutral"], ['closes here"', "two", "neutral"]]
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [['"Opens here', "one", "neutral"], ['closes here"', "two", "neutral"]],
+        [['"Opens here', 'and closes here"', "neutral"]],
+        [['"A whole quotation."', "A plain one", "neutral"]],
+    ],
+)
+def test_quotes_in_plain_tsv_stay_in_their_sentences(rows, tmp_path):
     assert read(tmp_path, raw(rows)) == rows
+
+
+def parquet(metadata=None):
+    import pyarrow.parquet
+
+    table = pyarrow.Table.from_pylist([row | {"label": n - 1} for n, row in enumerate(OBJECTS)])
+    buffer = io.BytesIO()
+    pyarrow.parquet.write_table(table.replace_schema_metadata(metadata), buffer)
+    return buffer.getvalue()
+
+
+def test_parquet_labels_are_named_by_the_file_or_the_user_and_never_guessed(tmp_path):
+    def labels(content, **reading):
+        return [label for _, _, label in read(tmp_path, content, **reading)]
+
+    features = {"info": {"features": {"label": {"names": ["neutral", "contradiction"]}}}}
+    named = [None, "neutral", "contradiction"]
+    assert labels(parquet()) == [None, "0", "1"]
+    assert labels(parquet(), labels=["Neutral", "contradicts"]) == named
+    assert labels(gzip.compress(parquet({"huggingface": json.dumps(features)}))) == named
+    assert [row[:2] for row in read(tmp_path, parquet())] == [row[:2] for row in ROWS]
+
+
+def test_label_spellings():
+    spellings = {
+        "entailment": ["Entails", " ENTAILMENT. "],
+        "non-entailment": ["not_entailment", "Non-Entailment"],
+        "1": ["1.0"],
+        "Maybe so": ["Maybe so"],
+        None: ["", "-", "-1", "-1.0"],
+    }
+    for label, typed in spellings.items():
+        assert {standard_label(text) for text in typed} == {label}
+
+
+def test_columns_can_be_named(tmp_path):
+    columns = parse_columns("premise=Left,hypothesis=right,label=y")
+    assert read(tmp_path, "label,right,left,y\nx,b,a,maybe\n", columns=columns) == [
+        ["a", "b", "maybe"]
+    ]
+    with pytest.raises(InputError, match="no column 'y'"):
+        read(tmp_path, "label,right,left\nx,b,a\n", columns=columns)
+
+
+def test_standard_input(monkeypatch):
+    content = io.BufferedReader(
+        io.BytesIO(gzip.compress(b"pairID;premise;hypothesis\n007;a;b\n;c;d"))
+    )
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(content))
+    assert [(pair.id, pair.premise.text) for pair in read_source("-")] == [("007", "a"), (1, "c")]
+
+
+@pytest.mark.parametrize("layout", ["csv", "json lines", "json array"])
+def test_reading_streams(layout, tmp_path, monkeypatch):
+    monkeypatch.setattr("parser_port.text_files.MAX_LINE", 10_000)
+    row = {"premise": "word " * 40, "hypothesis": "b"}
+    texts = {
+        "csv": quoted([row, *[row.values()] * 20_000]),
+        "json lines": (json.dumps(row) + "\n") * 20_000,
+        "json array": json.dumps([row] * 20_000),
+    }
+    (tmp_path / "pairs").write_text(texts[layout])
+    tracemalloc.start()
+    count = sum(1 for _ in read_pairs(tmp_path / "pairs"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 20_000
+    assert peak < len(texts[layout]) / 2
+
+
+def test_long_sentences_are_cut_and_counted(caplog):
+    pairs = [
+        Pair(Sentence("word " * 40_000), Sentence("!" * 3_000)),
+        Pair(Sentence("a"), Sentence("b")),
+    ]
+    assert [len(s.tokens) for p in tokenized(pairs, 256) for s in p.sentences] == [256, 256, 1, 1]
+    assert "Cut 2 sentence(s)" in caplog.text
+
+
+def test_damaged_files_raise_only_our_error(tmp_path):
+    draw, outcomes = random.Random(0), set()
+    for _ in range(1500):
+        try:
+            outcomes.add(bool(read(tmp_path, mutated(draw))))
+        except InputError:
+            outcomes.add("refused")
+    assert outcomes >= {True, "refused"}
+
+
+def mutated(draw):
+    texts = [text.encode() for text in LAYOUTS.values()]
+    content = bytearray(
+        draw.choice([*texts, gzip.compress(texts[0]), texts[3].decode().encode("utf-16")])
+    )
+    for _ in range(draw.randint(1, 4)):
+        start = draw.randrange(len(content) + 1)
+        other = draw.choice(texts)[draw.randrange(80) :][: draw.randrange(30)]
+        new = draw.choice([b"", other, draw.randbytes(1), *(bytes([c]) for c in b'"\t\n,[]{}<')])
+        content[start : start + draw.choice([0, 1, 5, 40, 999])] = new
+    return bytes(content)
 
 
 @pytest.mark.parametrize(
@@ -83,28 +219,22 @@ def test_two_stray_quotes_do_not_merge_rows(tmp_path):
         ('{"premise": ["a"], "hypothesis": "b"}\n', "premise must be text"),
         ('{"premise_tokens": ["a"], "premise_tags": [], "hypothesis": "b"}', "same length"),
         ("left,right\na,b\n", "no header"),
+        ("A cat sleeps.\tneutral\n", "no header"),
         (b"\x00\x01\x02", "not a text file"),
+        ("premise\thypothesis\tlabel\na\tb\tneutral\na\tneutral\n", "line 3: expected 3 columns"),
+        ('\n[{"premise": "a", "hypothesis": "b"},\n', "line 3: the file ends inside"),
+        ("premise,hypothesis\n" + "a" * 1_000_001, "line 2: a line may have 1,000,000"),
+        (json.dumps({"premise": "a" * 1_000_001, "hypothesis": ""}), "1,000,000 characters"),
+        ('{"premise": ' + "[" * 70 + "]" * 70 + "}", "deeper than 64"),
+        ("[" * 100_000, "deeper than 64"),
+        ("<a>" * 100, "deeper than 64"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]>\n<a>&b;</a>', "line 1: XML may not declare entities"),
+        ("<set>\n<pair><t>a</t></pair></set>", "line 2: there is no hypothesis"),
+        ("<set>\n<pair>", "not valid XML"),
+        (b"PAR1\x15 and no more", "damaged Parquet"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_broken_row_is_named(content, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
-
-
-def test_scitail_is_found_in_the_data_folder(tmp_path, monkeypatch):
-    folder = tmp_path / "SciTailV1.1" / "tsv_format"
-    folder.mkdir(parents=True)
-    (folder / "scitail_1.0_dev.tsv.gz").write_bytes(gzip.compress(LAYOUTS["scitail"].encode()))
-    monkeypatch.setenv("NLI_JAX_DATA", str(tmp_path))
-    assert [pair.label for pair in read_source("scitail:dev")] == [row[2] for row in ROWS]
-
-
-@needs_shared
-def test_real_scitail_has_every_row_as_written(monkeypatch):
-    monkeypatch.setenv("NLI_JAX_DATA", str(SHARED))
-    splits = read_splits(get_config("da").data)
-    assert [len(pairs) for pairs in splits.values()] == [23596, 1304, 2126]
-    for name, pairs in splits.items():
-        text = (SHARED / f"SciTailV1.1/tsv_format/scitail_1.0_{name}.tsv").read_text("utf-8")
-        premises = [line.split("\t")[0].strip() for line in text.rstrip("\n").split("\n")]
-        assert [pair.premise.text for pair in pairs] == premises

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from nli_jax.data.downloads import download
 from parser_port.errors import InputError
 
 
@@ -19,35 +20,61 @@ def data_folder() -> Path | None:
     return Path(chosen).expanduser() if chosen else None
 
 
+def cache_folder() -> Path:
+    if chosen := os.environ.get("NLI_JAX_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nli-jax"
+
+
 def plain_or_gzipped(path: Path) -> Path | None:
     return next(filter(Path.is_file, (path, path.with_name(f"{path.name}.gz"))), None)
 
 
 class Release(NamedTuple):
-    """A published set of files: `address` has them, and they unpack into `folder`."""
+    """A published file or zip at `address`, which users may have unpacked into `folder`.
+
+    Where it is not `downloadable`, `address` only says where to get it.
+    """
 
     address: str
+    sha256: str | None = None
     folder: str = ""
+    downloadable: bool = True
+
+    @property
+    def _file_name(self) -> str:
+        return self.address.rpartition("/")[2]
+
+    def _inside(self, folder: Path, name: str) -> DataFile:
+        return DataFile(folder / self._file_name, name if self.address.endswith(".zip") else None)
+
+    def in_data_folder(self, name: str) -> DataFile | None:
+        """The file, plain or gzipped, or the release's zip."""
+        if (data := data_folder()) is None:
+            return None
+        if found := plain_or_gzipped(data / self.folder / name) or plain_or_gzipped(data / name):
+            return DataFile(found)
+        packed = self._inside(data, name)
+        return packed if self.downloadable and packed.path.is_file() else None
+
+    def downloaded(self, name: str) -> DataFile | None:
+        file = self._inside(cache_folder() / "downloads", name)
+        return file if self.downloadable and file.path.is_file() else None
 
     def find(self, name: str) -> DataFile:
-        """Looks in NLI_JAX_DATA for the file, plain or gzipped, or for the release's zip."""
-        data, archive = data_folder(), self.address.rpartition("/")[2]
-        if data:
-            for path in (data / self.folder / name, data / name):
-                if found := plain_or_gzipped(path):
-                    return DataFile(found)
-            if archive.endswith(".zip") and (data / archive).is_file():
-                return DataFile(data / archive, name)
-        wanted = archive if archive.endswith(".zip") else name
-        where = (
-            f"NLI_JAX_DATA ({data})" if data else "a folder, and set NLI_JAX_DATA to that folder"
-        )
-        raise InputError(
-            f"{Path(name).name} was not found. Get {wanted} from {self.address}, put it in {where}."
-        )
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("NLI_JAX_CACHE"):
-        return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nli-jax"
+        """From NLI_JAX_DATA, an earlier download, or else a new one."""
+        if found := self.in_data_folder(name) or self.downloaded(name):
+            return found
+        data = data_folder()
+        place = f"in NLI_JAX_DATA ({data})" if data else "in a folder, and set NLI_JAX_DATA to it"
+        if not self.downloadable:
+            raise InputError(f"{name} was not found. Get it from {self.address}, put it {place}.")
+        file = self._inside(cache_folder() / "downloads", name)
+        try:
+            download(self.address, self.sha256, file.path)
+        except InputError as error:
+            raise InputError(
+                f"{self._file_name} could not be downloaded: {error}. Run the command again, or "
+                f"get the file from {self.address} and put it {place}."
+            ) from error
+        return file

@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -17,60 +17,116 @@ SPLITS = ("train", "dev", "test")
 
 
 class NamedSet(NamedTuple):
-    """`counts` has the official number of labelled examples in each split."""
+    """`counts` has each split's official number of labelled examples.
+
+    A split with none is not in the release: only the user can supply it.
+    """
 
     name: str
     kind: str
     release: Release
-    pattern: str
+    files: Mapping[str, str]
     counts: dict[str, int]
-    dev: str = "dev"
+
+    def at_hand(self, split: str) -> DataFile | None:
+        """The official file or else, in a folder named for the set, the one named for the split."""
+        file, data, published = self.files[split], data_folder(), self.counts[split] > 0
+        official = self.release.in_data_folder(file)
+        if official and (published or not official.member):
+            return official
+        folders = {data / self.name, data / Path(file).parts[0]} if data else set()
+        found = [path for f in folders for path in f.glob(f"*{split}*") if path.is_file()]
+        if len(found) == 1:
+            return DataFile(found[0])
+        return self.release.downloaded(file) if published else None
 
     def find(self, split: str) -> DataFile:
-        """The official file or else, in a folder named for the set, the one named for the split."""
-        try:
-            return self.release.find(self.pattern.format(split=split))
-        except InputError:
-            if (data := data_folder()) is None:
-                raise
-            folders = {data / self.name, data / Path(self.pattern).parts[0]}
-            found = [p for folder in folders for p in folder.glob(f"*{split}*") if p.is_file()]
-            if len(found) != 1:
-                raise
-            return DataFile(found[0])
+        if found := self.at_hand(split):
+            return found
+        if not self.counts[split]:
+            raise InputError(
+                f"{self.name}:{split} has no download. Put {self.files[split]} in NLI_JAX_DATA."
+            )
+        return self.release.find(self.files[split])
 
 
+def _named(
+    name: str, release: Release, pattern: str, kind: str = "pairs", **counts: int
+) -> NamedSet:
+    return NamedSet(name, kind, release, {split: pattern.format(split) for split in counts}, counts)
+
+
+_MNLI = _named(
+    "mnli",
+    Release(
+        "https://cims.nyu.edu/~sbowman/multinli/multinli_1.0.zip",
+        "049f507b9e36b1fcb756cfd5aeb3b7a0cfcb84bf023793652987f7e7e0957822",
+    ),
+    "multinli_1.0/multinli_1.0_{}.jsonl",
+    train=392_702,
+    dev_matched=9_815,
+    dev_mismatched=9_832,
+    test_matched=0,
+    test_mismatched=0,
+)
+_MNLI_TESTS = {s: f"multinli_0.9_{s}_unlabeled.jsonl" for s in _MNLI.files if s.startswith("test")}
 NAMED_SETS = {
     named.name: named
     for named in (
-        NamedSet(
+        _named(
             "scitail",
-            "pairs",
-            Release("http://data.allenai.org.s3.amazonaws.com/downloads/SciTailV1.1.zip"),
-            "SciTailV1.1/tsv_format/scitail_1.0_{split}.tsv",
-            {"train": 23_596, "dev": 1_304, "test": 2_126},
+            Release(
+                "http://data.allenai.org.s3.amazonaws.com/downloads/SciTailV1.1.zip",
+                "3fccd37350a94ca280b75998568df85fc2fc62843a3198d644fcbf858e6943d5",
+            ),
+            "SciTailV1.1/tsv_format/scitail_1.0_{}.tsv",
+            train=23_596,
+            dev=1_304,
+            test=2_126,
         ),
-        NamedSet(
+        _named(
             "snli",
-            "pairs",
-            Release("https://nlp.stanford.edu/projects/snli/snli_1.0.zip"),
-            "snli_1.0/snli_1.0_{split}.jsonl",
-            {"train": 549_367, "dev": 9_842, "test": 9_824},
+            Release(
+                "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
+                "afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
+            ),
+            "snli_1.0/snli_1.0_{}.jsonl",
+            train=549_367,
+            dev=9_842,
+            test=9_824,
         ),
-        NamedSet(
-            "mnli",
-            "pairs",
-            Release("https://cims.nyu.edu/~sbowman/multinli/multinli_1.0.zip"),
-            "multinli_1.0/multinli_1.0_{split}.jsonl",
-            {"train": 392_702, "dev_matched": 9_815, "dev_mismatched": 9_832},
-            dev="dev_matched",
+        _MNLI._replace(files={**_MNLI.files, **_MNLI_TESTS}),
+        _named(
+            "hans",
+            Release(
+                "https://raw.githubusercontent.com/tommccoy1/hans/master/heuristics_evaluation_set.txt",
+                "c55b62feef9913070e88f38938dc2492018c945ac81f70139346472494124e79",
+                folder="hans",
+            ),
+            "heuristics_evaluation_set.txt",
+            test=30_000,
         ),
-        NamedSet(
+        _named(
+            "rte5",
+            Release(
+                "NIST's Text Analysis Conference (TAC 2009)", folder="rte5", downloadable=False
+            ),
+            "RTE5_{}.xml",
+            dev=600,
+            test=600,
+        ),
+        _named(
             "ewt",
-            "treebank",
-            Release("https://github.com/UniversalDependencies/UD_English-EWT", "ud_english_ewt"),
-            "en_ewt-ud-{split}.conllu",
-            {"train": 12_544, "dev": 2_001, "test": 2_077},
+            Release(
+                "https://github.com/UniversalDependencies/UD_English-EWT",
+                folder="ud_english_ewt",
+                downloadable=False,
+            ),
+            "en_ewt-ud-{}.conllu",
+            kind="treebank",
+            train=12_544,
+            dev=2_001,
+            test=2_077,
         ),
     )
 }
@@ -84,32 +140,21 @@ def own_files(data: ConfigDict) -> dict[str, DataFile]:
     return {split: DataFile(Path(data[split]).expanduser()) for split in SPLITS if data[split]}
 
 
-def split_files(data: ConfigDict, kind: str) -> dict[str, DataFile]:
+def treebank_files(data: ConfigDict) -> dict[str, DataFile]:
     """`data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split."""
     own = own_files(data)
     if "train" in own:
         return own
-    if data.name not in names_of(kind):
+    if data.name not in (names := names_of("treebank")):
         raise InputError(
-            f"There is no data set {data.name!r} for this config. Set data.name to "
-            f"{' or '.join(names_of(kind))}, or give files as data.train and data.dev."
+            f"There is no treebank {data.name!r}. Use {' or '.join(names)}, or give data.train."
         )
-    named, files = NAMED_SETS[data.name], {}
-    for split in named.counts:
-        if split in own or (split == named.dev and "dev" in own):
-            continue
-        try:
-            files[split] = named.find(split)
-        except InputError as error:
-            if split in ("train", named.dev):
-                raise
-            logger.warning("%s:%s is left out. %s", named.name, split, error)
-    return files | own
+    return {split: own.get(split) or NAMED_SETS[data.name].find(split) for split in SPLITS}
 
 
 def dev_split(splits: Collection[str]) -> str:
     """The split on which the best model is chosen."""
-    return "dev" if "dev" in splits else "dev_matched"
+    return "dev_matched" if "dev_matched" in splits and "dev" not in splits else "dev"
 
 
 def with_dev(splits: dict[str, list[T]]) -> dict[str, list[T]]:

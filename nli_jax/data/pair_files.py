@@ -1,81 +1,126 @@
-"""Pairs from JSON Lines, TSV and CSV. The content tells the format, not the file's name."""
+"""Pairs from a file of any format that we read. Its content tells the format, not its name."""
 
-import functools
 import itertools
-import json
-from collections.abc import Iterator, Mapping
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from nli_jax.data.columns import EXPECTED, find_columns
+from nli_jax.data.columns import EXPECTED, HINT, SENTENCES, Chosen, find_columns
+from nli_jax.data.json_rows import read_json_rows
 from nli_jax.data.labels import standard_label
-from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.data.tables import Line, read_table
+from nli_jax.data.pairs import HansCase, Pair, Sentence
+from nli_jax.data.rte_xml import read_rte
+from nli_jax.data.tables import read_table
 from parser_port.errors import InputError
-from parser_port.text_files import read_lines
+from parser_port.text_files import decode, open_bytes, whole_lines
 from parser_port.tokenizer import well_formed
 
-_columns = functools.lru_cache(maxsize=64)(find_columns)
+logger = logging.getLogger(__name__)
+_JSON = re.compile(r"""(\[\s*)*(\{\s*(["'}]|\Z)|(?<=[\[\s])(\]\s*)?\Z)|\[\s*\["|\[\[\[""")
+_XML = re.compile(r"<(\?xml|!DOCTYPE|[^\t]*>\s*\Z|[\w-]+[^\t>]*><)")
 
 
-def read_pairs(path: Path, member: str | None = None) -> Iterator[Pair]:
-    """Streams every row in order. A row without an id gets its number, from 0."""
-    lines = itertools.dropwhile(
-        lambda line: not line[1].strip(), enumerate(read_lines(path, member), 1)
-    )
-    first = next(lines, None)
-    if first is None:
-        return
-    is_json = first[1].lstrip().startswith(('{"', "{ ", "{\n", "{}", "{'"))
-    rows = (_read_json_lines if is_json else read_table)(itertools.chain([first], lines), path)
-    for position, (number, row) in enumerate(rows):
+class Reading(NamedTuple):
+    """What a file may not say for itself: its columns' roles, and what labels 0, 1, ... mean."""
+
+    columns: Chosen = ()
+    labels: Sequence[str] = ()
+
+
+AS_IT_IS = Reading()
+
+
+def read_rows(
+    path: Path,
+    member: str | None = None,
+    chosen: Chosen = (),
+    required: tuple[str, ...] = SENTENCES,
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Streams each row's place, for messages, and its fields by name."""
+    with open_bytes(path, member) as file:
+        if file.peek(5)[:5] == b"PAR1\x15":
+            from nli_jax.data.parquet_rows import read_parquet
+
+            yield from ((f"{path}, row {n}", row) for n, row in read_parquet(file, path))
+            return
+        pieces, blank_lines = decode(file, path), 0
+        for first in pieces:
+            if first.strip():
+                break
+            blank_lines += 1
+        else:
+            return
+        pieces = itertools.chain([first], pieces)
+        if _JSON.match(first.lstrip()):
+            rows = read_json_rows(itertools.chain(["\n"] * blank_lines, pieces), path, chosen)
+        elif _XML.match(first.lstrip()):
+            rows = read_rte(pieces, path)
+        else:
+            lines = whole_lines(pieces, path, blank_lines + 1)
+            rows = read_table(lines, path, chosen, required)
+        yield from ((f"{path}, line {number}", row) for number, row in rows)
+
+
+def read_pairs(
+    path: Path, member: str | None = None, reading: Reading = AS_IT_IS
+) -> Iterator[Pair]:
+    return to_pairs(read_rows(path, member, reading.columns), reading)
+
+
+def to_pairs(rows: Iterator[tuple[str, Mapping[str, Any]]], reading: Reading) -> Iterator[Pair]:
+    """Every row, in order. A row without an id gets its number, from 0."""
+    position = -1
+    for position, (where, row) in enumerate(rows):
         try:
-            pair = pair_from_row(row, position)
+            pair = pair_from_row(row, position, reading)
         except InputError as error:
-            raise InputError(f"{path}, line {number}: {error}") from None
+            raise InputError(f"{where}: {error}") from None
         yield pair
+    if position < 0:
+        logger.warning("The input has no rows.")
 
 
-def _read_json_lines(lines: Iterator[Line], path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in lines:
-        if not line.strip():
-            continue
-        try:
-            row = json.loads(line, parse_constant=lambda _: None)
-        except (ValueError, RecursionError) as error:
-            row = getattr(error, "msg", error)
-            raise InputError(
-                f"{path}, line {number}: not valid JSON ({row}). JSON Lines has one object a line."
-            ) from None
-        if not isinstance(row, dict):
-            raise InputError(f"{path}, line {number}: expected a JSON object.")
-        yield number, row
-
-
-def pair_from_row(row: Mapping[str, Any], position: int) -> Pair:
-    values = {role: row[name] for role, name in _columns(tuple(row)).items()}
-    label = values.get("label")
-    if isinstance(label, list | dict):
-        raise InputError(f"the label must be a name or a number, not {label!r}.")
+def pair_from_row(row: Mapping[str, Any], position: int, reading: Reading = AS_IT_IS) -> Pair:
+    values = {role: row[name] for role, name in find_columns(tuple(row), reading.columns).items()}
     own_id = values.get("id")
+    case = [row.get(field) for field in HansCase._fields]
     return Pair(
-        _sentence("premise", values.get("premise"), row),
-        _sentence("hypothesis", values.get("hypothesis"), row),
-        None if label is None else standard_label(str(label)),
+        _sentence("premise", values, row),
+        _sentence("hypothesis", values, row),
+        read_label(values.get("label"), reading.labels),
         position if own_id in (None, "") else own_id,
+        HansCase(*map(str, case)) if all(case) else None,
     )
 
 
-def _sentence(role: str, text: Any, row: Mapping[str, Any]) -> Sentence:
+def read_label(value: Any, names: Sequence[str] = ()) -> str | None:
+    if isinstance(value, list | dict):
+        raise InputError(f"the label must be a name or a number, not a {type(value).__name__}.")
+    label = None if value is None else standard_label(well_formed(str(value)))
+    if not names or label is None or not re.fullmatch("[0-9]{1,9}", label):
+        return label
+    if int(label) >= len(names):
+        raise InputError(f"the label is {label}, but only {len(names)} labels were named.")
+    return standard_label(names[int(label)])
+
+
+def _sentence(role: str, values: Mapping[str, Any], row: Mapping[str, Any]) -> Sentence:
+    text = values.get(role)
     tokens, tags = (_strings(row, f"{role}_{part}") for part in ("tokens", "tags"))
     if tags is not None and (tokens is None or len(tags) != len(tokens)):
         raise InputError(f"{role}_tags needs {role}_tokens of the same length.")
     if text is None and tokens is not None:
         text = " ".join(tokens)
+    if text is None and role in values:
+        raise InputError(f'the {role} is null. For an empty sentence, write "".')
     if text is None:
         raise InputError(
-            f"there is no {role}. A row needs {EXPECTED}; this one has: {', '.join(row)}."
+            f"there is no {role}. A row needs {EXPECTED}; this one has: {', '.join(row)}. {HINT}"
         )
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")
     if isinstance(text, bool) or not isinstance(text, str | int | float):
         raise InputError(f"the {role} must be text, not {type(text).__name__}.")
     return Sentence(well_formed(str(text)).strip(), tokens, tags)

@@ -20,12 +20,19 @@ class Sentence(NamedTuple):
     tags: tuple[str, ...] | None = None
 
 
+class HansCase(NamedTuple):
+    heuristic: str
+    subcase: str
+    template: str
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Pair:
     premise: Sentence
     hypothesis: Sentence
     label: str | None = None
     id: Any = None
+    hans: HansCase | None = None
 
     @property
     def sentences(self) -> tuple[Sentence, Sentence]:
@@ -44,7 +51,7 @@ def tokenized(pairs: Sequence[Pair], max_tokens: int) -> list[Pair]:
             done[sentence] = Sentence(sentence.text, tuple(tokens[:max_tokens]), tags)
     if cut:
         logger.warning("Cut %d sentence(s) to data.max_tokens, %d tokens.", cut, max_tokens)
-    return [Pair(done[p.premise], done[p.hypothesis], p.label, p.id) for p in pairs]
+    return [Pair(done[p.premise], done[p.hypothesis], p.label, p.id, p.hans) for p in pairs]
 
 
 def digest(pairs: Iterable[Pair]) -> str:

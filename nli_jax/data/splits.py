@@ -1,80 +1,122 @@
-"""The labelled pairs that training and evaluation use."""
+"""The pairs that training, evaluation and prediction are given, from any kind of source."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
-from nli_jax.data import demonstration
-from nli_jax.data.locations import DataFile
-from nli_jax.data.named import (
-    NAMED_SETS,
-    SPLITS,
-    dev_split,
-    names_of,
-    own_files,
-    split_files,
-    with_dev,
-)
-from nli_jax.data.pair_files import read_pairs
+from nli_jax.data import demonstration, tfds_sets
+from nli_jax.data.columns import parse_columns
+from nli_jax.data.labels import NLI_LABELS, standard_label
+from nli_jax.data.named import NAMED_SETS, SPLITS, dev_split, names_of, own_files, with_dev
+from nli_jax.data.pair_files import AS_IT_IS, Reading, read_pairs
 from nli_jax.data.pairs import Pair
 from parser_port.errors import InputError
 from parser_port.text_files import STANDARD_INPUT
 
 logger = logging.getLogger(__name__)
 Splits = dict[str, list[Pair]]
+_NAMES = (*names_of("pairs"), demonstration.NAME)
+_CHOICES = f"{', '.join(_NAMES)} or tfds:NAME"
 
 
-def _read_named(name: str, split: str, file: DataFile) -> list[Pair]:
-    pairs = list(read_pairs(*file))
-    found, official = sum(p.label is not None for p in pairs), NAMED_SETS[name].counts[split]
-    if found != official:
-        logger.warning(
-            "%s is not the official %s:%s: it has %s labelled pairs, not %s. Scores are not "
-            "comparable with published ones.",
-            *(file.path, name, split, f"{found:,}", f"{official:,}"),
+class _Source(NamedTuple):
+    """`at_hand` says whether a split can be read without a download."""
+
+    splits: Collection[str]
+    read: Callable[[str, Reading], Iterator[Pair]]
+    at_hand: Callable[[str], bool] = lambda _: True
+
+
+def parse_reading(columns: str | None, labels: str | None) -> Reading:
+    names = labels.split(",") if labels else []
+    if None in map(standard_label, names):
+        raise InputError("Labels are named with commas between, such as entailment,neutral.")
+    return Reading(parse_columns(columns or ""), names)
+
+
+def _open_named(name: str) -> _Source:
+    if name.startswith(tfds_sets.PREFIX):
+        prepared = tfds_sets.TfdsSet(name.removeprefix(tfds_sets.PREFIX))
+        return _Source(prepared.splits, prepared.read)
+    if name == demonstration.NAME:
+        return _Source(SPLITS, lambda split, _: iter(demonstration.generate(split)))
+    if name not in _NAMES:
+        raise InputError(
+            f"There is no data set {name!r}. Set data.name to {_CHOICES}, or give data.train."
         )
-    return pairs
+    named = NAMED_SETS[name]
+
+    def read(split: str, reading: Reading) -> Iterator[Pair]:
+        file, found = named.find(split), 0
+        for pair in read_pairs(*file, reading._replace(columns=())):
+            found += pair.label is not None
+            yield pair
+        if found != (official := named.counts[split]) and official:
+            logger.warning(
+                "%s is not the official %s:%s: it has %s labelled pairs, not %s. Scores are not "
+                "comparable with published ones.",
+                *(file.path, name, split, f"{found:,}", f"{official:,}"),
+            )
+
+    def at_hand(split: str) -> bool:
+        found = named.at_hand(split) is not None
+        if not found and named.counts[split]:
+            logger.warning("%s:%s was not found, and is left out.", name, split)
+        return found
+
+    return _Source(named.counts, read, at_hand)
 
 
 def read_splits(data: ConfigDict) -> Splits:
-    """The labelled pairs of each split that `data` names. A test split may have no labels."""
-    own, splits = own_files(data), {}
-    if data.name == demonstration.NAME and not data.train:
-        splits, files = {split: demonstration.generate(split) for split in SPLITS}, own
-    else:
-        files = split_files(data, kind="pairs")
-    for split, file in files.items():
-        pairs = list(read_pairs(*file)) if split in own else _read_named(data.name, split, file)
-        if split in ("train", dev_split(files)) or any(p.label is not None for p in pairs):
-            pairs = labelled(pairs, str(file.member or file.path))
-        splits[split] = pairs
-    return with_dev(splits)
+    """The labelled pairs of each split that `data` names. A test split may have no labels.
+
+    `data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split.
+    """
+    reading = parse_reading(data.columns, data.labels)
+    own = {s: (str(file.path), read_pairs(*file, reading)) for s, file in own_files(data).items()}
+    splits = {}
+    if "train" not in own:
+        source = _open_named(data.name)
+        if "train" not in source.splits:
+            raise InputError(f"{data.name} has no train split; it is for evaluate.")
+        dev = dev_split(source.splits)
+        for split in sorted(source.splits, key=lambda split: split != "train"):
+            replaced = split in own or (split == dev and "dev" in own)
+            if not replaced and (split in ("train", dev) or source.at_hand(split)):
+                splits[split] = _usable(split, f"{data.name}:{split}", source.read(split, reading))
+    return with_dev(splits | {split: _usable(split, *found) for split, found in own.items()})
 
 
-def read_source(source: str) -> list[Pair]:
-    """The pairs of a file, or of `NAME[:SPLIT]`; the default split is test, if it has labels."""
-    name, _, split = source.partition(":")
-    names = [*names_of("pairs"), demonstration.NAME]
-    if name not in names:
-        path = Path(source).expanduser()
+def _usable(split: str, origin: str, pairs: Iterator[Pair]) -> list[Pair]:
+    rows = list(pairs)
+    return rows if split.startswith("test") and not gold_labels(rows) else labelled(rows, origin)
+
+
+def read_source(source: str, reading: Reading = AS_IT_IS) -> Iterator[Pair]:
+    """Streams a file, or `NAME[:SPLIT]`. The default split is test, or else the dev split."""
+    prefix = tfds_sets.PREFIX if source.startswith(tfds_sets.PREFIX) else ""
+    name, _, split = source.removeprefix(prefix).partition(":")
+    path = Path(source).expanduser()
+    if path.is_file() or not (prefix or name in _NAMES):
         if not path.exists() and path != STANDARD_INPUT:
-            raise InputError(f"{source} is neither a file nor one of: {', '.join(names)}.")
-        return list(read_pairs(path))
-    splits = SPLITS if name == demonstration.NAME else tuple(NAMED_SETS[name].counts)
-    split = split or ("test" if "test" in splits else dev_split(splits))
-    if split not in splits:
-        raise InputError(f"{name} has no split {split!r}; it has {', '.join(splits)}.")
-    if name == demonstration.NAME:
-        return demonstration.generate(split)
-    return _read_named(name, split, NAMED_SETS[name].find(split))
+            raise InputError(f"{source} is neither a file nor one of: {_CHOICES}.")
+        return read_pairs(path, reading=reading)
+    named = _open_named(prefix + name)
+    split = split.replace("validation", "dev") or (
+        "test" if "test" in named.splits else dev_split(named.splits)
+    )
+    if split not in named.splits:
+        raise InputError(f"{name} has no split {split!r}; it has {', '.join(named.splits)}.")
+    return named.read(split, reading)
 
 
 def labelled(pairs: Sequence[Pair], source: str) -> list[Pair]:
     kept = [pair for pair in pairs if pair.label is not None]
     if not kept:
-        cause = "Name the column of labels label or gold_label." if pairs else "It is empty."
+        cause = "Labels go in a column named label or gold_label." if pairs else "It is empty."
         raise InputError(f"{source} has no labelled pairs. {cause}")
     if len(kept) < len(pairs):
         logger.warning("Left out %d unlabelled row(s) of %s.", len(pairs) - len(kept), source)
@@ -89,4 +131,8 @@ def label_set(train: Sequence[Pair]) -> list[str]:
     labels = sorted(set(gold_labels(train)))
     if len(labels) < 2:
         raise InputError(f"Training needs two labels or more, and the data has only {labels}.")
+    if 0 < len(others := set(labels) - NLI_LABELS) < len(labels):
+        logger.warning(
+            "Beside NLI's labels, these are classes too: %s.", ", ".join(sorted(others)[:5])
+        )
     return labels

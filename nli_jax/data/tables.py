@@ -1,136 +1,111 @@
 """Rows of CSV and TSV files, with or without a header."""
 
-import collections
-import csv
 import itertools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from nli_jax.data.columns import EXPECTED, find_columns
+from nli_jax.data.columns import EXPECTED, HINT, SENTENCES, Chosen, find_columns
+from nli_jax.data.delimited import Line, split_leniently, split_rows
 from nli_jax.data.labels import NLI_LABELS, standard_label
 from parser_port.errors import InputError
 
-Line = tuple[int, str]
 _DELIMITERS = "\t,;|"
 _HEADER_LINES = 30  # A title may stand above the header.
 _SAMPLE_LINES = 2000  # These decide whether a TSV file uses quoting.
-_LINES_IN_A_ROW = 200
 
 
 class _Layout(NamedTuple):
     delimiter: str
-    names: list[str]
+    names: tuple[str, ...]
     lines_above: int
 
 
-def read_table(lines: Iterator[Line], path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yields each row's line number and its cells by column name."""
+def read_table(
+    lines: Iterator[Line], path: Path, chosen: Chosen = (), required: tuple[str, ...] = SENTENCES
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yields each row's line number and its cells by name. The header has the `required` roles."""
     sample = list(itertools.islice(lines, _SAMPLE_LINES))
-    layout = _find_layout([line for _, line in sample[:_HEADER_LINES]], path)
-    body = sample[layout.lines_above :]
-    # In most NLI TSV files a quote is just a character, and one may open and never close.
-    quoting = layout.delimiter != "\t" or all(
-        well_quoted for _, _, well_quoted in _rows(iter(body), layout, quoting=True)
+    top = [line for _, line in sample[:_HEADER_LINES]]
+    layout = _find_header(top, path, chosen, required) or _without_header(
+        top, path, chosen, required
     )
-    columns = find_columns(layout.names)
-    needed = 1 + max(layout.names.index(columns[role]) for role in ("premise", "hypothesis"))
-    for number, cells, _ in _rows(itertools.chain(body, lines), layout, quoting):
-        if not any(cell.strip() for cell in cells) or cells == layout.names:
+    delimiter, names, body = layout.delimiter, layout.names, sample[layout.lines_above :]
+    rows = list(split_rows(iter(body), delimiter, len(names), quoting=True))
+    if len(sample) == _SAMPLE_LINES:  # The sample may end inside a row.
+        rows = rows[: -_SAMPLE_LINES // 20]
+    # In most NLI TSV files a quote is just a character, and one may open and never close.
+    quoting = delimiter != "\t" or not any(row.stray_quotes for row in rows)
+    filled = [row.cells for row in rows if _trimmed(row.cells)]
+    if filled and all(len(_trimmed(c)) == len(names) + 1 and c[0].isdigit() for c in filled):
+        names = ("", *names)  # R gives its row numbers no heading.
+    columns = find_columns(names, chosen)
+    ends = {role: names.index(name) + 1 for role, name in columns.items()}
+    # Trailing cells may be absent if we do not read them, or if no row has them.
+    longest = max(map(len, filled), default=0)
+    needed = max(end for role, end in ends.items() if role in required or end <= longest)
+    # GLUE's SNLI and MNLI rows have one or five annotators' labels before the gold one.
+    gold_last = names[-1] == "gold_label" and "label1" in names
+
+    for number, cells, _ in split_rows(
+        itertools.chain(body, lines), delimiter, len(names), quoting
+    ):
+        kept = _trimmed(cells)
+        if not kept or kept == _trimmed(list(layout.names)):
             continue
-        while len(cells) > len(layout.names) and not cells[-1].strip():
-            cells.pop()
-        # Editors trim a last empty cell, but a row that lacks more than that is broken.
-        named = max(i for i, name in enumerate(layout.names, 1) if name.strip())
-        if not max(needed, named - 1) <= len(cells) <= len(layout.names):
+        if gold_last and len(kept) > (start := names.index("label1")):
+            cells = kept = [*kept[:start], *[""] * (len(names) - start - 1), kept[-1]]
+        if len(cells) < needed or len(kept) > len(names):
             raise InputError(
-                f"{path}, line {number}: expected {len(layout.names)} columns separated by "
-                f"{layout.delimiter!r}, found {len(cells)}."
+                f"{path}, line {number}: expected {len(names)} columns separated by "
+                f"{delimiter!r}, found {len(cells)}."
             )
-        yield number, dict(zip(layout.names, cells, strict=False))
+        yield number, dict(itertools.zip_longest(names, cells[: len(names)], fillvalue=""))
 
 
-def _split_line(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:  # A cell past the module's size limit.
-        return line.rstrip("\n").split(delimiter)
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((i for i, cell in enumerate(cells, 1) if cell.strip()), default=0)]
 
 
-def _find_layout(lines: list[str], path: Path) -> _Layout:
+def _find_header(
+    lines: list[str], path: Path, chosen: Chosen, required: tuple[str, ...]
+) -> _Layout | None:
     for (position, line), delimiter in itertools.product(enumerate(lines), _DELIMITERS):
-        names = _split_line(line, delimiter)
-        columns = find_columns(names)
-        if {"premise", "hypothesis"} <= columns.keys():
+        names = tuple(name.strip() for name in split_leniently(line, delimiter))
+        columns = find_columns(names, chosen)
+        if columns.keys() >= set(required):
             if repeated := [name for name in columns.values() if names.count(name) > 1]:
                 raise InputError(f"{path} has more than one column named {repeated[0]!r}.")
+            if absent := [name for role, name in chosen if role not in columns]:
+                raise InputError(f"{path} has no column {absent[0]!r}; it has: {', '.join(names)}.")
             return _Layout(delimiter, names, position + 1)
-    first = lines[0].rstrip("\n")
-    for delimiter in _DELIMITERS:
-        cells = first.split("\t") if delimiter == "\t" else _split_line(first, delimiter)
-        if _is_bare_pair(cells, delimiter):
-            return _Layout(delimiter, ["premise", "hypothesis", "label"], 0)
+    return None
+
+
+def _without_header(
+    lines: list[str], path: Path, chosen: Chosen, required: tuple[str, ...]
+) -> _Layout:
+    """SciTail's order: premise, hypothesis and perhaps a label."""
+    for delimiter in _DELIMITERS if required == SENTENCES and not chosen else "":
+        rows = [
+            line.split("\t") if delimiter == "\t" else split_leniently(line, delimiter)
+            for line in lines
+        ]
+        above = sum(1 for _ in itertools.takewhile(lambda cells: len(_trimmed(cells)) < 2, rows))
+        if above == len(rows):
+            continue
+        first, width = _trimmed(rows[above]), max(len(_trimmed(cells)) for cells in rows)
+        labelled = len(first) > 2 and standard_label(first[2].strip(' "\n')) in NLI_LABELS
+        spaced = [" " in cell.strip() for cell in first]
+        # Without a known label, only tabs and sentences tell data from a strange header.
+        bare = delimiter == "\t" and width < 4 and not above and not any(spaced[2:])
+        bare = bare and standard_label(first[1]) not in NLI_LABELS
+        if labelled or (bare and any(spaced[:2]) and not first[0].isdigit()):
+            width = len(first) if labelled else width
+            return _Layout(delimiter, (*SENTENCES, "label", *[""] * width)[:width], above)
+    wanted = " and ".join(name for _, name in chosen) or EXPECTED
     raise InputError(
-        f"{path} has no header that names the columns {EXPECTED}, and its first line is not "
-        f"premise<TAB>hypothesis[<TAB>label]. It starts: {first[:80]!r}"
+        f"{path} has no header that names the columns "
+        + (f"{wanted}. {HINT}" if required == SENTENCES else f"{' and '.join(required)}.")
+        + f" It starts: {lines[0].strip()[:80]!r}"
     )
-
-
-def _is_bare_pair(cells: list[str], delimiter: str) -> bool:
-    """Whether a first line is data in SciTail's order, rather than prose or a strange header."""
-    while len(cells) > 3 and not cells[-1].strip():
-        cells = cells[:-1]
-    if len(cells) == 3 and standard_label(cells[2].strip('"')) in NLI_LABELS:
-        return True
-    sentences = [" " in cell.strip() for cell in cells]
-    return (
-        delimiter == "\t" and len(cells) in (2, 3) and any(sentences[:2]) and not any(sentences[2:])
-    )
-
-
-def _rows(
-    lines: Iterator[Line], layout: _Layout, quoting: bool
-) -> Iterator[tuple[int, list[str], bool]]:
-    """Yields line number, cells, and whether the row's quotes, if any, were CSV quoting."""
-    ahead: collections.deque[Line] = collections.deque()
-
-    def line_at(offset: int) -> str | None:
-        ahead.extend(itertools.islice(lines, max(0, offset + 1 - len(ahead))))
-        return ahead[offset][1] if offset < len(ahead) else None
-
-    while (line := line_at(0)) is not None:
-        number, used = ahead[0][0], [line]
-        cells = None
-        if quoting and '"' in line:
-            while (state := _unquote("".join(used), layout.delimiter)) == "open":
-                if len(used) == _LINES_IN_A_ROW or (more := line_at(len(used))) is None:
-                    break
-                used.append(more)
-            # Two stray quotes must not swallow the whole rows between them.
-            whole_rows = len(used) > 1 and all(
-                text.count("\t") >= len(layout.names) - 1 for text in (used[0], used[-1])
-            )
-            if isinstance(state, list) and not (whole_rows and layout.delimiter == "\t"):
-                cells = state
-        if cells is None:
-            used = [line]
-        for _ in used:
-            ahead.popleft()
-        plain = line.rstrip("\n").split(layout.delimiter)
-        yield number, cells or plain, cells is not None or '"' not in line
-
-
-def _unquote(text: str, delimiter: str) -> list[str] | str:
-    """The cells of a row in CSV quoting, `open` if it goes on, or `broken`."""
-    end = rf"(?={re.escape(delimiter)}|\n?\Z)"
-    # A writer that quotes would have quoted a cell with a quote in it; typed CSV may not have.
-    bare = r'[^"\t\n]*' if delimiter == "\t" else rf'(?! *")[^{re.escape(delimiter)}\n]*'
-    cell = re.compile(rf' *"((?:[^"]|"")*+)" *{end}|({bare}){end}')
-    cells, position = [], 0
-    while match := cell.match(text, position):
-        cells.append(match[2] if match[1] is None else match[1].replace('""', '"'))
-        if text[match.end() : match.end() + 1] != delimiter:
-            return cells
-        position = match.end() + 1
-    return "open" if re.fullmatch(r' *"(?:[^"]|"")*+', text[position:]) else "broken"

@@ -30,11 +30,11 @@ def read_task_sets(data: ConfigDict) -> dict[str, TaskSet]:
         name, _, folder = entry.partition("=")
         if name in tasks or not re.fullmatch(r"[A-Za-z][\w-]*", name):
             raise InputError(f"data.name needs distinct plain names for its tasks, not {name!r}.")
-        tasks[name] = _read_task(name, Path(folder).expanduser() if folder else None)
+        tasks[name] = _read_task(name, Path(folder).expanduser() if folder else None, data)
     return tasks
 
 
-def _read_task(name: str, folder: Path | None) -> TaskSet:
+def _read_task(name: str, folder: Path | None, data: ConfigDict) -> TaskSet:
     if layout := glue.LAYOUTS.get(name):
         found = folder or glue.find_folder(name)
         if found and any(found.glob("train.tsv*")):
@@ -53,4 +53,4 @@ def _read_task(name: str, folder: Path | None) -> TaskSet:
     elif name not in names_of("pairs"):
         place = f"Put GLUE's {layout.folder} folder in NLI_JAX_DATA, or g" if layout else "G"
         raise InputError(f"The task {name!r} has no data. {place}ive it as {name}=FOLDER.")
-    return TaskSet(read_splits(ConfigDict({"name": name, **files})))
+    return TaskSet(read_splits(ConfigDict({**data, "name": name, **files})))

@@ -18,13 +18,15 @@ from parser_port.text_files import open_bytes
 logger = logging.getLogger(__name__)
 
 _NAMED = {
-    "glove-6b": (
-        Release("https://nlp.stanford.edu/data/glove.6B.zip", "glove.6B"),
-        "glove.6B.300d.txt",
+    "glove-6b": Release(
+        "https://nlp.stanford.edu/data/glove.6B.zip",
+        "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb",
+        folder="glove.6B",
     ),
-    "glove-840b": (
-        Release("https://nlp.stanford.edu/data/glove.840B.300d.zip", "glove.840B.300d"),
-        "glove.840B.300d.txt",
+    "glove-840b": Release(
+        "https://nlp.stanford.edu/data/glove.840B.300d.zip",
+        "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
+        folder="glove.840B.300d",
     ),
 }
 _HEADER = re.compile(rb"(\d+)[ \t]+(\d+)\s*")
@@ -35,9 +37,8 @@ _Entry = tuple[bytes, Callable[[], np.ndarray]]
 
 def find_vectors(source: str) -> DataFile:
     if source in _NAMED:
-        release, name = _NAMED[source]
         try:
-            return release.find(name)
+            return _NAMED[source].find(f"glove.{source.removeprefix('glove-').upper()}.300d.txt")
         except InputError as error:
             raise InputError(f"{error} Or set vectors to a file, or to random.") from None
     path = Path(source).expanduser()

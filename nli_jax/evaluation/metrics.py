@@ -7,11 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NLI_LABELS, NON_ENTAILMENT
+from nli_jax.data.pairs import Pair
 from parser_port.errors import InputError
-
-
-def _is_two_way(labels: set[str]) -> bool:
-    return CONTRADICTION not in labels or NON_ENTAILMENT in labels
 
 
 def comparable(model_labels: Sequence[str], gold: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -20,7 +17,7 @@ def comparable(model_labels: Sequence[str], gold: Sequence[str]) -> tuple[list[s
     If either side is two-way, neutral and contradiction both count as non-entailment.
     """
     ours, theirs = set(model_labels), set(gold)
-    two_way = _is_two_way(ours) or _is_two_way(theirs)
+    two_way = len(ours) < 3 or CONTRADICTION not in theirs or NON_ENTAILMENT in ours | theirs
     if ours != theirs and ours | theirs <= NLI_LABELS and ENTAILMENT in ours and two_way:
         merged = {label: label if label == ENTAILMENT else NON_ENTAILMENT for label in NLI_LABELS}
         return [merged[label] for label in model_labels], [merged[label] for label in gold]
@@ -29,9 +26,27 @@ def comparable(model_labels: Sequence[str], gold: Sequence[str]) -> tuple[list[s
         raise InputError(
             f"The data has labels that the model does not: {', '.join(map(repr, unknown[:5]))}. "
             f"The model's are: {', '.join(model_labels)}."
-            + (" Say what the numbers mean, in order from 0, with --labels." if numeric else "")
+            + (
+                " Name the numbers, from 0, with --labels (in training, data.labels)."
+                if numeric
+                else ""
+            )
         )
     return list(model_labels), list(gold)
+
+
+def possible_labels(predicted: Sequence[str], pairs: Sequence[Pair]) -> list[str]:
+    """The classes of a model that is known only by what it predicted."""
+    said, gold = set(predicted), {str(pair.label) for pair in pairs}
+    if not said | gold <= NLI_LABELS:
+        if said.isdisjoint(gold):
+            raise InputError(
+                f"The predictions have the labels {', '.join(sorted(said)[:5])}, and the data "
+                f"{', '.join(sorted(gold)[:5])}. If they are numbers, name them with --labels."
+            )
+        return sorted(said | gold)
+    # A class that it never named may still be one of its own; only non-entailment shows two.
+    return sorted(said | {ENTAILMENT} | (set() if NON_ENTAILMENT in said else gold))
 
 
 def score(

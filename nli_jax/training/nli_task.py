@@ -15,7 +15,8 @@ from nli_jax.data.named import dev_split
 from nli_jax.data.pairs import digest
 from nli_jax.data.splits import Splits, gold_labels, read_splits
 from nli_jax.evaluation import metrics
-from nli_jax.evaluation.evaluate import evaluate, write_predictions
+from nli_jax.evaluation.evaluate import evaluate
+from nli_jax.evaluation.prediction_files import write_predictions
 from nli_jax.pipeline import Pipeline
 from nli_jax.predictor import Predictor
 from nli_jax.training.starting_point import StartingPoint
@@ -88,9 +89,13 @@ class NliTask(PipelineTask):
         predictor = model_folder.load(folder)
         results = {}
         for name, pairs in self._splits.items():
-            path = folder.parent / "predictions" / f"{name}.jsonl"
-            if name != "train" and gold_labels(pairs):
-                results[name] = evaluate(predictor, pairs, path)
-            elif name != "train":
-                write_predictions(predictor.stream(pairs), path)
+            if name == "train":
+                continue
+            predicted = predictor.stream(pairs)
+            if gold_labels(pairs):
+                results[name], predictions = evaluate(predictor, pairs)
+                predicted = zip(pairs, predictions, strict=True)
+            write_predictions(
+                predicted, predictor.labels, folder.parent / "predictions" / f"{name}.jsonl"
+            )
         return {"dev": results[self._dev_name], **results}

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from nli_jax.data.batching import BatchOrder
-from nli_jax.data.named import split_files, with_dev
+from nli_jax.data.named import treebank_files, with_dev
 from nli_jax.data.vector_files import read_vectors
 from nli_jax.training.step import Batch
 from parser_port import folder as parser_folder
@@ -63,7 +63,7 @@ class ParserTask:
     metric = "las"
 
     def __init__(self, config: ConfigDict, begun: Path | None):
-        files = split_files(config.data, kind="treebank")
+        files = treebank_files(config.data)
         self._splits = with_dev(
             {name: treebank.read_treebank(*file) for name, file in files.items()}
         )
