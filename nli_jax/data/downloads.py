@@ -28,7 +28,7 @@ def download(address: str, sha256: str | None, target: Path) -> None:
     try:
         pooch.retrieve(address, sha256, fname=target.name, path=target.parent, downloader=fetch)
     except requests.HTTPError as error:
-        raise InputError(f"the server answered {error.response.status_code}") from error
+        raise InputError(f"the server refused it ({error})") from error
     except (
         requests.exceptions.ChunkedEncodingError,
         EOFError,
