@@ -63,6 +63,7 @@ class Checkpoint:
 
     def reader(self, sizes: EncoderSizes | None = None) -> PieceReader:
         """This checkpoint's tokenizer, for its own encoder or for one of `sizes`."""
+        hint = " Name the right one with --tokenizer." if sizes else ""
         sizes = sizes or self.sizes
         folder = self._fetch(["config.json", *_TOKENIZER_FILES])
         # Without this check Transformers would make a tokenizer that knows no words.
@@ -80,7 +81,7 @@ class Checkpoint:
         if (known := tokenizer.get_vocab_size()) > sizes.vocab_size:
             raise InputError(
                 f"The tokenizer of {self.source} has {known:,} pieces, but the model has "
-                f"embeddings for only {sizes.vocab_size:,}."
+                f"embeddings for only {sizes.vocab_size:,}.{hint}"
             )
         with tempfile.TemporaryDirectory() as scratch:
             loaded.save_pretrained(scratch)
