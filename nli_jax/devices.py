@@ -26,12 +26,12 @@ def _split_rows(batch: Any) -> Any:
 
 
 def parallel_update(update: Callable) -> Callable:
-    """Maps `update(state, step, batch)` over the batch's rows, and donates the state.
+    """Maps `update(state, counters, batch)` over the batch's rows, and donates the state.
 
     The outputs must be the same on every device; `pmap` does not check that.
     """
     mapped = jax.pmap(update, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
-    return lambda state, step, batch: mapped(state, np.uint32(step), _split_rows(batch))
+    return lambda state, counters, batch: mapped(state, counters, _split_rows(batch))
 
 
 def parallel_forward(forward: Callable) -> Callable:

@@ -49,8 +49,8 @@ def make_step(
 ) -> Callable[[TrainState, int, Batch], tuple[TrainState, Array]]:
     """Gives `step(state, number, batch)`, which returns the new state and the mean loss."""
 
-    def update(state: TrainState, number: Array, batch: Batch) -> tuple[TrainState, Array]:
-        key = jax.random.fold_in(jax.random.key(seed), number)
+    def update(state: TrainState, counters: Array, batch: Batch) -> tuple[TrainState, Array]:
+        key = jax.random.fold_in(jax.random.key(counters[0]), counters[1])
         key = jax.random.fold_in(key, jax.lax.axis_index(devices.AXIS))
         real_rows = jax.lax.psum(jnp.sum(batch.real), devices.AXIS)
 
@@ -65,4 +65,6 @@ def make_step(
         params = optax.tree.add_scale(state.params, jnp.squeeze(state.rate_factor), updates)
         return state._replace(params=params, optimizer=optimizer_state), loss
 
-    return devices.parallel_update(update)
+    # The seed is an input, not a constant, so that JAX's compilation cache serves every seed.
+    mapped = devices.parallel_update(update)
+    return lambda state, number, batch: mapped(state, np.array([seed, number], np.uint32), batch)
