@@ -23,7 +23,16 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"BZh[1-9]1AY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-_DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+# bzip2 reports damage as an OSError, and zip a password or strange method as a RuntimeError.
+_DAMAGED = (
+    EOFError,
+    OSError,
+    RuntimeError,
+    UnicodeError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
 
 
 @contextlib.contextmanager
@@ -44,7 +53,7 @@ def open_bytes(path: Path, member: str | None = None) -> Iterator[io.BufferedRea
                 if re.match(magic, start):
                     file = stack.enter_context(decompress(file))
             yield file if isinstance(file, io.BufferedReader) else io.BufferedReader(file, 2**16)
-        except (*_DAMAGED, OSError) as error:  # bzip2 reports damage as a plain OSError.
+        except _DAMAGED as error:
             raise InputError(f"{path} is damaged or cut short: {error}") from None
 
 
