@@ -28,7 +28,12 @@ def _argument_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("--config", metavar="NAME|FILE", help="such as da_sa or configs/bert_lf.py")
-    parser.add_argument("--workdir", type=Path, metavar="DIR", help="default: runs/CONFIG-HASH")
+    parser.add_argument("--workdir", metavar="DIR|URL", help="default: runs/CONFIG-HASH")
+    hosts = parser.add_argument_group("training on several hosts (the same line on each)")
+    hosts.add_argument("--distributed", action="store_true", help="detect a TPU pod or Slurm job")
+    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name process 0's address")
+    hosts.add_argument("--num_processes", type=int, metavar="N")
+    hosts.add_argument("--process_id", type=int, metavar="I", help="from 0")
     commands = parser.add_subparsers(dest="command", title="commands", prog="nli-jax", metavar="")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
