@@ -16,7 +16,8 @@ def get_config() -> ConfigDict:
                 "eval_every": 0,
                 "log_every": 20,
                 "checkpoint_every": 1000,
-                "dtype": "float32",
+                "dtype": "auto",
+                "micro_batches": 1,
             },
             "optimizer": {
                 "name": "adam",

@@ -11,7 +11,7 @@ def get_config() -> ConfigDict:
         encoder="google-bert/bert-base-uncased",
         data={"max_pieces": 128},
         model={"name": "bert", "pooled_dropout": 0.1},
-        train={"batch_size": 32, "epochs": 4},
+        train={"batch_size": 32, "epochs": 4, "rematerialize": False},
         optimizer={
             "name": "bert_adam",
             "learning_rate": 5e-5,

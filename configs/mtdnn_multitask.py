@@ -11,7 +11,7 @@ def get_config() -> ConfigDict:
         encoder="google-bert/bert-base-uncased",
         data={"name": "snli,mnli,scitail", "max_pieces": 512},
         model={"name": "mtdnn_multitask", "pair_head": "san", "head_dropout": 0.1},
-        train={"batch_size": 32, "epochs": 5},
+        train={"batch_size": 32, "epochs": 5, "rematerialize": False},
         optimizer={
             "name": "adamax",
             "learning_rate": 5e-5,

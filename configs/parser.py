@@ -24,7 +24,7 @@ def get_config() -> ConfigDict:
                 "label_size": 64,
             },
         },
-        train={"batch_size": 64, "epochs": 28, "eval_every": 392},
+        train={"batch_size": 64, "epochs": 28, "eval_every": 392, "dtype": "float32"},
         optimizer={
             "learning_rate": 3e-3,
             "schedule": "linear",

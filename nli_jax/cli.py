@@ -118,10 +118,16 @@ def _run(words: Sequence[str]) -> None:
         parser.error("give --config to train, or a command; --help lists them")
     if arguments.command and (overrides or arguments.config or arguments.workdir):
         parser.error(f"--config and --workdir are for training, not for {arguments.command}")
+    if arguments.command and (arguments.distributed or arguments.coordinator):
+        parser.error(f"several hosts are for training, not for {arguments.command}")
     arguments.overrides = overrides
 
     from nli_jax import commands
 
+    if arguments.command in (None, "predict", "evaluate", "parse"):
+        from nli_jax.compilation_cache import keep_compiled_programs
+
+        keep_compiled_programs()
     getattr(commands, arguments.command or "train")(arguments)
     sys.stdout.flush()
 

@@ -1,6 +1,7 @@
 """What each command does. Imports are local, so that a command loads only what it uses."""
 
 import json
+import logging
 from argparse import Namespace
 from pathlib import Path
 
@@ -15,12 +16,23 @@ def train(arguments: Namespace) -> None:
     for field, text in arguments.overrides.items():
         override(config, field, text)
 
+    from nli_jax import hosts
+    from nli_jax.progress import hide_progress_bars
+
+    hosts.join(
+        arguments.distributed, arguments.coordinator, arguments.num_processes, arguments.process_id
+    )
+    if not hosts.is_leader():
+        logging.getLogger("nli_jax").setLevel(logging.ERROR)
+        hide_progress_bars()
+
     from nli_jax.training.run import train_and_evaluate
     from nli_jax.training.workdir import default_workdir
 
     workdir = arguments.workdir or default_workdir(Path(arguments.config).stem, config)
     results = train_and_evaluate(config, workdir)
-    print(json.dumps({**results, "workdir": str(workdir)}))
+    if hosts.is_leader():
+        print(json.dumps({**results, "workdir": str(workdir)}))
 
 
 def _refuse_overwriting(source: Path | str | None, output: Path | None) -> None:

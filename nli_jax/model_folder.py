@@ -15,6 +15,7 @@ from nli_jax.models.fusion import Fusion
 from nli_jax.models.registry import MODELS
 from nli_jax.pipeline import ModelSpec, Pipeline, Reader
 from nli_jax.predictor import Predictor
+from nli_jax.remote import download_model, is_remote
 from parser_port import folder as parser_folder
 from parser_port import weights
 from parser_port.errors import InputError
@@ -50,7 +51,7 @@ def load_pipeline(folder: Path) -> Pipeline:
 
 
 def find_folder(path: str | os.PathLike[str]) -> Path:
-    given = Path(path).expanduser()
+    given = download_model(path) if is_remote(path) else Path(path).expanduser()
     if not given.is_dir():
         raise InputError(f"There is no model at {given}: it is not a folder.")
     for folder in (given, given / "model"):

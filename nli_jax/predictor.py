@@ -1,5 +1,6 @@
 """Pairs to labels and probabilities."""
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -11,7 +12,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Float
 
-from nli_jax import devices
+from nli_jax import devices, hosts
 from nli_jax.data.batching import group_by_length
 from nli_jax.data.pair_files import pair_from_row
 from nli_jax.data.pairs import Pair
@@ -72,18 +73,33 @@ class Predictor:
         while chunk := list(itertools.islice(remaining, _CHUNK_PAIRS)):
             yield from zip(chunk, self.log_probabilities(self.pipeline.prepare(chunk)), strict=True)
 
-    def log_probabilities(self, dataset: Dataset) -> Float[np.ndarray, "pairs classes"]:
-        logits = self.logits(dataset).astype(np.float64)
+    def log_probabilities(
+        self, dataset: Dataset, *, shared: bool = False
+    ) -> Float[np.ndarray, "pairs classes"]:
+        logits = self.logits(dataset, shared=shared).astype(np.float64)
         with np.errstate(invalid="ignore"):  # The training loop reports a model that diverged.
             return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
-    def logits(self, dataset: Dataset) -> Float[np.ndarray, "pairs classes"]:
+    def logits(
+        self, dataset: Dataset, *, shared: bool = False
+    ) -> Float[np.ndarray, "pairs classes"]:
+        """If the work is `shared`, every host must call this, and each pair is run by one."""
         count = len(dataset.examples)
         rows = devices.padded_rows(1 if count == 1 else _BATCH_ROWS)
-        logits = np.empty((count, len(self.labels) or 1), np.float32)  # Regression has no labels.
-        for indices in group_by_length(dataset.lengths, np.arange(count), rows):
-            logits[indices] = self._forward(dataset.batch(indices, rows))[: len(indices)]
-        return logits
+        logits = np.zeros((count, len(self.labels) or 1), np.float32)  # Regression has no labels.
+        batches = group_by_length(dataset.lengths, np.arange(count), rows)
+        running: collections.deque[tuple[np.ndarray, jax.Array]] = collections.deque()
+
+        def collect(leave: int) -> None:
+            while len(running) > leave:
+                indices, output = running.popleft()
+                logits[indices] = np.asarray(output)[: len(indices)]
+
+        for indices in hosts.own_share(batches) if shared else batches:
+            running.append((indices, self._forward(dataset.batch(indices, rows))))
+            collect(leave=1)  # The next batch is stacked while this one runs.
+        collect(leave=0)
+        return hosts.gather(logits).sum(axis=0) if shared else logits
 
 
 def _as_pair(position: int, item: Any) -> Pair:

@@ -5,6 +5,13 @@ from typing import Any
 
 from tqdm import tqdm
 
+_hidden = False
+
+
+def hide_progress_bars() -> None:
+    global _hidden
+    _hidden = True
+
 
 def progress_bar(description: str, unit: str, **options: Any) -> tqdm:
     """Redraws rarely when standard error is a log file, which would keep every frame."""
@@ -17,5 +24,6 @@ def progress_bar(description: str, unit: str, **options: Any) -> tqdm:
         miniters=1,
         smoothing=0.02,
         dynamic_ncols=True,
+        disable=_hidden,
         **options,
     )

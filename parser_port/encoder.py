@@ -13,13 +13,18 @@ _Carry = tuple[Array, Array]
 _lecun_normal = nnx.initializers.lecun_normal()
 
 
+def _product(left: Array, right: Array) -> Array:
+    """Multiplies in `right`'s precision, and sums in float32."""
+    return jnp.matmul(left.astype(right.dtype), right, preferred_element_type=jnp.float32)
+
+
 def _scan(reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
     """Runs one direction over time-major inputs. `keep` is the recurrent dropout mask."""
     size, gates_size = kernel.shape
 
     def step(carry: _Carry, inputs: tuple[Array, Array]) -> tuple[_Carry, Array]:
         (state, memory), (projection, real) = carry, inputs
-        gates = projection[:, :gates_size] + (state * keep) @ kernel
+        gates = projection[:, :gates_size] + _product(state * keep, kernel)
         write, forget, candidate, read, *highway = jnp.split(gates, gates_size // size, axis=-1)
         memory = nnx.sigmoid(write) * jnp.tanh(candidate) + nnx.sigmoid(forget) * memory
         state = nnx.sigmoid(read) * jnp.tanh(memory)
@@ -53,7 +58,8 @@ def _recur_backward(reverse: bool, saved: tuple, states_grad: Array) -> tuple:
     (projected_grad,) = pullback(states_grad)
     gates_grad = projected_grad[..., : kernel.shape[1]]
     before, after = (fed_back[1:], gates_grad[:-1]) if reverse else (fed_back[:-1], gates_grad[1:])
-    return projected_grad, jnp.einsum("tbh,tbg->hg", before, after), None, None
+    kernel_grad = jnp.einsum("tbh,tbg->hg", before.astype(kernel.dtype), after.astype(kernel.dtype))
+    return projected_grad, kernel_grad, None, None
 
 
 _recur.defvjp(_recur_forward, _recur_backward)
@@ -73,6 +79,7 @@ class Direction(nnx.Module):
     ):
         gates = 5 if highway else 4
         self.reverse = reverse
+        self.dtype = jnp.dtype(jnp.float32)
         self.input_kernel = nnx.Param(
             input_init(rngs.params(), (input_size, (gates + highway) * size))
         )
@@ -88,10 +95,12 @@ class Direction(nnx.Module):
         rate: float,
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "tokens batch size"]:
-        projected = inputs @ self.input_kernel[...]
+        projected = _product(inputs, self.input_kernel[...].astype(self.dtype))
         projected += jnp.pad(self.bias[...], (0, projected.shape[-1] - self.bias.shape[0]))
         keep = dropout(jnp.ones((inputs.shape[1], self.state_kernel.shape[0])), rate, rngs)
-        return _recur(self.reverse, projected, self.state_kernel[...], mask, keep)
+        return _recur(
+            self.reverse, projected, self.state_kernel[...].astype(self.dtype), mask, keep
+        )
 
 
 class BiLstm(nnx.Module):
@@ -122,7 +131,7 @@ class BiLstm(nnx.Module):
         rngs: nnx.Rngs | None = None,
     ) -> Float[Array, "batch tokens width"]:
         states = inputs.swapaxes(0, 1)
-        real = mask.T[..., None].astype(states.dtype)
+        real = mask.T[..., None].astype(jnp.float32)
         for layer in zip(self.forward, self.backward, strict=True):
             states = dropout(states, self.dropout_rate, rngs, shared_axis=0)
             states = jnp.concatenate(

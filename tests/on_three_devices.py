@@ -1,25 +1,16 @@
-"""Run by test_training in a process of its own, since the device count is fixed at start-up."""
+"""Run by test_hosts in a process of its own, since the device count is fixed at start-up."""
 
-import json
-import sys
-from pathlib import Path
 
 import jax
 import numpy as np
 import optax
 from flax import nnx
-from ml_collections import ConfigDict
 
-import nli_jax
 from nli_jax import devices
 from nli_jax.training.step import Batch, initial_state, make_step
 from parser_port.dropout import dropout
 
 assert jax.local_device_count() == 3
-folder = Path(sys.argv[1])
-nli_jax.train_and_evaluate(
-    ConfigDict(json.loads((folder / "config.json").read_text())), folder / "three"
-)
 
 
 def losses(model, inputs, rngs):

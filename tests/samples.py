@@ -162,3 +162,13 @@ def softmax(values, axis=-1):
 
 def sigmoid(values):
     return 1 / (1 + np.exp(-values))
+
+
+def checkpoint_bits(folder):
+    """Every array of a checkpoint, read by Orbax alone."""
+    import orbax.checkpoint as ocp
+
+    with ocp.PyTreeCheckpointer() as orbax:
+        return {
+            name: np.asarray(a).tobytes() for name, a in orbax.restore(folder / "state").items()
+        }

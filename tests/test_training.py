@@ -1,8 +1,5 @@
 import json
-import os
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -181,21 +178,3 @@ def test_without_a_dev_file_a_tenth_of_train_is_held_out(config):
     splits = read_splits(config.data)
     assert len(splits["dev"]) == 3
     assert sorted(pair.id for pair in splits["train"] + splits["dev"]) == list(range(30))
-
-
-def test_three_devices_train_and_score_as_one_does(assets, tmp_path):
-    """Neither the batch of 8 nor any split divides by 3."""
-    config = samples.tiny_config("da_sa", assets, train__epochs=2, optimizer__learning_rate=0.01)
-    for block in ("attend", "compare", "aggregate"):
-        config.model[f"{block}_dropout"] = 0.0
-    alone = nli_jax.train_and_evaluate(config, tmp_path / "one")
-    (tmp_path / "config.json").write_text(config.to_json())
-    subprocess.run(
-        [sys.executable, "-m", "tests.on_three_devices", tmp_path],
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"},
-        cwd=samples.ROOT,
-        check=True,
-    )
-    together = json.loads((tmp_path / "three" / "results.json").read_text())
-    for split in ("dev", "test"):
-        assert together[split] == pytest.approx(alone[split], abs=1e-5)

@@ -77,6 +77,7 @@ def masked_softmax(
     scores: Float[Array, "*batch keys"], mask: Bool[Array, "*#batch keys"]
 ) -> Float[Array, "*batch keys"]:
     """Zero on padding, and so all zero, with finite gradients, on a row that has no keys."""
+    scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
     return nnx.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min)) * mask
 
 

@@ -47,7 +47,7 @@ class AnswerModule(nnx.Module):
             scores = jnp.einsum("bpd,bd->bp", drop(states), self.query(drop(state)))
             read = attend(scores, second, states)
             features = jnp.concatenate([read, state, jnp.abs(read - state), read * state], axis=-1)
-            steps.append(nnx.log_softmax(self.output(drop(features))))
+            steps.append(nnx.log_softmax(self.output(drop(features)).astype(jnp.float32)))
             state = self._gru(read, drop(state))
         weights = self._step_weights(len(states), rngs)[..., None]
         return nnx.logsumexp(jnp.stack(steps, axis=1) + jnp.log(weights / _STEPS), axis=1)

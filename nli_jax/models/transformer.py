@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float
@@ -92,15 +94,23 @@ class _Layer(nnx.Module):
         if first_only:
             states = states[:: mask.shape[1]]
         query = by_head(self.query(states))
-        scores = jnp.matmul(query * query.shape[-1] ** -0.5, key.mT, precision="highest")
+        scores = jnp.matmul(query, key.mT, precision="highest", preferred_element_type=jnp.float32)
+        scores *= query.shape[-1] ** -0.5
         if bias is not None:
             scores += bias[:, :, : scores.shape[2]]
         weights = masked_softmax(scores, mask[:, None, None])
-        weights = dropout(weights, sizes.attention_probs_dropout_prob, rngs)
+        weights = dropout(weights, sizes.attention_probs_dropout_prob, rngs).astype(value.dtype)
         attended = self.attention_output((weights @ value).swapaxes(1, 2).reshape(states.shape))
         states = self.attention_norm(states + dropout(attended, sizes.hidden_dropout_prob, rngs))
         change = self.contract(ACTIVATIONS[sizes.hidden_act](self.expand(states)))
         return self.output_norm(states + dropout(change, sizes.hidden_dropout_prob, rngs))
+
+
+def _run_layer(
+    layer: _Layer, first_only: bool, states: Array, mask: Array, bias: Any, key: Array | None
+) -> Array:
+    """Takes a key, not `Rngs`, so that running it again gives the same masks."""
+    return layer(states, mask, bias, first_only, None if key is None else nnx.Rngs(dropout=key))
 
 
 class Encoder(nnx.Module):
@@ -109,6 +119,7 @@ class Encoder(nnx.Module):
             return nnx.Param(_normal(rngs.params(), (rows, sizes.hidden_size)))
 
         self.sizes = sizes
+        self.rematerialize = False
         self.pieces = table(sizes.vocab_size)
         self.positions = table(sizes.max_position_embeddings)
         self.segments = table(sizes.type_vocab_size)
@@ -133,5 +144,8 @@ class Encoder(nnx.Module):
         states = dropout(states, sizes.hidden_dropout_prob, rngs)
         for number, layer in enumerate(self.layers):
             bias = None if biases is None else biases[number]
-            states = layer(states, mask, bias, first_only and number == len(self.layers) - 1, rngs)
+            last = first_only and number == len(self.layers) - 1
+            run = functools.partial(_run_layer, layer, last)
+            key = None if rngs is None else rngs.dropout()
+            states = (jax.checkpoint(run) if self.rematerialize else run)(states, mask, bias, key)
         return states.reshape(len(mask), -1, sizes.hidden_size)

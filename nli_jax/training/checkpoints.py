@@ -1,20 +1,24 @@
-"""Orbax checkpoints of the training state and of the loop's progress."""
+"""Checkpoints: a folder for each step, with Orbax's arrays and the loop's progress."""
 
 import dataclasses
-import functools
+import json
+import logging
+import shutil
+import zlib
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from nli_jax.training.step import TrainState
 from parser_port.errors import InputError
-from parser_port.storage import check_version
+from parser_port.storage import atomic_folder, check_version, read_json, write_versioned
 
+logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _KEPT = 2
+_PROGRESS = "progress.json"
 
 
 @dataclasses.dataclass
@@ -31,6 +35,10 @@ class Progress:
     seconds: float = 0.0
 
 
+class _DamagedError(Exception):
+    pass
+
+
 def _by_name(state: TrainState) -> dict[str, Any]:
     """Plain names keep the files independent of Flax's and Optax's classes."""
     return {
@@ -39,50 +47,102 @@ def _by_name(state: TrainState) -> dict[str, Any]:
     }
 
 
+def _checksum(arrays: dict[str, np.ndarray], progress: dict[str, Any]) -> int:
+    checksum = zlib.crc32(json.dumps(progress, sort_keys=True).encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).data, checksum)
+    return checksum
+
+
+def _orbax() -> Any:
+    """All devices hold the whole state, so one host saves it and waits for no other."""
+    import orbax.checkpoint as ocp
+
+    index = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).splitlines() or [type(error).__name__])[0][:200]
+
+
 class Checkpoints:
     def __init__(self, folder: Path):
         self._folder = folder
 
-    @functools.cached_property
-    def _manager(self) -> Any:
-        """Opened on first use, because opening creates the folder."""
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=_KEPT, enable_async_checkpointing=False, cleanup_tmp_directories=True
-        )
-        return ocp.CheckpointManager(self._folder.resolve(), options=options)
-
-    def latest_step(self) -> int | None:
-        return self._manager.latest_step() if self._folder.exists() else None
+    def steps(self) -> list[int]:
+        found = (path.name for path in self._folder.glob("*"))
+        return sorted(int(name) for name in found if name.isdecimal())
 
     def save(self, state: TrainState, progress: Progress) -> None:
-        items = ocp.args.Composite(
-            state=ocp.args.StandardSave(_by_name(jax.device_get(state))),
-            progress=ocp.args.JsonSave(
-                {"format_version": FORMAT_VERSION, **dataclasses.asdict(progress)}
-            ),
-        )
-        self._manager.save(progress.step, args=items, force=True)
-
-    def restore(self, abstract: TrainState) -> tuple[TrainState, Progress]:
-        """The newest checkpoint, as host arrays in the structure of `abstract`."""
-        step = self.latest_step()
-        saved = dict(self._read(progress=ocp.args.JsonRestore())["progress"])
-        check_version(self._folder / str(step), saved.pop("format_version", None), FORMAT_VERSION)
-        target = {name: np.empty(a.shape, a.dtype) for name, a in _by_name(abstract).items()}
-        arrays = self._read(state=ocp.args.StandardRestore(target))["state"]
-        leaves = [arrays[name] for name in target]
-        return jax.tree.unflatten(jax.tree.structure(abstract), leaves), Progress(**saved)
-
-    def _read(self, **items: Any) -> Any:
-        step = self.latest_step()
+        """Takes host arrays. An old checkpoint goes only once the new one is whole."""
+        path, arrays = self._folder / str(progress.step), _by_name(state)
+        values = dataclasses.asdict(progress)
+        values["checksum"] = _checksum(arrays, values)
+        if path.exists():  # A step has only one state, but it can be scored later.
+            write_versioned(path / _PROGRESS, FORMAT_VERSION, values)
+            return
         try:
-            return self._manager.restore(step, args=ocp.args.Composite(**items))
-        except Exception as error:  # Orbax reports unreadable arrays as a bare Exception.
+            with atomic_folder(path) as partial, _orbax() as orbax:
+                orbax.save(partial / "state", arrays)
+                write_versioned(partial / _PROGRESS, FORMAT_VERSION, values)
+        except Exception as error:  # Orbax reports a full disk as a ValueError.
             raise InputError(
-                f"The checkpoint {self._folder / str(step)} cannot be read "
-                f"({str(error).splitlines()[0][:200]}). Remove it to resume from the one before."
+                f"The checkpoint {path} could not be written ({_first_line(error)}). The earlier "
+                "ones are kept. If the disk is full, make room; the same command resumes."
             ) from error
+        for step in self.steps()[:-_KEPT]:
+            self._remove(step)
 
-    def close(self) -> None:
-        if self._folder.exists():
-            self._manager.close()
+    def restore(self, abstract: TrainState) -> tuple[TrainState, Progress] | None:
+        """The newest sound checkpoint, as host arrays in the structure of `abstract`."""
+        damaged = {}
+        for step in reversed(self.steps()):
+            if not (self._folder / str(step) / _PROGRESS).exists():
+                damaged[step] = "it is incomplete"
+                continue
+            try:
+                restored = self._read(self._folder / str(step), abstract)
+            except _DamagedError as error:
+                damaged[step] = str(error)
+                continue
+            for bad, why in damaged.items():
+                logger.warning(
+                    "The checkpoint of step %d is damaged (%s); using step %d's.", bad, why, step
+                )
+                self._remove(bad)
+            return restored
+        if any((self._folder / str(step) / _PROGRESS).exists() for step in damaged):
+            reasons = "; ".join(f"step {step}: {why}" for step, why in damaged.items())
+            raise InputError(
+                f"No checkpoint in {self._folder} can be read ({reasons}). The best model so far "
+                "is untouched. Remove that folder to train from the start."
+            )
+        for step in damaged:  # A first upload to a bucket was cut short.
+            self._remove(step)
+        return None
+
+    def _read(self, path: Path, abstract: TrainState) -> tuple[TrainState, Progress]:
+        target = {name: np.empty(a.shape, a.dtype) for name, a in _by_name(abstract).items()}
+        try:
+            values = read_json(path / _PROGRESS)
+            version = values.pop("format_version")
+        except (InputError, LookupError, AttributeError, TypeError) as error:
+            raise _DamagedError(_first_line(error)) from error
+        check_version(path, version, FORMAT_VERSION)
+        try:
+            with _orbax() as orbax:
+                arrays = orbax.restore((path / "state").resolve(), target)
+        except Exception as error:  # Orbax reports unreadable arrays as a bare Exception.
+            raise _DamagedError(_first_line(error)) from error
+        if values.pop("checksum", None) != _checksum(arrays, values):
+            raise _DamagedError("its checksum is wrong")
+        leaves = [arrays[name] for name in target]
+        return jax.tree.unflatten(jax.tree.structure(abstract), leaves), Progress(**values)
+
+    def _remove(self, step: int) -> None:
+        # Renamed first, so that a kill leaves no half of a checkpoint.
+        doomed = self._folder / f".{step}.old.partial"
+        shutil.rmtree((self._folder / str(step)).rename(doomed))

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import math
 import time
+from pathlib import Path
 from typing import NoReturn
 
 import jax
@@ -13,12 +14,14 @@ from flax import nnx
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from nli_jax import devices
+from nli_jax import devices, hosts
 from nli_jax.progress import progress_bar
-from nli_jax.training.checkpoints import Checkpoints, Progress
-from nli_jax.training.metrics_log import MetricsLog
+from nli_jax.training.checkpoints import Progress
 from nli_jax.training.optimizers import make_optimizer, make_schedule
-from nli_jax.training.step import TrainState, assemble, initial_state, make_step
+from nli_jax.training.recorder import Recorder
+from nli_jax.training.resumption import starting_state
+from nli_jax.training.step import TrainState, assemble, make_step
+from nli_jax.training.stop_signals import StopSignals
 from nli_jax.training.task import Task
 from nli_jax.training.workdir import Workdir
 from parser_port.errors import InputError
@@ -30,66 +33,80 @@ _STEPS_AHEAD = 2  # The host prepares batches while the device still works on ea
 
 def train(task: Task, config: ConfigDict, workdir: Workdir) -> Progress:
     """Trains from the newest checkpoint, or from the start, until a stopping limit."""
-    with contextlib.closing(Checkpoints(workdir.checkpoints)) as checkpoints:
-        loop = _Loop(task, config, workdir, checkpoints)
-        with contextlib.closing(loop.log):
-            loop.run()
+    loop = _Loop(task, config, workdir)
+    with StopSignals(_STEPS_AHEAD) as signals, contextlib.closing(loop.recorder):
+        loop.run(signals)
+        hosts.on_leader(loop.recorder.wait)
+    if signals.pending:
+        logger.info("Saved step %d in %s. The same command resumes.", loop.progress.step, workdir)
+        signals.exit()
     return loop.progress
 
 
 class _Loop:
-    def __init__(self, task: Task, config: ConfigDict, workdir: Workdir, checkpoints: Checkpoints):
-        self.task, self.workdir, self.checkpoints = task, workdir, checkpoints
-        self.settings = config.train
+    def __init__(self, task: Task, config: ConfigDict, workdir: Workdir):
+        self.task, self.workdir = task, workdir
+        self.settings = settings = config.train
         self.plateau_factor = config.optimizer.plateau_factor
         # max_steps stops a run without bending its schedule, so that the run can go on later.
-        scheduled_steps = config.train.epochs * task.steps_per_epoch
-        self.last_step = min(scheduled_steps, config.train.max_steps or scheduled_steps)
+        scheduled_steps = settings.epochs * task.steps_per_epoch
+        self.last_step = min(scheduled_steps, settings.max_steps or scheduled_steps)
         self.schedule = make_schedule(config.optimizer, scheduled_steps)
         optimizer = make_optimizer(config.optimizer, scheduled_steps)
 
         self.graph = nnx.graphdef(nnx.eval_shape(lambda: task.build(nnx.Rngs(0))))
-        self.step = make_step(self.graph, task.losses, optimizer, config.seed)
-        if checkpoints.latest_step() is None:
-            state = initial_state(task.initial_model(nnx.Rngs(config.seed)), optimizer)
-            self.progress = Progress(task.data_digest)
-        else:
-            abstract = jax.eval_shape(lambda: initial_state(task.build(nnx.Rngs(0)), optimizer))
-            state, self.progress = checkpoints.restore(abstract)
-            if self.progress.data_digest != task.data_digest:
-                raise InputError(
-                    f"The training or dev data has changed since the run in {workdir.path} began. "
-                    "Put the data back, or start anew with another --workdir."
-                )
-            logger.info("Resuming from step %d.", self.progress.step)
+        self.dtype = devices.training_dtype(settings.dtype)
+        self.step = make_step(
+            self.graph,
+            task.losses,
+            optimizer,
+            config.seed,
+            dtype=self.dtype,
+            micro_batches=settings.micro_batches,
+            rematerialize=settings.get("rematerialize", False),
+        )
+        state, self.progress = starting_state(task, optimizer, config.seed, workdir)
         self.state: TrainState = devices.replicate(state)
+        self.saved_step = self.progress.step
 
         # Only now is anything written, so that a mistake in the settings claims no workdir.
-        workdir.record(config)
-        if not workdir.model.exists():
-            with atomic_folder(workdir.model) as folder:
-                task.save_description(folder)
-        self.log = MetricsLog(workdir.metrics, workdir.events, self.progress.step)
+        hosts.on_leader(lambda: self._begin_workdir(config))
+        self.recorder = Recorder(workdir, self.progress, self._export)
         self.unread_losses: collections.deque[jax.Array] = collections.deque()
         self.began = time.monotonic() - self.progress.seconds
 
-    def run(self) -> None:
+    def _begin_workdir(self, config: ConfigDict) -> None:
+        workdir = self.workdir
+        workdir.record(config)
+        if not workdir.model.exists():
+            with atomic_folder(workdir.model) as folder:
+                self.task.save_description(folder)
+        if not self._finished() or self.progress.scored_step < self.progress.step:
+            workdir.results.unlink(missing_ok=True)
+        workdir.upload()
+
+    def _export(self, state: TrainState, folder: Path) -> None:
+        self.task.save_weights(assemble(self.graph, state), folder)
+
+    def run(self, signals: StopSignals) -> None:
         progress = self.progress
+        if not self.workdir.results.exists():  # A kill may have come before the export.
+            self.recorder.export_if_best(self.state, progress)
         if not self._finished():
-            self.workdir.results.unlink(missing_ok=True)
-            examples = f"{self.task.size:,} {self.task.unit}"
             logger.info(
-                "Training on %s with %s, in %s.", examples, devices.describe(), self.workdir.path
+                "Training on %s %s with %s in %s, in %s.",
+                *(f"{self.task.size:,}", self.task.unit, devices.describe()),
+                *(self.dtype, self.workdir),
             )
             with progress_bar("train", "step", total=self.last_step, initial=progress.step) as bar:
-                while not self._finished():
-                    self._advance(bar)
-            if progress.step < self.last_step:
+                while not (self._finished() or signals.agreed):
+                    self._advance(bar, signals)
+            if progress.step < self.last_step and self._finished():
                 logger.info(
                     "Stopped early: dev has not improved since step %d.", progress.best_step
                 )
         elif progress.scored_step < progress.step:  # A limit was lowered to before this step.
-            self._score_dev(counts_for_patience=False)
+            self._save(scoring=True, counts_for_patience=False)
 
     def _finished(self) -> bool:
         patience = self.settings.patience or math.inf
@@ -97,7 +114,7 @@ class _Loop:
             self.progress.step >= self.last_step or self.progress.scorings_without_gain >= patience
         )
 
-    def _advance(self, bar: tqdm) -> None:
+    def _advance(self, bar: tqdm, signals: StopSignals) -> None:
         progress, settings = self.progress, self.settings
         self.state, loss = self.step(self.state, progress.step, self.task.batch(progress.step))
         self.unread_losses.append(loss)
@@ -108,19 +125,27 @@ class _Loop:
 
         regular_scoring = due(settings.eval_every or self.task.steps_per_epoch)
         scoring = regular_scoring or progress.step == self.last_step
-        saving = scoring or due(settings.checkpoint_every)
+        saving = signals.poll() or scoring or due(settings.checkpoint_every)
         reporting = scoring or due(settings.log_every)
         self._read_losses(leave=0 if saving or reporting else _STEPS_AHEAD)
+        self.recorder.check()
         self._show(bar)
         if reporting:
             self._log_training()
-        if saving and not all(np.isfinite(a).all() for a in jax.tree.leaves(self.state)):
+        if saving:
+            self._save(scoring=scoring, counts_for_patience=regular_scoring)
+
+    def _save(self, *, scoring: bool, counts_for_patience: bool) -> None:
+        progress = self.progress
+        self.recorder.wait()  # So that the host holds one copy of the state at most.
+        copy = jax.tree.map(np.array, self.state)  # The next step overwrites the original.
+        if not all(np.isfinite(array).all() for array in jax.tree.leaves(copy)):
             self._diverged(f"The weights or gradients are not finite after step {progress.step}")
         if scoring:
-            self._score_dev(counts_for_patience=regular_scoring)
-        if saving:
-            progress.seconds = time.monotonic() - self.began
-            self.checkpoints.save(self.state, progress)
+            self._score_dev(counts_for_patience=counts_for_patience)
+        progress.seconds = time.monotonic() - self.began
+        self.recorder.save(copy._replace(rate_factor=np.array(self.state.rate_factor)), progress)
+        self.saved_step = progress.step
 
     def _read_losses(self, leave: int) -> None:
         while len(self.unread_losses) > leave:
@@ -131,7 +156,7 @@ class _Loop:
             self.progress.unlogged_losses.append(loss)
 
     def _show(self, bar: tqdm) -> None:
-        if losses := self.progress.unlogged_losses:
+        if (losses := self.progress.unlogged_losses) and not bar.disable:
             steps_a_second = (bar.n + 1 - bar.initial) / max(bar.format_dict["elapsed"], 1e-9)
             speed = steps_a_second * self.task.size / self.task.steps_per_epoch
             text = f"loss {np.mean(losses):.3f}, {speed:.0f} {self.task.unit}/s"
@@ -143,21 +168,22 @@ class _Loop:
         values = {
             "epoch": round(progress.step / self.task.steps_per_epoch, 4),
             "loss": float(np.mean(progress.unlogged_losses)),
-            "learning_rate": float(self.schedule(progress.step - 1) * self.state.rate_factor[0]),
+            "learning_rate": float(
+                self.schedule(progress.step - 1) * np.asarray(self.state.rate_factor)[0]
+            ),
         }
-        self.log.write(progress.step, "train", values)
+        self.recorder.log(progress.step, "train", values)
         progress.unlogged_losses = []
 
     def _score_dev(self, *, counts_for_patience: bool) -> None:
         progress, model = self.progress, assemble(self.graph, self.state)
-        scores = self.task.score_dev(model)
+        scores = hosts.from_leader(self.task.score_dev(model))  # So that all decide alike.
         if not all(map(math.isfinite, scores.values())):
             self._diverged(f"The dev loss is not finite at step {progress.step}")
-        self.log.write(progress.step, "dev", scores)
+        self.recorder.log(progress.step, "dev", scores)
         progress.scored_step = progress.step
         score = scores[self.task.metric]
         if progress.best_score is None or score > progress.best_score:
-            self.task.save_weights(model, self.workdir.model)
             progress.best_score, progress.best_step = score, progress.step
             progress.scorings_without_gain = 0
         elif counts_for_patience:
@@ -170,8 +196,8 @@ class _Loop:
         )
 
     def _diverged(self, what: str) -> NoReturn:
-        step = self.checkpoints.latest_step()
-        kept = f"The last good checkpoint, of step {step}, is kept in {self.workdir.checkpoints}"
+        step = self.saved_step
+        kept = f"The last good checkpoint, of step {step}, is kept in {self.workdir}"
         raise InputError(
             f"{what}, so training stopped. {kept if step else 'No checkpoint was saved yet'}. "
             "Try a lower optimizer.learning_rate in a new workdir."

@@ -95,7 +95,7 @@ class MultiTaskTraining(PipelineTask):
         states, key = model.encoder(inputs, rngs), rngs.dropout()
 
         def task_losses(name: str) -> Array:
-            outputs = model.answer(name, states, inputs, nnx.Rngs(dropout=key))
+            outputs = model.answer(name, states, inputs, nnx.Rngs(dropout=key)).astype(jnp.float32)
             if self._tasks[name].regression:
                 return (outputs[:, 0] - targets) ** 2
             return optax.softmax_cross_entropy_with_integer_labels(
@@ -105,20 +105,26 @@ class MultiTaskTraining(PipelineTask):
         # One program serves all tasks, so the encoder compiles once for each length.
         return jax.lax.switch(tasks[0], [functools.partial(task_losses, n) for n in self._tasks])
 
-    def _score(self, model: MultiTask, name: str, split: str) -> dict[str, float]:
+    def _score(
+        self, model: MultiTask, name: str, split: str, shared: bool = False
+    ) -> dict[str, float]:
         dataset = self._prepare(name, self._tasks[name].splits[split])
         answering = nnx.clone(model)
         answering.task = name
         predictor, gold = Predictor(dataset.pipeline, answering), gold_labels(dataset.pairs)
         if self._tasks[name].regression:
-            return metrics.score_regression(predictor.logits(dataset)[:, 0], np.array(gold, float))
-        return metrics.score(predictor.log_probabilities(dataset), predictor.labels, gold)
+            return metrics.score_regression(
+                predictor.logits(dataset, shared=shared)[:, 0], np.array(gold, float)
+            )
+        return metrics.score(
+            predictor.log_probabilities(dataset, shared=shared), predictor.labels, gold
+        )
 
     def score_dev(self, model: MultiTask) -> dict[str, float]:
         scores: dict[str, float] = {}
         headlines = []
         for name, task in self._tasks.items():
-            own = self._score(model, name, dev_split(task.splits))
+            own = self._score(model, name, dev_split(task.splits), shared=True)
             scores |= {f"{name}/{key}": value for key, value in own.items()}
             headlines.append(own["pearson" if task.regression else "accuracy"])
         return {"score": float(np.mean(headlines)), **scores}

@@ -78,11 +78,12 @@ class NliTask(PipelineTask):
 
     def losses(self, model: Any, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]:
         inputs, targets = examples
-        return optax.softmax_cross_entropy_with_integer_labels(model(*inputs, rngs), targets)
+        logits = model(*inputs, rngs).astype(np.float32)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, targets)
 
     def score_dev(self, model: Any) -> dict[str, float]:
         predictor = Predictor(self.pipeline, model)
-        log_probabilities = predictor.log_probabilities(self._dev)
+        log_probabilities = predictor.log_probabilities(self._dev, shared=True)
         return metrics.score(log_probabilities, predictor.labels, gold_labels(self._dev.pairs))
 
     def final_results(self, folder: Path) -> dict[str, Any]:

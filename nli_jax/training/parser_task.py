@@ -108,7 +108,9 @@ class ParserTask:
     def losses(
         self, model: Networks, examples: _Examples, rngs: nnx.Rngs
     ) -> Float[Array, " batch"]:
-        cross_entropy = optax.softmax_cross_entropy_with_integer_labels
+        def cross_entropy(logits: Array, targets: Any) -> Array:
+            return optax.softmax_cross_entropy_with_integer_labels(logits.astype(float), targets)
+
         mask = token_mask(examples.words)
         tag_logits = model.tagger(examples.words, rngs)
         # The parser reads the tagger's guesses under dropout, not the gold tags, so that it

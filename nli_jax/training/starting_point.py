@@ -23,6 +23,7 @@ from nli_jax.models.fusion import Fusion
 from nli_jax.models.registry import MODELS
 from nli_jax.models.transformer import EncoderSizes
 from nli_jax.pipeline import ModelSpec, Pipeline, Reader
+from nli_jax.remote import is_remote
 from nli_jax.syntax.source import open_parser
 from nli_jax.training.transfer import transfer_weights
 from parser_port.errors import InputError
@@ -129,7 +130,7 @@ class StartingPoint:
         if self._fine_tunes:
             return model_folder.find_folder(self._config.train.init_from)
         encoder = self._config.get("encoder")
-        if encoder and model_folder.is_model(Path(encoder).expanduser()):
+        if encoder and (is_remote(encoder) or model_folder.is_model(Path(encoder).expanduser())):
             return model_folder.find_folder(encoder)
         return None
 

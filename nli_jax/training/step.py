@@ -11,6 +11,7 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from nli_jax import devices
+from nli_jax.models.execution import set_execution
 
 Losses = Callable[[Any, Any, nnx.Rngs], Float[Array, " batch"]]
 
@@ -19,11 +20,11 @@ class TrainState(NamedTuple):
     params: Any
     frozen: Any
     optimizer: Any
-    rate_factor: Float[Array, " 1"]  # The loop lowers it when dev stops improving.
+    rate_factor: Float[ArrayLike, " 1"]  # The loop lowers it when dev stops improving.
 
 
 class Batch(NamedTuple):
-    """`real` is false for the rows that only fill the batch's shape."""
+    """All hosts' rows. `real` is false for those that only fill the batch's shape."""
 
     examples: Any
     real: Bool[ArrayLike, " batch"]
@@ -31,8 +32,20 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, stack: Callable[[np.ndarray, int], Any], indices: np.ndarray, size: int) -> Self:
         """`stack(indices, rows)` pads the examples, here to the same rows at every step."""
-        rows = devices.padded_rows(size)
-        return cls(stack(indices, rows), np.arange(rows) < len(indices))
+        return cls(stack(indices, size), np.arange(size) < len(indices))
+
+    def divisible_by(self, parts: int) -> "Batch":
+        missing = -np.shape(self.real)[0] % parts
+        if not missing:
+            return self
+
+        def pad(array: Any, mode: Any) -> Any:
+            widths = [(0, missing)] + [(0, 0)] * (array.ndim - 1)
+            return array.__array_namespace__().pad(array, widths, mode)
+
+        # Copies of the last row, since zeros need not be a valid example.
+        examples = jax.tree.map(lambda array: pad(array, "edge"), self.examples)
+        return Batch(examples, pad(self.real, "constant"))
 
 
 def initial_state(model: nnx.Module, optimizer: optax.GradientTransformation) -> TrainState:
@@ -44,8 +57,28 @@ def assemble(graph: nnx.GraphDef, state: TrainState) -> Any:
     return nnx.merge(graph, nnx.merge_state(nnx.State(state.params), nnx.State(state.frozen)))
 
 
+def _sum_over_parts(compute: Callable, key: Array, batch: Batch, parts: int) -> Any:
+    """Adds up `compute(key, part)`, with one part's activations in memory at a time."""
+    if parts == 1:
+        return compute(key, batch)
+    split = jax.tree.map(lambda array: array.reshape(parts, -1, *array.shape[1:]), batch)
+    shapes = jax.eval_shape(compute, key, jax.tree.map(lambda array: array[0], split))
+    return jax.lax.scan(
+        lambda total, part: (optax.tree.add(total, compute(*part)), None),
+        optax.tree.zeros_like(shapes),
+        (jax.random.split(key, parts), split),
+    )[0]
+
+
 def make_step(
-    graph: nnx.GraphDef, losses: Losses, optimizer: optax.GradientTransformation, seed: int
+    graph: nnx.GraphDef,
+    losses: Losses,
+    optimizer: optax.GradientTransformation,
+    seed: int,
+    *,
+    dtype: str = "float32",
+    micro_batches: int = 1,
+    rematerialize: bool = False,
 ) -> Callable[[TrainState, int, Batch], tuple[TrainState, Array]]:
     """Gives `step(state, number, batch)`, which returns the new state and the mean loss."""
 
@@ -54,17 +87,25 @@ def make_step(
         key = jax.random.fold_in(key, jax.lax.axis_index(devices.AXIS))
         real_rows = jax.lax.psum(jnp.sum(batch.real), devices.AXIS)
 
-        def share_of_loss(params: Any) -> Array:
+        def share_of_loss(params: Any, key: Array, part: Batch) -> Array:
             model = assemble(graph, state._replace(params=params))
-            by_row = losses(model, batch.examples, nnx.Rngs(dropout=key))
-            return jnp.where(batch.real, by_row, 0).sum() / real_rows
+            set_execution(model, dtype, rematerialize)
+            by_row = losses(model, part.examples, nnx.Rngs(dropout=key))
+            return jnp.where(part.real, by_row, 0).sum() / real_rows
 
-        shares = jax.value_and_grad(share_of_loss)(state.params)
+        def loss_and_gradients(key: Array, part: Batch) -> Any:
+            return jax.value_and_grad(share_of_loss)(state.params, key, part)
+
+        shares = _sum_over_parts(loss_and_gradients, key, batch, micro_batches)
         loss, gradients = jax.lax.psum(shares, devices.AXIS)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
         params = optax.tree.add_scale(state.params, jnp.squeeze(state.rate_factor), updates)
         return state._replace(params=params, optimizer=optimizer_state), loss
 
-    # The seed is an input, not a constant, so that JAX's compilation cache serves every seed.
-    mapped = devices.parallel_update(update)
-    return lambda state, number, batch: mapped(state, np.array([seed, number], np.uint32), batch)
+    mapped, parts = devices.parallel_update(update), jax.device_count() * micro_batches
+
+    def step(state: TrainState, number: int, batch: Batch) -> tuple[TrainState, Array]:
+        # The seed is an input, not a constant, so that JAX's compilation cache serves every seed.
+        return mapped(state, np.array([seed, number], np.uint32), batch.divisible_by(parts))
+
+    return step

@@ -28,7 +28,8 @@ class Task(Protocol):
 
     def losses(self, model: Any, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]: ...
 
-    def score_dev(self, model: Any) -> dict[str, float]: ...
+    def score_dev(self, model: Any) -> dict[str, float]:
+        """All hosts call it together. The methods below run on the leader alone."""
 
     def save_description(self, folder: Path) -> None:
         """Writes all of the model folder but its weights."""

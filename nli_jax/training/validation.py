@@ -16,13 +16,16 @@ _CHOICES: dict[str, Collection[str]] = {
     "model.wiring": ("released", "paper"),
     "model.sentence": ("premise", "hypothesis"),
     "model.pair_head": ("san", "linear"),
-    "train.dtype": ("float32",),
+    "train.dtype": ("auto", "float32", "bfloat16"),
     "optimizer.name": OPTIMIZERS,
     "optimizer.schedule": SCHEDULES,
     "syntax.fusion": ("none", "lf", "sa"),
 }
 # Fields are recognised by how their names end, so that a new model's are checked too.
-_POSITIVE = ("size", "sizes", "epochs", "layers", "learning_rate", "log_every", "max_tokens")
+_POSITIVE = (
+    *("size", "sizes", "layers", "max_tokens"),
+    *("epochs", "learning_rate", "log_every", "micro_batches"),
+)
 _FRACTIONS = ("dropout", "warmup", "beta2")
 
 

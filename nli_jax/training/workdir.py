@@ -3,13 +3,18 @@
 import contextlib
 import hashlib
 import json
+import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
 from ml_collections import ConfigDict
 
+from nli_jax import hosts
 from nli_jax.config import flatten
+from nli_jax.remote import SEALS, Mirror, is_remote
+from nli_jax.training.lease import lease
 from parser_port.errors import InputError
 from parser_port.storage import read_versioned, write_versioned
 
@@ -23,14 +28,22 @@ _MAY_CHANGE = (
 )
 
 
-def default_workdir(config_name: str, config: ConfigDict) -> Path:
+def settings_digest(config: ConfigDict) -> str:
     settings = json.dumps(flatten(config.to_dict()), sort_keys=True)
-    return Path("runs", f"{config_name}-{hashlib.sha256(settings.encode()).hexdigest()[:8]}")
+    return hashlib.sha256(settings.encode()).hexdigest()
+
+
+def default_workdir(config_name: str, config: ConfigDict) -> Path:
+    return Path("runs", f"{config_name}-{settings_digest(config)[:8]}")
 
 
 class Workdir:
-    def __init__(self, path: Path):
-        self.path = path
+    """Its paths are always local. For a bucket they are a copy's, which `upload` keeps in step."""
+
+    def __init__(self, location: str | os.PathLike[str]):
+        self._location = location
+        self._mirror = Mirror(location) if is_remote(location) else None
+        self.path = path = self._mirror.local if self._mirror else Path(location).expanduser()
         self.config = path / "config.json"
         self.metrics = path / "metrics.jsonl"
         self.events = path / "tensorboard"
@@ -38,20 +51,53 @@ class Workdir:
         self.model = path / "model"
         self.results = path / "results.json"
 
+    def __str__(self) -> str:
+        return str(self._location)
+
     @contextlib.contextmanager
     def claim(self, config: ConfigDict) -> Iterator[None]:
         """Keeps other runs out, once it is known that the folder is free or this config's."""
+        with contextlib.ExitStack() as held:
+
+            def enter() -> None:
+                held.enter_context(self._lock())
+                if self._mirror:
+                    self._mirror.pull()
+                self._check(config)
+                self._remove_unfinished_writes()
+
+            hosts.on_leader(enter)
+            yield
+
+    def begun_model(self) -> Path | None:
+        """The model folder, if an earlier run wrote one."""
+        if not hosts.on_leader(self.model.exists):
+            return None
+        if self._mirror and not hosts.is_leader():
+            self._mirror.pull(self.model.name)
+        return self.model
+
+    def upload(self) -> None:
+        if self._mirror:
+            self._mirror.push()
+
+    @contextlib.contextmanager
+    def _lock(self) -> Iterator[None]:
+        refusal = f"Another run is using the workdir {self}."
+        if self._mirror:
+            with lease(self._mirror.remote / ".lock", refusal):
+                yield
+            return
         if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"The workdir {self.path} is a file; name a folder.")
+            raise InputError(f"The workdir {self} is a file; name a folder.")
         created = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock")
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
-            raise InputError(f"Another run is using the workdir {self.path}.") from None
+            raise InputError(refusal) from None
         try:
-            self._check(config)
             yield
         finally:
             lock.release()
@@ -59,6 +105,15 @@ class Workdir:
                 with contextlib.suppress(OSError):
                     Path(lock.lock_file).unlink(missing_ok=True)
                     self.path.rmdir()
+
+    def _remove_unfinished_writes(self) -> None:
+        if not self.config.exists():  # Until then the folder may be anybody's.
+            return
+        for folder in (self.path, self.checkpoints, self.model, self.path / "predictions"):
+            for path in folder.glob(".*.partial"):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if self._mirror and not any((self.model / seal).exists() for seal in SEALS):
+            shutil.rmtree(self.model, ignore_errors=True)
 
     def record(self, config: ConfigDict) -> None:
         write_versioned(self.config, FORMAT_VERSION, config.to_dict())
@@ -68,7 +123,7 @@ class Workdir:
             for path in (self.metrics, self.checkpoints, self.model, self.results):
                 if path.exists():
                     raise InputError(
-                        f"{self.path} holds {path.name} but no config.json, so it is not a run "
+                        f"{self} holds {path.name} but no config.json, so it is not a run "
                         "that can resume. Choose another workdir."
                     )
             return
@@ -80,5 +135,5 @@ class Workdir:
             if saved.get(field) != wanted.get(field) and field not in _MAY_CHANGE
         ]
         if differences:
-            lines = [f"The workdir {self.path} holds a run with a different config:", *differences]
+            lines = [f"The workdir {self} holds a run with a different config:", *differences]
             raise InputError("\n".join([*lines, "Use those settings, or another workdir."]))

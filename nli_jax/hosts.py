@@ -1,0 +1,119 @@
+"""Several processes as one run: joining them, and the few things that they tell each other.
+
+Every function but `is_leader` and `own_share` must be called by all hosts, in the same order.
+With one host none of them touches a device.
+"""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from parser_port.errors import InputError
+
+T = TypeVar("T")
+_SILENT_SECONDS = 30  # A host that is silent for so long is dead, and the others exit.
+_PARTING_SECONDS = 15  # How long a host that is done waits for the others.
+_LARGEST_MESSAGE = 2**24
+
+
+def join(detect: bool, coordinator: str | None, count: int | None, index: int | None) -> None:
+    """Starts JAX's distributed runtime, which must happen before any array is made."""
+    given = [value is not None for value in (coordinator, count, index)]
+    if not detect and not any(given):
+        return
+    if not detect and not all(given):
+        raise InputError("Give --coordinator, --num_processes and --process_id together.")
+    if coordinator is not None and not re.fullmatch(r".+:\d{1,5}", coordinator):
+        raise InputError(f"--coordinator takes HOST:PORT, not {coordinator!r}.")
+    if count is not None and index is not None and not 0 <= index < count:
+        raise InputError(f"--process_id must be from 0 to below --num_processes, not {index}.")
+    # JAX's own service would swallow SIGTERM, on which the training loop saves and exits.
+    jax.config.update("jax_enable_preemption_service", False)
+    loopback = coordinator is not None and coordinator.startswith(("127.", "localhost:"))
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            count,
+            index,
+            # Detection asks a cloud's metadata service, so it runs only when it is wanted.
+            cluster_detection_method=None if detect else "deactivate",
+            coordinator_bind_address=coordinator if loopback else None,
+            heartbeat_timeout_seconds=_SILENT_SECONDS,
+            shutdown_timeout_seconds=_PARTING_SECONDS,
+        )
+    except ValueError as error:
+        raise InputError(
+            f"The hosts could not be joined ({error}). Outside a TPU pod or a Slurm job, give "
+            "--coordinator, --num_processes and --process_id in place of --distributed."
+        ) from None
+
+
+def is_leader() -> bool:
+    """The leader is the one host that logs and writes to the workdir."""
+    return not jax.distributed.is_initialized() or jax.process_index() == 0
+
+
+def own_share(items: Sequence[T]) -> Sequence[T]:
+    return items[jax.process_index() :: jax.process_count()]
+
+
+def gather(array: np.ndarray) -> np.ndarray:
+    """Every host's array, stacked in the hosts' order."""
+    if jax.process_count() == 1:
+        return array[None]
+    return np.asarray(multihost_utils.process_allgather(array))
+
+
+def broadcast(array: np.ndarray, source: int = 0) -> np.ndarray:
+    """The very bits of `source`'s array. The other hosts pass any array of its shape and type."""
+    if jax.process_count() == 1:
+        return array
+    content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    received = np.empty_like(content)
+    for start in range(0, len(content), _LARGEST_MESSAGE):
+        part = content[start : start + _LARGEST_MESSAGE]
+        # Few sizes, since each compiles; and integers, since a broadcast is a sum with zeros.
+        size = max(4096, 1 << (len(part) - 1).bit_length())
+        message = np.pad(part, (0, size - len(part))).view(np.uint32)
+        message = multihost_utils.broadcast_one_to_all(message, jax.process_index() == source)
+        received[start : start + len(part)] = message.view(np.uint8)[: len(part)]
+    return received.view(array.dtype).reshape(array.shape)
+
+
+def from_leader(value: Any) -> Any:
+    """The leader's `value`, which is anything that JSON can hold."""
+    if jax.process_count() == 1:
+        return value
+    text = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    length = int(broadcast(np.array(len(text))))
+    return json.loads(broadcast(np.resize(text, length)).tobytes())
+
+
+def on_leader(action: Callable[[], Any]) -> Any:
+    """Runs `action` on the leader alone. Every host gets its result, or its refusal."""
+    if jax.process_count() == 1:
+        return action()
+    result = refusal = None
+    if is_leader():
+        try:
+            result = action()
+        except (InputError, OSError) as error:
+            refusal = str(error)
+    result, refusal = from_leader([result, refusal])
+    if refusal is not None:
+        raise InputError(refusal)
+    return result
+
+
+def require_same(what: str, value: str) -> None:
+    differs = gather(np.array(from_leader(value) != value, np.int32))
+    if differs.any():
+        raise InputError(
+            f"Process {differs.argmax()} does not have the same {what} as process 0. "
+            "Every host needs the same command, files and number of devices."
+        )

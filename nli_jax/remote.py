@@ -1,0 +1,107 @@
+"""Folders in a bucket (`gs://` and whatever else `etils.epath` opens), through local copies."""
+
+import atexit
+import contextlib
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from parser_port.errors import InputError
+
+# A bucket cannot rename a folder into place. So these files go up last and are removed first,
+# and whoever finds one knows that its folder is whole.
+SEALS = ("model.json", "parser.json", "progress.json", "results.json")
+_SCHEMES = ("gs://", "s3://", "az://")
+_CHUNK_BYTES = 2**24
+
+
+def is_remote(location: object) -> bool:
+    return bool(re.match(r"[A-Za-z][\w+.-]+://", str(location)))
+
+
+def remote_path(location: object) -> Any:
+    from etils import epath
+
+    if not str(location).startswith(_SCHEMES):
+        raise InputError(f"{location} is neither a folder nor in {', '.join(_SCHEMES)}.")
+    return epath.Path(str(location))
+
+
+@contextlib.contextmanager
+def reaching(location: object) -> Iterator[None]:
+    """Each storage library has errors of its own."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ImportError as error:
+        raise InputError(
+            f"{location} needs a package that is not installed ({error}). "
+            "For gs://, pip install 'nli-jax[gcs]'."
+        ) from None
+    except Exception as error:
+        raise InputError(f"{location} could not be read or written: {error}") from error
+
+
+def _files(folder: Any) -> Iterator[Any]:
+    for child in folder.iterdir() if folder.exists() else ():
+        if not child.name.startswith("."):
+            yield from _files(child) if child.is_dir() else [child]
+
+
+def _copy(source: Any, target: Any) -> None:
+    partial = target.with_name(f".{target.name}.partial")  # A failed upload may be committed.
+    with source.open("rb") as reader, partial.open("wb") as writer:
+        shutil.copyfileobj(reader, writer, _CHUNK_BYTES)
+    partial.replace(target)
+
+
+def _seals_last(name: Path) -> tuple[bool, int]:
+    return name.name in SEALS, -len(name.parts)
+
+
+class Mirror:
+    """A local folder that lasts as long as the process, and whose changes `push` uploads."""
+
+    def __init__(self, location: object):
+        self.remote = remote_path(location)
+        self.local = Path(tempfile.mkdtemp(prefix="nli-jax-"))
+        atexit.register(shutil.rmtree, self.local, ignore_errors=True)
+        self._uploaded: dict[Path, tuple[int, ...]] = {}
+
+    def _stamp(self, name: Path) -> tuple[int, ...]:
+        status = (self.local / name).stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def pull(self, folder: str = "") -> None:
+        with reaching(self.remote):
+            for file in _files(self.remote / folder):
+                name = Path(*file.parts[len(self.remote.parts) :])
+                (self.local / name).parent.mkdir(parents=True, exist_ok=True)
+                _copy(file, self.local / name)
+                self._uploaded[name] = self._stamp(name)
+
+    def push(self) -> None:
+        names = sorted(file.relative_to(self.local) for file in _files(self.local))
+        with reaching(self.remote):
+            # The config comes first, since without it the rest would not be known as a run's.
+            for name in sorted(names, key=lambda n: (n != Path("config.json"), _seals_last(n))):
+                if (stamp := self._stamp(name)) != self._uploaded.get(name):
+                    _copy(self.local / name, self.remote / name)
+                    self._uploaded[name] = stamp
+            for name in sorted(self._uploaded.keys() - names, key=_seals_last, reverse=True):
+                (self.remote / name).unlink(missing_ok=True)
+                del self._uploaded[name]
+
+
+def download_model(location: object) -> Path:
+    """A local copy of a model folder, or of a workdir that holds only its model."""
+    mirror = Mirror(location)
+    with reaching(location):
+        mirror.pull("model" if (mirror.remote / "model").exists() else "")
+    if not any(mirror.local.iterdir()):
+        raise InputError(f"There is no model at {location}.")
+    return mirror.local

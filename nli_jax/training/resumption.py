@@ -1,0 +1,49 @@
+"""The state that a run starts from: its newest checkpoint's, or else a new one."""
+
+import dataclasses
+import logging
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+from flax import nnx
+
+from nli_jax import hosts
+from nli_jax.training.checkpoints import Checkpoints, Progress
+from nli_jax.training.step import TrainState, initial_state
+from nli_jax.training.task import Task
+from nli_jax.training.workdir import Workdir
+from parser_port.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def starting_state(
+    task: Task, optimizer: optax.GradientTransformation, seed: int, workdir: Workdir
+) -> tuple[TrainState, Progress]:
+    """The leader makes or reads it and sends it to the other hosts, so all have the same bits."""
+    abstract = jax.eval_shape(lambda: initial_state(task.build(nnx.Rngs(0)), optimizer))
+    state = abstract
+
+    def begin() -> dict[str, Any]:
+        nonlocal state
+        if restored := Checkpoints(workdir.checkpoints).restore(abstract):
+            state, progress = restored
+            if progress.data_digest != task.data_digest:
+                raise InputError(
+                    f"The training or dev data has changed since the run in {workdir} began. "
+                    "Put the data back, or start anew with another --workdir."
+                )
+            logger.info("Resuming from step %d.", progress.step)
+        else:
+            state = initial_state(task.initial_model(nnx.Rngs(seed)), optimizer)
+            progress = Progress(task.data_digest)
+        return dataclasses.asdict(progress)
+
+    def share(leaf: Any) -> np.ndarray:
+        own = np.asarray(leaf) if hosts.is_leader() else np.zeros(leaf.shape, leaf.dtype)
+        return hosts.broadcast(own)
+
+    progress = Progress(**hosts.on_leader(begin))
+    return (state if jax.process_count() == 1 else jax.tree.map(share, state)), progress

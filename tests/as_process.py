@@ -1,0 +1,58 @@
+"""The command in a process of its own, watched, and if asked killed at a chosen moment.
+
+KILL_AT is `PATTERN:N`: kill -9 just before the Nth rename of a file or folder to a matching path.
+"""
+
+import hashlib
+import json
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from nli_jax import cli, devices
+from nli_jax.syntax import cache
+from nli_jax.training import loop
+
+seen = {"parsed": 0, "rows": [], "replicas": []}
+cache.SHARD_PAIRS = 8
+pattern, _, count = os.environ.get("KILL_AT", "^$:1").rpartition(":")
+renames = iter(range(int(count) - 1, -(10**9), -1))
+
+
+def before(owner, name, action):
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *args, **kwargs: (action(*args), original(*args, **kwargs))[1])
+
+
+def kill_on_cue(_, target):
+    if re.search(pattern, str(target)) and next(renames) == 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def note_replicas(running, *_):
+    leaves = jax.tree.leaves(running.state)
+    seen["replicas"] = [
+        hashlib.sha256(
+            b"".join(np.asarray(leaf.addressable_shards[n].data).tobytes() for leaf in leaves)
+        ).hexdigest()
+        for n in range(jax.local_device_count())
+    ]
+
+
+def note_rows(batch, own_rows=devices.own_rows):
+    seen["rows"] = own_rows(np.arange(len(batch.real))).ravel().tolist()
+
+
+before(Path, "replace", kill_on_cue)
+before(cache, "compute_features", lambda *a: seen.update(parsed=seen["parsed"] + len(a[2])))
+before(loop._Loop, "_save", note_replicas)
+before(devices, "own_rows", note_rows)
+try:
+    cli.main(sys.argv[1:])
+finally:
+    Path(os.environ["SEEN"]).write_text(json.dumps(seen))

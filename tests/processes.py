@@ -1,0 +1,90 @@
+"""Real training processes, alone or joined on loopback."""
+
+import itertools
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import jax
+
+from tests import samples
+
+_numbers = itertools.count()
+
+
+def tokenised_config(assets, folder, name="da_sa", **changes):
+    """Rows that bring their tokens spare each process the tokenizer's import."""
+    config = samples.tiny_config(name, assets, **changes)
+    for seed, (split, count) in enumerate({"train": 30, "dev": 3, "test": 37}.items()):
+        rows = [
+            {f"{side}_tokens": row[side].split() for side in ("premise", "hypothesis")} | row
+            for row in samples.rows(count, seed)
+        ]
+        config.data[split] = str(samples.write_rows(folder / f"{split}.jsonl", rows))
+    return config
+
+
+class Process:
+    def __init__(self, config, workdir, *words, devices=1, cache="cache", **environment):
+        self.workdir, stem = workdir, workdir.parent / f"process{next(_numbers)}"
+        self._files = {name: stem.with_suffix(f".{name}") for name in ("py", "out", "err", "seen")}
+        self._files["py"].write_text(
+            "from ml_collections import ConfigDict\n"
+            f"def get_config(): return ConfigDict({config.to_dict()!r})\n"
+        )
+        environment = {
+            "JAX_PLATFORMS": "cpu",
+            "JAX_NUM_CPU_DEVICES": devices,
+            "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
+            "NLI_JAX_CACHE": workdir.parent / cache,
+            "SEEN": self._files["seen"],
+            **environment,
+        }
+        words = [f"--config={self._files['py']}", f"--workdir={workdir}", *words]
+        with self._files["out"].open("w") as out, self._files["err"].open("w") as err:
+            self.child = subprocess.Popen(
+                [sys.executable, "-m", "tests.as_process", *words],
+                env=os.environ | {name: str(value) for name, value in environment.items()},
+                cwd=samples.ROOT,
+                stdout=out,
+                stderr=err,
+            )
+
+    def read(self, name):
+        return self._files[name].read_text()
+
+    def seen(self):
+        return json.loads(self.read("seen"))
+
+    def wait(self, seconds=300):
+        try:
+            return self.child.wait(seconds)
+        finally:
+            self.child.kill()
+
+    def finish(self):
+        assert self.wait() == 0, self.read("err")
+        return self
+
+    def wait_for(self, condition):
+        deadline = time.monotonic() + 300
+        while not condition():
+            if self.child.poll() is not None or time.monotonic() > deadline:
+                self.child.kill()
+                raise AssertionError(self.read("err"))
+            time.sleep(0.01)
+
+
+def two_hosts(config, workdir):
+    """Two processes of two devices each, which share no cache."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        words = [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--num_processes=2"]
+    return [
+        Process(config, workdir, *words, f"--process_id={n}", devices=2, cache=f"cache{n}")
+        for n in range(2)
+    ]

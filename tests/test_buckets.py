@@ -1,0 +1,88 @@
+"""Workdirs at gs://, which here leads to a file system in memory."""
+
+import json
+
+import pytest
+from etils import epath
+from fsspec.implementations.memory import MemoryFileSystem
+
+import nli_jax
+from nli_jax import InputError, remote
+from nli_jax.training import lease
+from nli_jax.training.workdir import Workdir
+from tests import samples
+
+URL = "gs://bucket/run"
+
+
+class Bucket(MemoryFileSystem):
+    protocol = ("gcs", "gs")
+    cachable = False
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("gs://"))
+
+
+@pytest.fixture(autouse=True)
+def bucket(monkeypatch):
+    monkeypatch.setattr(Bucket, "store", {})
+    monkeypatch.setattr(Bucket, "pseudo_dirs", [""])
+    monkeypatch.setattr(epath.gpath, "_is_tf_installed", lambda: False)
+    monkeypatch.setattr(type(epath.backend.fsspec_backend), "_get_filesystem", lambda *_: Bucket())
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.05)
+    return Bucket()
+
+
+@pytest.fixture
+def config(assets):
+    return samples.tiny_config("da_sa", assets, train__epochs=3)
+
+
+@pytest.mark.parametrize("cut_at", ["model/model.json", "4/progress.json", "12/progress.json"])
+def test_a_run_resumes_from_a_bucket_after_a_broken_upload(
+    config, bucket, tmp_path, monkeypatch, cut_at
+):
+    local = nli_jax.train_and_evaluate(config, tmp_path)
+    copy = remote._copy
+
+    def breaking(source, target):
+        if str(target).endswith(cut_at):
+            raise ConnectionError("the line is down")
+        copy(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="the line is down"):
+        patch.setattr(remote, "_copy", breaking)
+        nli_jax.train_and_evaluate(config, URL)
+    assert nli_jax.train_and_evaluate(config, URL)["test"] == local["test"]
+    for name in ("metrics.jsonl", "model/weights.safetensors", "predictions/test.jsonl"):
+        assert bucket.cat(f"{URL}/{name}") == (tmp_path / name).read_bytes()
+    assert json.loads(bucket.cat(f"{URL}/results.json"))["steps"] == 12
+    names = [name.removeprefix("/bucket/run/").split("/") for name in bucket.find(URL)]
+    assert {name[1] for name in names if name[0] == "checkpoints"} == {"8", "12"}
+    assert not [name for name in names if name[-1].startswith(".")]
+    pair = [("a cat sees a dog", "no cat sees")]
+    assert nli_jax.load(URL).predict(pair) == nli_jax.load(tmp_path).predict(pair)
+
+
+def test_a_live_run_keeps_its_bucket_and_a_dead_one_loses_it(config, bucket, monkeypatch):
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.3)
+    with Workdir(URL).claim(config), pytest.raises(InputError, match=f"Another run.*{URL}"):
+        nli_jax.train_and_evaluate(config, URL)
+    bucket.pipe(f"{URL}/.lock", b"left by a killed run")
+    with Workdir(URL).claim(config):
+        assert b"killed" not in bucket.cat(f"{URL}/.lock")
+
+
+def test_what_cannot_be_opened_is_named(config, monkeypatch):
+    with pytest.raises(InputError, match="no model at gs://bucket/none"):
+        nli_jax.load("gs://bucket/none")
+    with pytest.raises(InputError, match="neither a folder nor in gs://"):
+        nli_jax.train_and_evaluate(config, "nothing://bucket/run")
+
+    def not_installed(*_):
+        raise ImportError("Please install gcsfs")
+
+    monkeypatch.setattr(type(epath.backend.fsspec_backend), "_get_filesystem", not_installed)
+    with pytest.raises(InputError, match=r"nli-jax\[gcs\]"):
+        nli_jax.train_and_evaluate(config, URL)

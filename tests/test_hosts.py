@@ -1,0 +1,120 @@
+"""Several devices and several processes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import nli_jax
+from nli_jax import InputError
+from tests import samples
+from tests.processes import Process, tokenised_config, two_hosts
+
+
+def without_dropout(assets, folder):
+    """No device count here divides the batch of 7, and dev has fewer pairs than 4."""
+    config = tokenised_config(
+        assets, folder, train__batch_size=7, train__epochs=4, optimizer__learning_rate=0.01
+    )
+    for block in ("attend", "compare", "aggregate"):
+        config.model[f"{block}_dropout"] = 0.0
+    return config
+
+
+@pytest.fixture(scope="module")
+def alone(assets, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    results = nli_jax.train_and_evaluate(without_dropout(assets, folder), folder / "run")
+    assert (results["steps"], results["dev"]["count"]) == (20, 3)
+    return folder / "run"
+
+
+def assert_same_run(workdir, other):
+    ours, theirs = (samples.read_rows((w / "metrics.jsonl").read_text()) for w in (workdir, other))
+    assert len(ours) == len(theirs) == 8
+    for row, expected in zip(ours, theirs, strict=True):
+        assert row == pytest.approx(expected, abs=1e-4)
+    ours, theirs = (json.loads((w / "results.json").read_text()) for w in (workdir, other))
+    assert ours["test"] == pytest.approx(theirs["test"], abs=1e-4)
+
+
+def test_four_devices_train_and_score_as_one_does(assets, alone, tmp_path):
+    Process(without_dropout(assets, tmp_path), tmp_path / "run", devices=4).finish()
+    assert_same_run(tmp_path / "run", alone)
+
+
+def test_two_hosts_share_the_work_and_end_as_one_device_does(assets, alone, tmp_path):
+    hosts = two_hosts(without_dropout(assets, tmp_path), tmp_path / "run")
+    leader, other = (host.finish() for host in hosts)
+    assert_same_run(tmp_path / "run", alone)
+    assert [host.seen()["rows"] for host in hosts] == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert [host.seen()["parsed"] for host in hosts] == [8 + 8 + 3, 8 + 6]
+    caches = [{p.name: p.read_bytes() for p in tmp_path.glob(f"cache{n}/syntax/*")} for n in (0, 1)]
+    assert len(caches[0]) == 5
+    assert caches[0] == caches[1]
+    assert json.loads(leader.read("out").splitlines()[-1])["devices"] == "4 x cpu on 2 hosts"
+    assert "dev accuracy" in leader.read("err")
+    assert "accuracy" not in other.read("out") + other.read("err")
+
+
+def test_a_checkpoint_moves_from_one_device_to_two_hosts_and_back(assets, alone, tmp_path):
+    config = without_dropout(assets, tmp_path)
+    config.train.max_steps = 5
+    nli_jax.train_and_evaluate(config, tmp_path / "run")
+    config.train.max_steps = 15
+    for host in two_hosts(config, tmp_path / "run"):
+        host.finish()
+    config.train.max_steps = 0
+    nli_jax.train_and_evaluate(config, tmp_path / "run")
+    assert_same_run(tmp_path / "run", alone)
+
+
+def test_sigterm_to_one_host_stops_all_with_equal_parameters_despite_dropout(assets, tmp_path):
+    config = tokenised_config(assets, tmp_path, train__batch_size=7, train__epochs=10**5)
+    config.train.patience, config.train.eval_every, config.train.checkpoint_every = 0, 10**6, 0
+    leader, other = hosts = two_hosts(config, tmp_path / "run")
+    metrics = tmp_path / "run/metrics.jsonl"
+    leader.wait_for(lambda: metrics.exists() and metrics.stat().st_size)
+    with pytest.raises(InputError, match="Another run"):
+        nli_jax.train_and_evaluate(config, tmp_path / "run")
+    other.child.send_signal(signal.SIGTERM)
+    assert [host.wait() for host in hosts] == [143, 143]
+    (saved,) = (tmp_path / "run/checkpoints").iterdir()
+    assert f"Saved step {saved.name}" in leader.read("err")
+    replicas = leader.seen()["replicas"] + other.seen()["replicas"]
+    assert (len(replicas), len(set(replicas))) == (4, 1)
+
+
+def test_when_one_host_dies_the_other_exits_within_a_minute(assets, tmp_path):
+    config = without_dropout(assets, tmp_path)
+    config.train.epochs, config.train.patience = 10**5, 0
+    leader, other = two_hosts(config, tmp_path / "run")
+    leader.wait_for((tmp_path / "run/checkpoints").exists)
+    other.child.kill()
+    assert (other.wait(), leader.wait(60) != 0) == (-signal.SIGKILL, True)
+
+
+def test_devices_draw_different_masks():
+    subprocess.run(
+        [sys.executable, "-m", "tests.on_three_devices"],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"},
+        cwd=samples.ROOT,
+        check=True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--coordinator=127.0.0.1:1"], "together"),
+        (["--coordinator=127.0.0.1", "--num_processes=2", "--process_id=0"], "HOST:PORT"),
+        (["--coordinator=127.0.0.1:1", "--num_processes=2", "--process_id=2"], "from 0 to below"),
+    ],
+)
+def test_mistaken_host_flags_are_refused(command, words, complaint):
+    outcome = command("--config=quickstart", *words)
+    assert outcome.status == 1
+    assert complaint in outcome.err

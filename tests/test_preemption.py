@@ -1,0 +1,199 @@
+"""Whatever stops a run, the same command ends with the same bits."""
+
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import threading
+import time
+
+import pytest
+
+import nli_jax
+from nli_jax import InputError
+from nli_jax.training.checkpoints import Checkpoints
+from nli_jax.training.nli_task import NliTask
+from nli_jax.training.recorder import Recorder
+from tests import samples
+from tests.processes import Process, tokenised_config
+
+KILLS = int(os.environ.get("NLI_JAX_TEST_KILLS", "1"))
+
+
+def eventful(assets, folder):
+    """Dropout, a schedule, a falling rate and early stopping all bear on the outcome."""
+    config = tokenised_config(assets, folder, train__epochs=40, train__patience=4)
+    config.train.update(log_every=3, checkpoint_every=3)
+    config.optimizer.update(learning_rate=0.02, schedule="linear", warmup=0.1, plateau_factor=0.9)
+    return config
+
+
+def outcome(workdir):
+    results = json.loads((workdir / "results.json").read_text())
+    last = json.loads((workdir / f"checkpoints/{results['steps']}/progress.json").read_text())
+    files = ("metrics.jsonl", "model/weights.safetensors", "predictions/test.jsonl")
+    return (
+        results | {"train_seconds": None},
+        last | {"seconds": None, "checksum": None},
+        {name: (workdir / name).read_bytes() for name in files},
+        samples.checkpoint_bits(workdir / f"checkpoints/{results['steps']}"),
+    )
+
+
+@pytest.fixture(scope="module")
+def config(assets, tmp_path_factory):
+    return eventful(assets, tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="module")
+def whole(config, tmp_path_factory):
+    """Run as the killed processes are, since a shard's size bears on its bits."""
+    workdir = tmp_path_factory.mktemp("whole") / "run"
+    process = Process(config, workdir)
+    process.wait_for((workdir / "config.json").exists)
+    process.finish()
+    results = outcome(workdir)[0]
+    assert results["best_step"] < results["steps"] < 160, "the run should stop early"
+    return workdir
+
+
+@pytest.fixture(scope="module")
+def in_process(config, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("in_process")
+    nli_jax.train_and_evaluate(config, workdir)
+    return workdir
+
+
+def test_kills_during_the_cache_fill_a_save_and_an_export(config, whole, tmp_path):
+    for moment in (r"syntax/.*\.bin:3", "checkpoints/6$:1", "run/model/weights.safetensors:1"):
+        killed = Process(config, tmp_path / "run", KILL_AT=moment)
+        assert killed.wait() == -signal.SIGKILL, killed.read("err")
+    Process(config, tmp_path / "run").finish()
+    assert outcome(tmp_path / "run") == outcome(whole)
+    assert not list((tmp_path / "run").rglob("*.partial"))
+
+
+def test_kills_at_random_moments(config, whole, tmp_path):
+    """NLI_JAX_TEST_KILLS=20 makes it thorough. A run that gets to its end is followed by another."""
+    chance, kills = random.Random(0), 0
+    results = json.loads((whole / "results.json").read_text())
+    while kills < KILLS:
+        workdir = tmp_path / f"after{kills}" / "run"
+        shutil.rmtree(workdir.parent, ignore_errors=True)
+        workdir.parent.mkdir()
+        while True:
+            process = Process(config, workdir)
+            if kills >= KILLS:
+                process.finish()
+                break
+            process.wait_for(lambda p=process: "Training on" in p.read("err") or p.read("out"))
+            time.sleep(chance.uniform(0, results["train_seconds"]))
+            process.child.kill()
+            if (status := process.wait()) == 0:
+                break
+            assert status == -signal.SIGKILL, process.read("err")
+            kills += 1
+        assert outcome(workdir) == outcome(whole)
+
+
+@pytest.mark.parametrize(
+    ("number", "error"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)]
+)
+def test_a_signal_saves_and_exits(config, in_process, tmp_path, monkeypatch, number, error):
+    batch, handler = NliTask.batch, signal.getsignal(number)
+
+    def signalling(task, step):
+        if step == 6:
+            signal.raise_signal(number)
+        return batch(task, step)
+
+    with monkeypatch.context() as patch, pytest.raises(error):
+        patch.setattr(NliTask, "batch", signalling)
+        nli_jax.train_and_evaluate(config, tmp_path)
+    assert Checkpoints(tmp_path / "checkpoints").steps() == [6, 7]
+    assert signal.getsignal(number) is handler
+    nli_jax.train_and_evaluate(config, tmp_path)
+    assert outcome(tmp_path) == outcome(in_process)
+
+
+def test_training_goes_on_while_a_checkpoint_is_written(config, tmp_path, monkeypatch):
+    batch, save, went_on = NliTask.batch, Checkpoints.save, threading.Event()
+
+    def slow_save(*arguments):
+        assert went_on.wait(60)
+        save(*arguments)
+
+    monkeypatch.setattr(Checkpoints, "save", slow_save)
+    monkeypatch.setattr(NliTask, "batch", lambda t, n: (n == 3 and went_on.set(), batch(t, n))[1])
+    assert nli_jax.train_and_evaluate(config, tmp_path)["steps"] > 3
+
+
+def flip_a_bit(checkpoint):
+    for path in checkpoint.glob("state/**/d/*"):
+        content = bytearray(path.read_bytes())
+        content[len(content) // 2] ^= 1
+        path.write_bytes(content)
+
+
+def alter_progress(checkpoint):
+    path = checkpoint / "progress.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"best_score": 2.0}))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        flip_a_bit,
+        alter_progress,
+        lambda checkpoint: (checkpoint / "progress.json").write_text("{"),
+        lambda checkpoint: shutil.rmtree(checkpoint / "state"),
+    ],
+)
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(
+    config, in_process, tmp_path, caplog, damage
+):
+    workdir = shutil.copytree(in_process, tmp_path / "run")
+    before, newest = Checkpoints(workdir / "checkpoints").steps()
+    damage(workdir / f"checkpoints/{newest}")
+    nli_jax.train_and_evaluate(config, workdir)
+    assert f"step {newest} is damaged" in caplog.text
+    assert f"using step {before}'s" in caplog.text
+    assert outcome(workdir) == outcome(in_process)
+
+
+def test_checkpoints_that_are_all_damaged_or_too_new_are_left_alone(config, in_process, tmp_path):
+    workdir = shutil.copytree(in_process, tmp_path / "run")
+    files = sorted(workdir.glob("checkpoints/*/progress.json"))
+    for content, complaint in [("", "No checkpoint"), ('{"format_version": 99}', "Upgrade")]:
+        for path in files:
+            path.write_text(content)
+        with pytest.raises(InputError, match=complaint):
+            nli_jax.train_and_evaluate(config, workdir)
+        assert sorted(workdir.glob("checkpoints/*/progress.json")) == files
+
+
+def test_a_full_disk_loses_nothing(config, in_process, tmp_path, monkeypatch):
+    save, limits = Checkpoints.save, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def on_a_full_disk(checkpoints, state, progress):
+        if progress.step == 8:  # The system itself refuses the writes.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        try:
+            save(checkpoints, state, progress)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    def save_and_wait(recorder, *arguments, start=Recorder.save):
+        start(recorder, *arguments)
+        recorder.wait()  # The limit is the whole process's.
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="could not be written"):
+        patch.setattr(Checkpoints, "save", on_a_full_disk)
+        patch.setattr(Recorder, "save", save_and_wait)
+        nli_jax.train_and_evaluate(config, tmp_path)
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["4", "6"]
+    assert nli_jax.load(tmp_path).labels == ["entailment", "neutral"]
+    nli_jax.train_and_evaluate(config, tmp_path)
+    assert outcome(tmp_path) == outcome(in_process)
