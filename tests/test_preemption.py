@@ -76,7 +76,7 @@ def test_kills_during_the_cache_fill_a_save_and_an_export(config, whole, tmp_pat
 
 
 def test_kills_at_random_moments(config, whole, tmp_path):
-    """NLI_JAX_TEST_KILLS=20 makes it thorough. A run that gets to its end is followed by another."""
+    """NLI_JAX_TEST_KILLS=20 makes it thorough. After a run that ends, another begins."""
     chance, kills = random.Random(0), 0
     results = json.loads((whole / "results.json").read_text())
     while kills < KILLS:

@@ -102,7 +102,8 @@ class _Layer(nnx.Module):
         weights = dropout(weights, sizes.attention_probs_dropout_prob, rngs).astype(value.dtype)
         attended = self.attention_output((weights @ value).swapaxes(1, 2).reshape(states.shape))
         states = self.attention_norm(states + dropout(attended, sizes.hidden_dropout_prob, rngs))
-        change = self.contract(ACTIVATIONS[sizes.hidden_act](self.expand(states)))
+        expanded = self.expand(states).astype(jnp.float32)
+        change = self.contract(ACTIVATIONS[sizes.hidden_act](expanded))
         return self.output_norm(states + dropout(change, sizes.hidden_dropout_prob, rngs))
 
 
