@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from nli_jax.experiments.arguments import add_commands
 from parser_port.errors import InputError
 
 _OVERRIDE = "--config."
@@ -91,6 +92,8 @@ def _argument_parser() -> argparse.ArgumentParser:
         "--input", type=Path, required=True, metavar="FILE", help="a sentence a line, or CoNLL-U"
     )
     parse.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
+
+    add_commands(command)
     return parser
 
 
@@ -116,7 +119,8 @@ def _run(words: Sequence[str]) -> None:
     arguments = parser.parse_args(others)
     if arguments.command is None and arguments.config is None:
         parser.error("give --config to train, or a command; --help lists them")
-    if arguments.command and (overrides or arguments.config or arguments.workdir):
+    stray_overrides = overrides and arguments.command != "sweep"
+    if arguments.command and (stray_overrides or arguments.config or arguments.workdir):
         parser.error(f"--config and --workdir are for training, not for {arguments.command}")
     if arguments.command and (arguments.distributed or arguments.coordinator):
         parser.error(f"several hosts are for training, not for {arguments.command}")

@@ -114,3 +114,9 @@ def parse(arguments: Namespace) -> None:
     parser = open_parser(arguments.parser or "bundled")
     with text_output(arguments.output) as file:
         file.writelines(annotate_file(parser, arguments.input))
+
+
+def sweep(arguments: Namespace) -> None:
+    from nli_jax.experiments.sweep import sweep
+
+    sweep(arguments)

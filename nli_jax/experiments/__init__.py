@@ -1,0 +1,1 @@
+"""Many runs at once: sweeps, their records, and reports on them."""

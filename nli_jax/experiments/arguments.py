@@ -1,0 +1,74 @@
+"""The arguments of `sweep` and `report`."""
+
+import argparse
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from nli_jax.experiments.papers import TABLES
+
+
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise argparse.ArgumentTypeError("give names with commas between")
+    return names
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a whole number from 1, not {text!r}")
+    return int(text)
+
+
+def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
+    sweep = command("sweep", "train configs x seeds x settings; the same line again resumes")
+    what = sweep.add_argument_group(
+        "what to run", "--config.FIELD=VALUE sets a field in every config that has it"
+    )
+    what.add_argument("--configs", type=_names, default=[], metavar="NAME|FILE,...")
+    what.add_argument(
+        "--table", choices=TABLES, help="a paper's table; --configs and --data choose its rows"
+    )
+    what.add_argument("--data", type=_names, default=[], metavar="NAME,...", help="named sets")
+    what.add_argument(
+        "--seeds", type=_names, default=[], metavar="0,1,2", help="default: the config's"
+    )
+    what.add_argument(
+        "--grid",
+        action="append",
+        default=[],
+        metavar="FIELD=A,B,...",
+        help="every value of a field; may be repeated. Lists go in brackets: [300,200],[100]",
+    )
+    what.add_argument(
+        "--search",
+        type=_count,
+        nargs="?",
+        const=0,
+        metavar="TRIALS",
+        help="Pang et al.'s random search, chosen on dev; default: 30 for DA, 10 for ESIM",
+    )
+    what.add_argument("--search_seed", type=int, default=0, metavar="N")
+    what.add_argument("--mtdnn_encoder", metavar="DIR", help="the encoder of the MT-DNN configs")
+    what.add_argument(
+        "--evaluate",
+        type=_names,
+        default=[],
+        metavar="NAME[:SPLIT]|FILE,...",
+        help="also score each finished run on these",
+    )
+    how = sweep.add_argument_group("how to run it")
+    how.add_argument("--jobs", type=_count, default=1, metavar="N", help="runs at a time")
+    how.add_argument("--dry-run", action="store_true", help="print the commands, and run none")
+    how.add_argument(
+        "--runs", type=Path, default=Path("runs"), metavar="DIR", help="where the workdirs go"
+    )
+    how.add_argument("--record", type=Path, metavar="DIR", help="write a record of each run here")
+    how.add_argument("--note", default="", metavar="TEXT", help="what a reader of it must know")
+    how.add_argument(
+        "--commit",
+        default=os.environ.get("NLI_JAX_COMMIT"),
+        metavar="HASH",
+        help="the code's version; default: NLI_JAX_COMMIT, else from git",
+    )

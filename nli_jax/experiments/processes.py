@@ -1,0 +1,69 @@
+"""Runs this program's commands as child processes, and passes signals on to them."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+_PROGRAM = (sys.executable, "-P", "-c", "from nli_jax.cli import main; main()")
+_MEMORY_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+class Exit(NamedTuple):
+    status: int
+    seconds: float
+    peak_memory_gb: float
+
+
+class Processes:
+    def __init__(self, *, parallel: bool):
+        self.stop_signal = 0
+        self._running: set[int] = set()
+        # The same path, so that a child runs the code that its parent runs.
+        self._environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        if parallel:  # Otherwise the first child would take most of a GPU's memory.
+            self._environment.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+    @contextlib.contextmanager
+    def passing_signals(self) -> Iterator[None]:
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+            numbers.append(signal.SIGHUP)
+        before = {number: signal.signal(number, self._stop) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _stop(self, number: int, _frame: object = None) -> None:
+        self.stop_signal = number
+        for process_id in self._running.copy():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process_id, number)
+
+    def run(self, words: Sequence[str], log: Path) -> Exit:
+        began = time.monotonic()
+        with log.open("ab") as output:
+            # In a group of its own, so that a terminal's Ctrl-C does not reach it twice.
+            process = subprocess.Popen(
+                [*_PROGRAM, *words],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=self._environment,
+                process_group=0,
+            )
+        self._running.add(process.pid)
+        if self.stop_signal:  # It came while the child was starting.
+            os.kill(process.pid, self.stop_signal)
+        _, status, usage = os.wait4(process.pid, 0)  # Popen.wait() would not tell the memory.
+        self._running.discard(process.pid)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        memory = usage.ru_maxrss * _MEMORY_UNIT / 1e9
+        return Exit(process.returncode, round(time.monotonic() - began, 1), round(memory, 2))

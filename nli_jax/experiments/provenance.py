@@ -1,0 +1,46 @@
+"""Which code and machine made a run, in words that hold no path of that machine."""
+
+import contextlib
+import os
+import platform
+import re
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+_CLONE = Path(__file__).parents[2]
+
+
+def code_version() -> str:
+    """The clone's commit, marked if its code has changed since, or else the release."""
+
+    def git(*words: str) -> str:
+        output = subprocess.run(["git", *words], cwd=_CLONE, capture_output=True, check=True)
+        return output.stdout.decode().strip()
+
+    if (_CLONE / ".git").exists():
+        with contextlib.suppress(OSError, subprocess.CalledProcessError):
+            changed = git("status", "--porcelain", "--", "nli_jax", "parser_port", "configs")
+            return git("rev-parse", "HEAD") + ("-dirty" if changed else "")
+    with contextlib.suppress(ImportError):
+        return f"release {version('nli-jax')}"
+    return "unknown"
+
+
+def host() -> str:
+    """The accelerator is left to the run: asking JAX here would take it from the run."""
+    cpuinfo = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"{cores} cores of {name[1] if name else platform.machine()}; JAX {version('jax')}"
+
+
+def portable(value: Any) -> Any:
+    """Shortens an absolute path to the name of what it holds."""
+    if not isinstance(value, str) or not value.startswith(("/", "~/")):
+        return value
+    if cached := re.search(r"/models--([^/]+)/snapshots/", value):
+        return cached[1].replace("--", "/")
+    path = Path(value)
+    return path.parent.name if path.name == "model" else path.name

@@ -1,0 +1,146 @@
+"""A run's record: one small JSON file with all that a report needs."""
+
+import hashlib
+import json
+import logging
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from nli_jax.config import config_names, flatten, get_config
+from nli_jax.experiments.plan import training_words
+from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
+from nli_jax.experiments.provenance import portable
+from parser_port.errors import InputError
+from parser_port.storage import read_json
+
+logger = logging.getLogger(__name__)
+Record = dict[str, Any]
+FORMAT_VERSION = 1
+RECORD = "record.json"
+ATTEMPTS = "attempts.jsonl"
+_CURVE_POINTS = 50
+_KEPT_SCORES = ("accuracy", "count", "interval", "hans", "hans_mean", "hans_subcases")
+
+
+def evaluation_name(source: str) -> str:
+    return portable(source).removesuffix(":test")
+
+
+def evaluation_file(workdir: Path, source: str) -> Path:
+    return workdir / "evaluations" / f"{quote(evaluation_name(source), safe='')}.json"
+
+
+def changed_settings(source: str, config: Mapping[str, Any]) -> dict[str, Any]:
+    """How `config` differs from the config that `source` names, but for the seed."""
+    defaults = flatten(get_config(source).to_dict())
+    return {
+        field: portable(value)
+        for field, value in sorted(flatten(config).items())
+        if value != defaults.get(field) and field not in ("seed", "format_version")
+    }
+
+
+def record_name(source: str, config: Mapping[str, Any]) -> str:
+    """The same on any machine, so that a run made again replaces its record."""
+    settings = json.dumps(changed_settings(source, config))
+    digest = hashlib.sha256(settings.encode()).hexdigest()[:6]
+    return f"{Path(source).stem}-{digest}-seed{config['seed']}.json"
+
+
+def as_text(value: Any) -> str:
+    """A field's value as the command line takes it."""
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _nearest_config(workdir: Path, config: Mapping[str, Any]) -> str:
+    """A workdir does not say which config it began from, unless by its default name."""
+    if (named := workdir.name.rpartition("-")[0]) in config_names():
+        return named
+
+    def distance(name: str) -> tuple[int, int]:
+        changed = changed_settings(name, config)
+        defining = {"model.name", "model.sentence", "syntax.fusion", "syntax.noise"}
+        return len(defining & changed.keys()), len(changed)
+
+    return min(config_names(), key=distance)
+
+
+def _json_lines(path: Path) -> list[dict[str, Any]]:
+    try:
+        return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+
+
+def _costs(workdir: Path, devices: str | None) -> Record:
+    """Summed over the times that a sweep started or resumed the run."""
+    if not (workdir / ATTEMPTS).exists():
+        return {}
+    attempts = _json_lines(workdir / ATTEMPTS)
+    hosts = ", then ".join(dict.fromkeys(attempt["host"] for attempt in attempts))
+    return {
+        "commit": ", then ".join(dict.fromkeys(attempt["commit"] for attempt in attempts)),
+        "hardware": f"{hosts} on {devices}" if devices else hosts,
+        "jobs": max(attempt["jobs"] for attempt in attempts),
+        "seconds": round(sum(attempt["seconds"] for attempt in attempts)),
+        "peak_memory_gb": max(attempt["peak_memory_gb"] for attempt in attempts),
+    }
+
+
+def _curves(workdir: Path) -> Record:
+    logged, curves = _json_lines(workdir / "metrics.jsonl"), {}
+    for split, score in (("train", "loss"), ("dev", "accuracy"), ("dev", "las")):
+        if rows := [row for row in logged if row["split"] == split and score in row]:
+            thinned = rows[:: len(rows) // -_CURVE_POINTS][::-1]  # From the end, which so stays.
+            points = (f"{row['step']}:{row[score]:.4f}" for row in thinned)
+            curves[f"{split}_{score}_by_step"] = " ".join(points)
+    return curves
+
+
+def _add_predictions(record: Record, workdir: Path, data: Mapping[str, Any]) -> None:
+    for path in sorted(workdir.glob("predictions/*.jsonl")):
+        if "accuracy" not in (scores := record.get(path.stem, {})):
+            continue
+        rows = _json_lines(path)
+        record["labels"] = labels = list(rows[0]["probabilities"])
+        try:
+            scores["predictions"] = pack_labels([row["label"] for row in rows], labels)
+            answers = read_answers(data, path.stem)
+            if (
+                len(answers["gold"]) != len(rows)
+                or abs(unpack(scores | answers, labels).right.mean() - scores["accuracy"]) > 1e-6
+            ):
+                raise InputError("the data has changed since it was scored")
+            scores.update(answers)
+        except InputError as error:
+            logger.warning("%s cannot be compared pair by pair: %s", path, error)
+
+
+def describe_run(workdir: Path, source: str | None = None) -> Record:
+    """The record of a finished run, which began from the config `source`."""
+    config, results = read_json(workdir / "config.json"), read_json(workdir / "results.json")
+    source = source or _nearest_config(workdir, config)
+    settings, data = changed_settings(source, config), config["data"]
+    texts = {field: as_text(v) for field, v in {**settings, "seed": config["seed"]}.items()}
+    record = {
+        "config": Path(source).stem,
+        "settings": settings,
+        "seed": config["seed"],
+        "data": portable(data["train"]) or data["name"],
+        "command": shlex.join(["python", "main.py", *training_words(portable(source), texts)]),
+        "workdir": workdir.name,
+        **_costs(workdir, results.get("devices")),
+        **results,
+        **_curves(workdir),
+        "evaluations": {
+            unquote(path.stem): {k: v for k, v in read_json(path).items() if k in _KEPT_SCORES}
+            for path in sorted(workdir.glob("evaluations/*.json"))
+        },
+    }
+    _add_predictions(record, workdir, data)
+    return record

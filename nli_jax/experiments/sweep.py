@@ -1,0 +1,187 @@
+"""Carries out a sweep. Each run keeps its own state, so any number of sweeps can share folders."""
+
+import collections
+import json
+import logging
+import shlex
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from concurrent import futures
+from pathlib import Path
+
+import filelock
+
+from nli_jax.experiments import provenance, records, search
+from nli_jax.experiments.plan import Run, distinct, plan, training_words
+from nli_jax.experiments.processes import Exit, Processes
+from nli_jax.experiments.records import Record
+from parser_port.errors import InputError
+from parser_port.storage import read_versioned, write_versioned
+
+logger = logging.getLogger(__name__)
+_LOG = "sweep.log"
+_POLL_SECONDS = 0.2
+
+
+def sweep(arguments: Namespace) -> None:
+    runs, seeds = plan(arguments)
+    runner = _Runner(arguments)
+    with runner.processes.passing_signals():
+        if arguments.search is not None:
+            distinct([runs[0].changed(seed) for seed in seeds])  # Refuses a bad seed now.
+            runs = _chosen_on_dev([run.changed(seeds[0]) for run in runs], runner, arguments)
+        # Seed by seed, so that an unfinished sweep has every row.
+        runner.finish(distinct([run.changed(seed) for seed in seeds for run in runs]))
+    if number := runner.processes.stop_signal:
+        logger.info("Stopped. The same command resumes.")
+        sys.exit(128 + number)
+    if runner.failed:
+        logs = [f"  {arguments.runs / name / _LOG}" for name in runner.failed]
+        heading = f"{len(logs)} run(s) failed; the same command tries them again. Their logs:"
+        raise InputError("\n".join([heading, *logs]))
+
+
+def _chosen_on_dev(runs: Sequence[Run], runner: "_Runner", arguments: Namespace) -> list[Run]:
+    searches = [search.trials(run, arguments.search, arguments.search_seed) for run in runs]
+    done = runner.finish(distinct([t for trials in searches for t in trials]), trials=True)
+    chosen = []
+    for run, trials in zip(runs, searches, strict=True):
+        finished = [trial for trial in trials if trial.name in done]
+        if finished and not runner.processes.stop_signal:
+            best = max(finished, key=lambda trial: done[trial.name]["dev"]["accuracy"])
+            words = shlex.join(training_words(best.source, best.overrides))
+            logger.info("Best on dev of %d trial(s): %s", len(finished), words)
+            how = {"trials": len(finished), "seed": arguments.search_seed}
+            chosen.append(best.changed({}, evaluate=run.evaluate, search=how))
+    return chosen
+
+
+class _Runner:
+    def __init__(self, arguments: Namespace):
+        self.arguments = arguments
+        self.processes = Processes(parallel=arguments.jobs > 1)
+        self.failed: list[str] = []
+        self._conditions = {
+            "commit": arguments.commit or provenance.code_version(),
+            "host": provenance.host(),
+            "jobs": arguments.jobs,
+        }
+
+    def finish(self, runs: Sequence[Run], *, trials: bool = False) -> dict[str, Record]:
+        """The records of the runs that did finish, by name. Trials show and file no test score."""
+        files = [None if trials else self._record_file(run) for run in runs]
+        if clashes := [f for f, count in collections.Counter(files).items() if f and count > 1]:
+            raise InputError(
+                f"Two runs would share the record {clashes[0]}, since a record keeps only the "
+                "last part of an absolute path. Give relative paths."
+            )
+        done = {}
+        with futures.ThreadPoolExecutor(self.arguments.jobs) as pool:
+            work = self._preview if self.arguments.dry_run else self._finish
+            pending = {pool.submit(work, r, file): r for r, file in zip(runs, files, strict=True)}
+            try:
+                while pending:
+                    # With a timeout, since only this thread can handle a signal that another took.
+                    ended = futures.wait(pending, _POLL_SECONDS, futures.FIRST_COMPLETED).done
+                    for future in [future for future in pending if future in ended]:
+                        run = pending.pop(future)
+                        if record := self._announce(run, future, trials=trials):
+                            done[run.name] = record
+            finally:
+                pool.shutdown(cancel_futures=True)
+        return done
+
+    def _announce(self, run: Run, ended: futures.Future, *, trials: bool) -> Record | None:
+        try:
+            record = ended.result()
+        except (InputError, OSError) as error:
+            if not self.processes.stop_signal:
+                logger.warning("%s failed: %s", run.name, error)
+                self.failed.append(run.name)
+            return None
+        if self.arguments.dry_run:
+            words = shlex.join(["python", "main.py", *self._training_words(run)])
+            scored = f"  # then {', '.join(run.evaluate)}" if run.evaluate else ""
+            print(f"# finished: {words}" if record else words + scored)
+        elif record:
+            scored_on = {"dev": record["dev"]} if trials else record | record["evaluations"]
+            line = {key: record[key] for key in ("config", "settings", "seed")} | {
+                name: scores["accuracy"]
+                for name, scores in scored_on.items()
+                if isinstance(scores, dict) and "accuracy" in scores
+            }
+            print(json.dumps(line | {"workdir": str(self._workdir(run))}), flush=True)
+        return record
+
+    def _workdir(self, run: Run) -> Path:
+        return self.arguments.runs / run.name
+
+    def _training_words(self, run: Run) -> list[str]:
+        return [*training_words(run.source, run.overrides), f"--workdir={self._workdir(run)}"]
+
+    def _record_file(self, run: Run) -> Path | None:
+        folder = self.arguments.record
+        return folder and folder / records.record_name(run.source, run.config.to_dict())
+
+    def _recorded(self, run: Run, file: Path | None) -> Record | None:
+        """The record in `file`, if it is of these very settings and has every score asked for."""
+        if not file or not file.exists():
+            return None
+        record = read_versioned(file, records.FORMAT_VERSION)
+        scored = set(map(records.evaluation_name, run.evaluate)) <= set(record["evaluations"])
+        return record if scored and record.get("workdir") == run.name else None
+
+    def _preview(self, run: Run, file: Path | None) -> Record | None:
+        return self._recorded(run, file) or self._recorded(run, self._workdir(run) / records.RECORD)
+
+    def _finish(self, run: Run, file: Path | None) -> Record | None:
+        if record := self._recorded(run, file):
+            return record
+        workdir = self._workdir(run)
+        while not self.processes.stop_signal:
+            workdir.mkdir(parents=True, exist_ok=True)
+            try:
+                with filelock.FileLock(workdir / ".sweep.lock", timeout=_POLL_SECONDS):
+                    return self._complete(run, workdir, file)
+            except filelock.Timeout:  # Another sweep is on this run; its result will serve.
+                continue
+        return None
+
+    def _complete(self, run: Run, workdir: Path, file: Path | None) -> Record:
+        if not (workdir / "results.json").exists():
+            self._train(run, workdir)
+        try:
+            for source in run.evaluate:
+                if not (output := records.evaluation_file(workdir, source)).exists():
+                    logger.info("Scoring %s on %s.", run.name, source)
+                    words = [f"--model={workdir}", f"--data={source}", f"--output={output}"]
+                    _check(self.processes.run(["evaluate", *words], workdir / _LOG), workdir)
+        finally:  # A set that cannot be scored must not cost the run its record.
+            record = self._write_record(run, workdir, file)
+        return record
+
+    def _train(self, run: Run, workdir: Path) -> None:
+        logger.info("Training %s; its log is %s.", run.name, workdir / _LOG)
+        ended = self.processes.run(self._training_words(run), workdir / _LOG)
+        if (workdir / "config.json").exists():  # Else it never began, and its time bought nothing.
+            with (workdir / records.ATTEMPTS).open("a", encoding="utf-8") as attempts:
+                attempts.write(json.dumps(self._conditions | ended._asdict()) + "\n")
+        _check(ended, workdir)
+
+    def _write_record(self, run: Run, workdir: Path, file: Path | None) -> Record:
+        own = workdir / records.RECORD
+        record = read_versioned(own, records.FORMAT_VERSION) if own.exists() else {}
+        record |= records.describe_run(workdir, run.source)
+        record |= {k: v for k, v in (("note", self.arguments.note), ("search", run.search)) if v}
+        for path in filter(None, (own, file)):
+            write_versioned(path, records.FORMAT_VERSION, record)
+        return record
+
+
+def _check(ended: Exit, workdir: Path) -> None:
+    if ended.status < 0:
+        raise InputError(f"it was ended by signal {-ended.status}.")
+    if ended.status:
+        lines = (workdir / _LOG).read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        raise InputError(lines[-1] if lines else f"its exit status was {ended.status}.")

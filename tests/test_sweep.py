@@ -1,0 +1,179 @@
+import json
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from nli_jax.experiments import processes, search
+from nli_jax.experiments.papers import TABLES
+from nli_jax.experiments.plan import Run
+from nli_jax.experiments.provenance import portable
+from tests import samples
+
+
+@pytest.fixture
+def sweep(command, tmp_path, monkeypatch):
+    trainer = (sys.executable, str(samples.ROOT / "tests" / "scripted_trainer.py"))
+    monkeypatch.setattr(processes, "_PROGRAM", trainer)
+    folders = (f"--runs={tmp_path / 'runs'}", f"--record={tmp_path / 'records'}")
+    return lambda *words: command("sweep", *folders, *words)
+
+
+def calls(folder):
+    return (folder / "runs" / "calls").read_text().splitlines()
+
+
+def filed(folder):
+    found = [json.loads(path.read_text()) for path in folder.glob("records/*.json")]
+    return sorted(found, key=lambda record: record["seed"])
+
+
+def planned(outcome):
+    lines = [shlex.split(line, comments=True)[2:-1] for line in outcome.out.splitlines()]
+    return [dict(word.split("=", 1) for word in line) for line in lines]
+
+
+def test_a_dry_run_lists_every_combination_and_writes_nothing(sweep, tmp_path):
+    grid = "--grid=model.attend_sizes=[8,4],6"
+    words = ("--configs=da,bert", "--seeds=1,2", grid, "--config.encoder=mine", "--dry-run")
+    runs = planned(sweep(*words))
+    assert [tuple(run.values()) for run in runs] == [
+        (*setting, seed)
+        for seed in "12"
+        for setting in (("da", "[8,4]"), ("da", "6"), ("bert", "mine"))
+    ]
+    assert not list(tmp_path.iterdir())
+
+
+def test_tables_have_the_papers_rows(sweep):
+    counts = {
+        t: len(planned(sweep(f"--table={t}", "--dry-run", "--mtdnn_encoder=e"))) for t in TABLES
+    }
+    assert list(counts.values()) == [30, 12, 9, 15, 8, 9, 6, 2]
+    without = sweep("--table=pang1", "--data=snli", "--dry-run")
+    assert len(planned(without)) == 8 and "--mtdnn_encoder" in without.err
+    words = ("--configs=bert,mtdnn_lf", "--data=mnli", "--config.encoder=b", "--mtdnn_encoder=m")
+    bert, mtdnn = planned(sweep("--table=pang1", *words, "--dry-run"))
+    assert (bert["--config.encoder"], mtdnn["--config.encoder"]) == ("b", "m")
+    assert mtdnn["--config.optimizer.warmup"] == "0.1"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("", "Give --configs"),
+        ("--configs=da,bert --config.sead=1", "Did you mean seed"),
+        ("--configs=da --seeds=0,x", "whole number"),
+        ("--configs=da --seeds=0,x --search", "whole number"),
+        ("--configs=da --grid=seed", "FIELD=A,B"),
+        ("--configs=da --seeds=1 --config.seed=2", "set twice"),
+        ("--configs=da,deiste --search", "DA and ESIM only"),
+        ("--table=yin3 --data=scitail", "no row for scitail"),
+        ("--table=pang1 --configs=mtdnn", "--mtdnn_encoder"),
+        ("--configs=da --grid=vectors=/a/v.txt,/b/v.txt", "share the record"),
+        ("--configs=da --jobs=0", "from 1"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_run(sweep, tmp_path, words, message):
+    outcome = sweep(*words.split())
+    assert outcome.status and message in outcome.err
+    assert not list(tmp_path.iterdir())
+
+
+def test_it_carries_on_past_a_failure_and_repeats_only_that(sweep, tmp_path):
+    words = ("--configs=da", "--seeds=13,1", "--config.vectors=/far/away/v.txt", "--commit=abc")
+    outcome = sweep(*words, "--note=busy")
+    assert outcome.status == 1 and "unlucky" in outcome.err
+    assert "unlucky" in (tmp_path / outcome.err.split()[-1]).read_text()
+    (record,) = filed(tmp_path)
+    assert (record["seed"], record["commit"], record["note"]) == (1, "abc", "busy")
+    assert record["settings"] == {"vectors": "v.txt"} and "/far" not in json.dumps(record)
+    assert record["hardware"].endswith("on 1 x abacus") and record["peak_memory_gb"] > 0
+
+    shutil.rmtree(tmp_path / "records")  # The workdir alone shows that a run is finished,
+    assert sweep(*words).status == 1
+    assert filed(tmp_path) == [record]
+    shutil.rmtree(tmp_path / "runs" / record["workdir"])  # and so does the record alone.
+    assert sweep(*words).out == outcome.out
+    assert ["seed=13" in call for call in calls(tmp_path)] == [True, False, True, True]
+
+
+def test_an_edited_config_runs_again_and_replaces_its_record(sweep, tmp_path):
+    for rate in (0.25, 0.5):
+        (tmp_path / "mine.py").write_text(
+            "from nli_jax.config import extend\n"
+            f"def get_config(): return extend('da', optimizer={{'learning_rate': {rate}}})"
+        )
+        sweep(f"--configs={tmp_path / 'mine.py'}")
+        assert [(r["config"], r["dev"]["accuracy"]) for r in filed(tmp_path)] == [("mine", rate)]
+
+
+def test_further_sets_are_scored_once_and_without_training_again(sweep, tmp_path):
+    sweep("--configs=da")
+    assert sweep("--configs=da", "--evaluate=rte5:dev,absent").status == 1
+    assert filed(tmp_path)[0]["evaluations"] == {"rte5:dev": {"accuracy": 0.25, "count": 4}}
+    assert sweep("--configs=da", "--evaluate=rte5:dev").status == 0
+    assert [call.split()[0] for call in calls(tmp_path)] == ["--config=da", "evaluate", "evaluate"]
+
+
+def test_jobs_run_at_the_same_time(sweep):
+    assert sweep("--configs=da", "--seeds=20,21", "--jobs=2").status == 0
+
+
+def test_a_signal_reaches_the_run_and_the_sweep_resumes(sweep, tmp_path):
+    before = signal.getsignal(signal.SIGTERM)
+    outcome = sweep("--configs=da", "--seeds=15,1", "--commit=old")
+    assert outcome.status == 143 and "failed" not in outcome.err
+    assert len(list(tmp_path.glob("runs/*/stopped"))) == len(calls(tmp_path)) == 1
+    assert signal.getsignal(signal.SIGTERM) == before
+    assert sweep("--configs=da", "--seeds=15,1", "--commit=new").status == 0
+    assert [record["commit"] for record in filed(tmp_path)] == ["new", "old, then new"]
+
+
+def test_the_search_chooses_on_dev_and_repeats_the_choice_for_each_seed(sweep, tmp_path):
+    outcome = sweep("--configs=esim", "--search=3", "--search_seed=3", "--seeds=0,1")
+    trials = [json.loads(line) for line in outcome.out.splitlines()][:3]
+    best = max(trials, key=lambda trial: trial["dev"])
+    assert best is trials[1] and not any("test" in trial for trial in trials)
+    assert [record["settings"] for record in filed(tmp_path)] == [best["settings"]] * 2
+    assert filed(tmp_path)[1]["search"] == {"trials": 3, "seed": 3}
+    assert len(calls(tmp_path)) == 4
+
+
+def test_the_search_draws_from_the_appendix_ranges():
+    run = Run("da_sa", {"model.compare_dropout": "0.1"})
+    drawn = [trial.overrides for trial in search.trials(run, 500, seed=0)]
+    assert [trial.overrides for trial in search.trials(run, 0, seed=0)] == drawn[:30]
+    assert search.trials(run, 1, seed=1)[0].overrides != drawn[0]
+
+    def quartiles(field):
+        return np.quantile([float(d[field].split(",")[0]) for d in drawn], [0, 0.5, 1])
+
+    assert np.log10(quartiles("optimizer.learning_rate")) == pytest.approx([-4, -3, -2], abs=0.15)
+    assert quartiles("model.attend_dropout") == pytest.approx([0.2, 0.45, 0.7], abs=0.04)
+    assert quartiles("model.attend_sizes") == pytest.approx([100, 200, 300], abs=15)
+    assert quartiles("model.aggregate_sizes") == pytest.approx([100, 250, 400], abs=20)
+    assert set(quartiles("model.compare_dropout")) == {0.1}
+
+
+def test_paths_lose_their_machine():
+    assert portable("/hub/models--google-bert--bert-base/snapshots/86b5") == "google-bert/bert-base"
+    assert portable("/runs/multitask/model") == "multitask"
+    assert portable("org/name") == "org/name"
+
+
+def test_a_real_sweep_leaves_the_devices_to_its_runs(assets, tmp_path):
+    script = (
+        "from nli_jax.cli import main; main(); import jax._src.xla_bridge as bridge;"
+        "assert not bridge.backends_are_initialized()"
+    )
+    words = ["sweep", "--configs=majority", f"--runs={tmp_path}", f"--record={tmp_path}/records"]
+    words += [f"--config.data.train={assets}/train.jsonl", f"--evaluate={assets}/test.jsonl"]
+    subprocess.run([sys.executable, "-c", script, *words], cwd=samples.ROOT, check=True)
+    (record,) = filed(tmp_path)
+    assert (record["data"], record["train_count"]) == ("train.jsonl", 27)
+    assert len(record["dev"]["gold"]) == 3 and record["evaluations"]["test.jsonl"]["count"] == 37
