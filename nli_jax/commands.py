@@ -120,3 +120,9 @@ def sweep(arguments: Namespace) -> None:
     from nli_jax.experiments.sweep import sweep
 
     sweep(arguments)
+
+
+def report(arguments: Namespace) -> None:
+    from nli_jax.experiments.report import report
+
+    report(arguments.sources, arguments.markdown, arguments.html)

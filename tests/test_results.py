@@ -1,6 +1,7 @@
 """Records, and the ones in results/."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -48,3 +49,25 @@ def test_recorded_answers_are_those_of_the_data(monkeypatch):
         data = {"name": record["data"], "train": "", "dev": "", "test": ""}
         for split, scores in packed_splits(record).items():
             assert scores["gold"] == read_answers(data, split)["gold"]
+
+
+def test_the_results_page_is_current(command, tmp_path):
+    page = samples.ROOT / "docs" / "results.md"
+    copy = shutil.copy(page, tmp_path)
+    assert command("report", samples.ROOT / "results", f"--markdown={copy}").status == 0
+    stale = (tmp_path / page.name).read_bytes() != page.read_bytes()
+    assert not stale, "Run: python main.py report --markdown=docs/results.md"
+
+
+def test_a_workdir_is_reported_even_when_its_data_has_gone(trained, command, tmp_path):
+    workdir = tmp_path / "moved"
+    shutil.copytree(trained("da"), workdir, ignore=shutil.ignore_patterns("checkpoints"))
+    config = json.loads((workdir / "config.json").read_text())
+    config["data"].update(train="", dev="", test="")  # SciTail, which must not be downloaded.
+    (workdir / "config.json").write_text(json.dumps(config))
+    outcome = command("report", tmp_path)
+    accuracy = json.loads((workdir / "results.json").read_text())["test"]["accuracy"]
+    assert f"| {100 * accuracy:.1f} |\n" in outcome.out and "pair by pair" in outcome.err
+    (workdir / "results.json").unlink()
+    outcome = command("report", tmp_path)
+    assert outcome.status == 1 and "has not finished" in outcome.err

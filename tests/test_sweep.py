@@ -134,7 +134,7 @@ def test_a_signal_reaches_the_run_and_the_sweep_resumes(sweep, tmp_path):
     assert [record["commit"] for record in filed(tmp_path)] == ["new", "old, then new"]
 
 
-def test_the_search_chooses_on_dev_and_repeats_the_choice_for_each_seed(sweep, tmp_path):
+def test_the_search_chooses_on_dev_and_repeats_the_choice_for_each_seed(sweep, command, tmp_path):
     outcome = sweep("--configs=esim", "--search=3", "--search_seed=3", "--seeds=0,1")
     trials = [json.loads(line) for line in outcome.out.splitlines()][:3]
     best = max(trials, key=lambda trial: trial["dev"])
@@ -142,6 +142,7 @@ def test_the_search_chooses_on_dev_and_repeats_the_choice_for_each_seed(sweep, t
     assert [record["settings"] for record in filed(tmp_path)] == [best["settings"]] * 2
     assert filed(tmp_path)[1]["search"] == {"trials": 3, "seed": 3}
     assert len(calls(tmp_path)) == 4
+    assert command("report", tmp_path / "runs").out == command("report", tmp_path / "records").out
 
 
 def test_the_search_draws_from_the_appendix_ranges():

@@ -72,3 +72,17 @@ def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None
         metavar="HASH",
         help="the code's version; default: NLI_JAX_COMMIT, else from git",
     )
+
+    report = command("report", "tables and learning curves from records or workdirs")
+    report.add_argument(
+        "sources",
+        type=Path,
+        nargs="*",
+        default=[Path("results")],
+        metavar="PATH",
+        help="records, workdirs, or folders of them; default: results",
+    )
+    report.add_argument(
+        "--markdown", type=Path, metavar="FILE", help="text outside the report's markers is kept"
+    )
+    report.add_argument("--html", type=Path, metavar="FILE", help="one self-contained page")

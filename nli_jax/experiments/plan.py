@@ -27,7 +27,8 @@ class Run:
     source: str
     overrides: Mapping[str, str]
     evaluate: tuple[str, ...] = ()
-    search: Mapping[str, int] | None = None
+    trial: bool = False
+    search: Mapping[str, int] | None = None  # The search that chose its settings.
 
     @functools.cached_property
     def config(self) -> ConfigDict:

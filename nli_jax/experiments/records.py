@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -14,7 +14,7 @@ from nli_jax.experiments.plan import training_words
 from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
 from nli_jax.experiments.provenance import portable
 from parser_port.errors import InputError
-from parser_port.storage import read_json
+from parser_port.storage import read_json, read_versioned
 
 logger = logging.getLogger(__name__)
 Record = dict[str, Any]
@@ -144,3 +144,37 @@ def describe_run(workdir: Path, source: str | None = None) -> Record:
     }
     _add_predictions(record, workdir, data)
     return record
+
+
+def _read_record(path: Path) -> Record:
+    record = read_versioned(path, FORMAT_VERSION)
+    needed = {"config": str, "settings": dict, "seed": int, "data": str, "evaluations": dict}
+    for key, kind in needed.items():
+        if not isinstance(record.get(key), kind):
+            raise InputError(f"{path} has no {key}, so it is not a record that sweep wrote.")
+    return record
+
+
+def _read_workdir(workdir: Path) -> Iterator[Record]:
+    results, own = workdir / "results.json", workdir / RECORD
+    if not results.exists():
+        logger.warning("%s is left out: its run has not finished.", workdir)
+        return
+    record = _read_record(own) if own.exists() else None
+    # Without a sweep there is no record, and training further outdates one.
+    current = record and record.get("steps") == read_json(results).get("steps")
+    yield record if record and current else describe_run(workdir)
+
+
+def read_records(source: Path) -> Iterator[Record]:
+    """From a record, a workdir, or a folder of either."""
+    if source.is_file():
+        yield _read_record(source)
+    elif (source / "config.json").exists():
+        yield from _read_workdir(source)
+    elif source.is_dir():
+        for path in sorted(source.iterdir()):
+            if path.suffix == ".json" or (path / "metrics.jsonl").exists():
+                yield from read_records(path)
+    else:
+        raise InputError(f"{source} does not exist. Give records, workdirs, or folders of them.")

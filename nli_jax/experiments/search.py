@@ -37,5 +37,5 @@ def trials(run: Run, count: int, seed: int) -> list[Run]:
         for field, bounds in _HIDDEN_SIZES[model.name].items():
             sizes = [generator.randint(*bounds), *model[field][1:]]
             settings[f"model.{field}"] = ",".join(map(str, sizes))
-        drawn.append(run.changed({**settings, **run.overrides}, evaluate=()))
+        drawn.append(run.changed({**settings, **run.overrides}, evaluate=(), trial=True))
     return drawn

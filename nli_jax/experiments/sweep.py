@@ -44,7 +44,7 @@ def sweep(arguments: Namespace) -> None:
 
 def _chosen_on_dev(runs: Sequence[Run], runner: "_Runner", arguments: Namespace) -> list[Run]:
     searches = [search.trials(run, arguments.search, arguments.search_seed) for run in runs]
-    done = runner.finish(distinct([t for trials in searches for t in trials]), trials=True)
+    done = runner.finish(distinct([t for trials in searches for t in trials]))
     chosen = []
     for run, trials in zip(runs, searches, strict=True):
         finished = [trial for trial in trials if trial.name in done]
@@ -53,7 +53,7 @@ def _chosen_on_dev(runs: Sequence[Run], runner: "_Runner", arguments: Namespace)
             words = shlex.join(training_words(best.source, best.overrides))
             logger.info("Best on dev of %d trial(s): %s", len(finished), words)
             how = {"trials": len(finished), "seed": arguments.search_seed}
-            chosen.append(best.changed({}, evaluate=run.evaluate, search=how))
+            chosen.append(best.changed({}, evaluate=run.evaluate, trial=False, search=how))
     return chosen
 
 
@@ -68,9 +68,9 @@ class _Runner:
             "jobs": arguments.jobs,
         }
 
-    def finish(self, runs: Sequence[Run], *, trials: bool = False) -> dict[str, Record]:
+    def finish(self, runs: Sequence[Run]) -> dict[str, Record]:
         """The records of the runs that did finish, by name. Trials show and file no test score."""
-        files = [None if trials else self._record_file(run) for run in runs]
+        files = [None if run.trial else self._record_file(run) for run in runs]
         if clashes := [f for f, count in collections.Counter(files).items() if f and count > 1]:
             raise InputError(
                 f"Two runs would share the record {clashes[0]}, since a record keeps only the "
@@ -86,13 +86,13 @@ class _Runner:
                     ended = futures.wait(pending, _POLL_SECONDS, futures.FIRST_COMPLETED).done
                     for future in [future for future in pending if future in ended]:
                         run = pending.pop(future)
-                        if record := self._announce(run, future, trials=trials):
+                        if record := self._announce(run, future):
                             done[run.name] = record
             finally:
                 pool.shutdown(cancel_futures=True)
         return done
 
-    def _announce(self, run: Run, ended: futures.Future, *, trials: bool) -> Record | None:
+    def _announce(self, run: Run, ended: futures.Future) -> Record | None:
         try:
             record = ended.result()
         except (InputError, OSError) as error:
@@ -105,7 +105,7 @@ class _Runner:
             scored = f"  # then {', '.join(run.evaluate)}" if run.evaluate else ""
             print(f"# finished: {words}" if record else words + scored)
         elif record:
-            scored_on = {"dev": record["dev"]} if trials else record | record["evaluations"]
+            scored_on = {"dev": record["dev"]} if run.trial else record | record["evaluations"]
             line = {key: record[key] for key in ("config", "settings", "seed")} | {
                 name: scores["accuracy"]
                 for name, scores in scored_on.items()
@@ -172,8 +172,11 @@ class _Runner:
     def _write_record(self, run: Run, workdir: Path, file: Path | None) -> Record:
         own = workdir / records.RECORD
         record = read_versioned(own, records.FORMAT_VERSION) if own.exists() else {}
+        only_a_trial = run.trial and (not record or "trial" in record)
+        record.pop("trial", None)
         record |= records.describe_run(workdir, run.source)
-        record |= {k: v for k, v in (("note", self.arguments.note), ("search", run.search)) if v}
+        marks = {"note": self.arguments.note, "search": run.search, "trial": only_a_trial}
+        record |= {key: value for key, value in marks.items() if value}
         for path in filter(None, (own, file)):
             write_versioned(path, records.FORMAT_VERSION, record)
         return record
