@@ -1,7 +1,7 @@
 """Takes the command's place in a sweep's tests: it writes a run's files at once, without JAX.
 
 Dev accuracy is the learning rate, and test accuracy falls as that rises. Seed 13 fails. Seed 15
-sends its parent SIGTERM the first time. Seeds 20 and 21 each wait for the other to start.
+sends its parent SIGINT the first time. Seeds 20 and 21 each wait for the other to start.
 """
 
 import json
@@ -32,7 +32,7 @@ if config.seed == 13:
     sys.exit("unlucky")
 if config.seed == 15 and not (workdir / "stopped").exists():
     signal.signal(signal.SIGTERM, lambda *_: ((workdir / "stopped").touch(), sys.exit(143)))
-    os.kill(os.getppid(), signal.SIGTERM)
+    os.kill(os.getppid(), signal.SIGINT)
     time.sleep(20)
 if config.seed in (20, 21):
     deadline = time.monotonic() + 20

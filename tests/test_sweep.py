@@ -127,7 +127,7 @@ def test_jobs_run_at_the_same_time(sweep):
 def test_a_signal_reaches_the_run_and_the_sweep_resumes(sweep, tmp_path):
     before = signal.getsignal(signal.SIGTERM)
     outcome = sweep("--configs=da", "--seeds=15,1", "--commit=old")
-    assert outcome.status == 143 and "failed" not in outcome.err
+    assert outcome.status == 130 and "failed" not in outcome.err
     assert len(list(tmp_path.glob("runs/*/stopped"))) == len(calls(tmp_path)) == 1
     assert signal.getsignal(signal.SIGTERM) == before
     assert sweep("--configs=da", "--seeds=15,1", "--commit=new").status == 0

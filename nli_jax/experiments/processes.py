@@ -31,9 +31,7 @@ class Processes:
 
     @contextlib.contextmanager
     def passing_signals(self) -> Iterator[None]:
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
-            numbers.append(signal.SIGHUP)
+        numbers = (signal.SIGINT, signal.SIGTERM)
         before = {number: signal.signal(number, self._stop) for number in numbers}
         try:
             yield
@@ -42,26 +40,25 @@ class Processes:
                 signal.signal(number, handler)
 
     def _stop(self, number: int, _frame: object = None) -> None:
+        """Always sends SIGTERM: JAX's garbage-collection callback can swallow a Ctrl-C."""
         self.stop_signal = number
         for process_id in self._running.copy():
             with contextlib.suppress(ProcessLookupError):
-                os.kill(process_id, number)
+                os.kill(process_id, signal.SIGTERM)
 
     def run(self, words: Sequence[str], log: Path) -> Exit:
         began = time.monotonic()
         with log.open("ab") as output:
-            # In a group of its own, so that a terminal's Ctrl-C does not reach it twice.
             process = subprocess.Popen(
                 [*_PROGRAM, *words],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 env=self._environment,
-                process_group=0,
             )
         self._running.add(process.pid)
         if self.stop_signal:  # It came while the child was starting.
-            os.kill(process.pid, self.stop_signal)
+            os.kill(process.pid, signal.SIGTERM)
         _, status, usage = os.wait4(process.pid, 0)  # Popen.wait() would not tell the memory.
         self._running.discard(process.pid)
         process.returncode = os.waitstatus_to_exitcode(status)
