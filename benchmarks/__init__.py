@@ -1,0 +1,1 @@
+"""Times nli-jax beside PyTorch. `python -m benchmarks.run --help` lists the options."""

@@ -1,0 +1,1 @@
+"""The same models in plain PyTorch. Nothing here imports JAX."""

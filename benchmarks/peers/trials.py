@@ -1,0 +1,151 @@
+"""The peer's side of each row. `compile_mode` is `torch.compile`'s, or None to run eagerly."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from ml_collections import ConfigDict
+from torch import Tensor, nn
+
+from benchmarks.peers.inputs import Sentences
+from benchmarks.peers.parser import ParserEncoder
+from benchmarks.peers.updates import Update
+from benchmarks.peers.word_models import WORD_MODELS
+from benchmarks.settings import PARSER_TAGS, PUBLISHED_PARSER, VECTOR_SIZE, Row, Settings
+from benchmarks.timing import Trial
+from benchmarks.workload import Workload
+from nli_jax.config import get_config
+from nli_jax.data.pairs import Pair
+from parser_port.errors import InputError
+
+Collate = Callable[[Sequence[int]], Any]
+
+
+class _PeerTrial(Trial):
+    def __init__(self, settings: Settings, tf32: bool):
+        self.effort, self.device = settings.effort, settings.device
+        torch.manual_seed(0)
+        torch.set_flush_denormal(True)  # As XLA does; they would slow a CPU many times over.
+        if self.device == "cuda":
+            if not torch.cuda.is_available():
+                raise InputError("JAX has a GPU and PyTorch has none. Install its CUDA build.")
+            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+
+    def device_bytes(self) -> int | None:
+        return torch.cuda.max_memory_allocated() if self.device == "cuda" else None
+
+
+def _word_ids(
+    workload: Workload, pairs: Sequence[Pair], spelling: Callable[[str], str]
+) -> tuple[int, list[list[Tensor]]]:
+    """The training vocabulary's size, and the ids of the premises and of the hypotheses."""
+    tokens = {t for pair in workload.train for s in pair.sentences for t in s.tokens or ()}
+    ids = {word: number for number, word in enumerate(sorted(set(map(spelling, tokens))), 2)}
+    return len(ids) + 2, [
+        [torch.tensor([ids[spelling(token)] for token in s.tokens or ()]) for s in side]
+        for side in zip(*(pair.sentences for pair in pairs), strict=True)
+    ]
+
+
+class Training(_PeerTrial):
+    """Steps on the pairs of our sampled `batches`, each padded to its longest sentence.
+
+    A `run` row works as the original does: the parser is in every step, and BERT's pairs are
+    padded to the limit. Its tags cost it nothing, while ours come from a tagger.
+    """
+
+    def __init__(
+        self, row: Row, settings: Settings, batches: list[list[int]], compile_mode: str | None
+    ):
+        super().__init__(settings, tf32=True)  # JAX's default on a GPU.
+        workload, config = Workload.load(settings.workload), get_config(row.config)
+        pairs = [workload.train[index] for batch in batches for index in batch]
+        places = iter(range(len(pairs)))
+        self._batches = [[next(places) for _ in batch] for batch in batches]
+        self.units, self._fusion = len(batches), config.syntax.fusion
+        self._autocast = settings.dtype == "bfloat16"
+        labels = workload.labels
+        self._targets = torch.tensor([labels.index(str(pair.label)) for pair in pairs])
+
+        build = self._bert if row.is_bert else self._word_model
+        self._model, self._collate = build(config, workload, pairs)
+        self._update = Update(self._model.to(self.device).train(), config.optimizer, self.device)
+        if row.kind == "run":
+            words, sides = _word_ids(workload, pairs, str)
+            self._parser = ParserEncoder(words, PARSER_TAGS, **PUBLISHED_PARSER).to(self.device)
+            self._tagged = [[torch.stack([s, s % PARSER_TAGS], 1) for s in side] for side in sides]
+        fixed_shape = row.kind == "run" and row.is_bert
+        self._brief_warm_up = fixed_shape and self.effort.quick and self.device == "cpu"
+        if compile_mode:
+            self._model.compile(mode=compile_mode, dynamic=not fixed_shape)
+            if row.kind == "run":
+                self._parser.compile_cell()
+
+    def _word_model(
+        self, config: ConfigDict, workload: Workload, pairs: Sequence[Pair]
+    ) -> tuple[nn.Module, Collate]:
+        words, sides = _word_ids(workload, pairs, str.lower)
+        sizes = config.model.to_dict() | {"words": words, "vector_size": VECTOR_SIZE}
+        return (
+            WORD_MODELS[config.model.name](sizes, len(workload.labels), self.device),
+            lambda batch: [Sentences.of([side[i] for i in batch], self.device) for side in sides],
+        )
+
+    def _bert(
+        self, config: ConfigDict, workload: Workload, pairs: Sequence[Pair]
+    ) -> tuple[nn.Module, Collate]:
+        from benchmarks.peers import bert  # Transformers takes seconds to import.
+
+        tokenizer = bert.PairTokenizer(workload.tokenizer_json, config.data.max_pieces)
+        rows = tokenizer.encode([(pair.premise.text, pair.hypothesis.text) for pair in pairs])
+        fused = self._fusion == "lf"
+        syntax_size = 4 * PUBLISHED_PARSER["hidden_size"] if fused else 0
+        return (
+            bert.Bert(workload.encoder, len(workload.labels), syntax_size),
+            lambda batch: tokenizer.collate([rows[i] for i in batch], self.device, to_limit=fused),
+        )
+
+    def _step(self, batch: list[int]) -> Tensor:
+        syntax = None
+        if self._fusion != "none":
+            sides = ([side[index] for index in batch] for side in self._tagged)
+            syntax = self._parser.syntax(self._fusion, *sides)
+        targets = self._targets[batch].to(self.device, non_blocking=True)
+        with torch.autocast(self.device, torch.bfloat16, enabled=self._autocast):
+            loss = nn.functional.cross_entropy(self._model(self._collate(batch), syntax), targets)
+        loss.backward()
+        self._update()
+        return loss.detach()
+
+    def run(self, passes: int) -> None:
+        for batch in self._batches * passes:
+            loss = self._step(batch)
+        if not loss.isfinite():  # Reading it waits for all that was queued before.
+            raise FloatingPointError(f"The loss is {loss}.")
+
+    def warm_up(self) -> None:
+        whole = self._batches
+        if self._brief_warm_up:  # A whole step would take a large share of a quick run's time.
+            self._batches = [batch[:2] for batch in whole]
+        super().warm_up()
+        self._batches = whole
+
+
+class Prediction(_PeerTrial):
+    def __init__(self, row: Row, settings: Settings, compile_mode: str | None):
+        from benchmarks.peers import bert
+
+        super().__init__(settings, tf32=False)  # Our predictions use full float32.
+        workload, config = Workload.load(settings.workload), get_config(row.config)
+        tokenizer = bert.PairTokenizer(workload.tokenizer_json, config.data.max_pieces)
+        texts, labels = workload.dev[: self.effort.predicted_pairs], workload.labels
+        model = bert.Bert(workload.encoder, len(labels)).to(self.device).eval()
+        if compile_mode:
+            model.compile(mode=compile_mode, dynamic=True)
+        self._predict = lambda: [
+            labels[i] for i in bert.predict(model, tokenizer, texts, self.device).argmax(1).tolist()
+        ]
+
+    def run(self, passes: int) -> None:
+        for _ in range(passes):
+            self._predict()

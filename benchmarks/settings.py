@@ -1,0 +1,62 @@
+"""What is compared, and how much time is spent on it."""
+
+import dataclasses
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+# The encoder of AllenNLP's Penn Treebank parser, which Pang et al. (2019) use.
+PUBLISHED_PARSER = {"word_size": 100, "tag_size": 100, "hidden_size": 400, "layers": 3}
+PARSER_TAGS = 47
+VECTOR_SIZE = 300
+VECTOR_DEVIATION = 0.4  # About GloVe's.
+
+
+class Row(NamedTuple):
+    """A `run` lasts `epochs`. Its peer runs the parser in every step, as the original does."""
+
+    kind: Literal["step", "predict", "run"]
+    config: str
+    epochs: int = 1
+
+    @property
+    def is_bert(self) -> bool:
+        return self.config.startswith("bert")
+
+
+# Rows that take about as long to compile are neighbours, since neighbours may warm up together.
+ROWS = {
+    "step_bert": Row("step", "bert"),
+    "predict_bert": Row("predict", "bert"),
+    "run_bert_lf": Row("run", "bert_lf", epochs=4),
+    "step_da": Row("step", "da"),
+    "step_esim": Row("step", "esim"),
+    "step_deiste": Row("step", "deiste"),
+    "run_da_sa": Row("run", "da_sa", epochs=10),
+    "run_esim_sa": Row("run", "esim_sa", epochs=10),
+}
+
+
+class Effort(NamedTuple):
+    """Timing ends after `rounds`, or with the round that passes `seconds`."""
+
+    word_batches: int
+    bert_batches: int
+    predicted_pairs: int
+    rounds: int
+    seconds: float
+    quick: bool
+
+
+FULL = Effort(4, 3, predicted_pairs=512, rounds=7, seconds=90, quick=False)
+QUICK = Effort(2, 1, predicted_pairs=64, rounds=5, seconds=5, quick=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """`device` is PyTorch's name for the one that JAX chose."""
+
+    workload: Path
+    scratch: Path
+    effort: Effort
+    device: str = "cpu"
+    dtype: str = "float32"
