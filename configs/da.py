@@ -11,6 +11,7 @@ def get_config() -> ConfigDict:
         vectors="glove-6b",
         model={
             "name": "da",
+            "attention_kernel": "xla",
             "train_vectors": False,
             "projection_size": 200,
             "attend_sizes": (295, 200),

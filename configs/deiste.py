@@ -10,6 +10,7 @@ def get_config() -> ConfigDict:
         "convolution_base",
         model={
             "name": "deiste",
+            "attention_kernel": "xla",
             "position_size": 50,
             "position_table_size": 50,
             "wiring": "released",

@@ -11,6 +11,7 @@ def get_config() -> ConfigDict:
         vectors="glove-840b",
         model={
             "name": "esim",
+            "attention_kernel": "xla",
             "train_vectors": True,
             "encoder_size": 300,
             "encoder_layers": 1,

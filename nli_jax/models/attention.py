@@ -1,8 +1,10 @@
 """Attention between two sentences, with the syntactic term of Pang et al.'s Equation 4."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float
@@ -43,12 +45,55 @@ def align(
     """Each sequence is (premise, hypothesis), and so is the result.
 
     [p; s] · [h; s'] is computed as p · h + s · s', whose second part is `term`. The scores are
-    unscaled and reach the hundreds, so they need full float32 precision.
+    unscaled and reach the hundreds, so they and their softmax are float32 whatever the keys are.
+    The attended vectors have the values' dtype.
     """
-    scores = jnp.einsum("bpd,bhd->bph", *keys, precision="highest")
+    return _both_views(*_with_xla(keys, values, masks, term))
+
+
+def align_with_pallas(
+    keys: Sequence[Float[Array, "batch _ key_size"]],
+    values: Sequence[Float[Array, "batch _ size"]],
+    masks: Sequence[Bool[Array, "batch _"]],
+    term: Float[Array, "batch premise hypothesis"] | None,
+) -> tuple[Alignment, Alignment]:
+    """`align` as one kernel: compiled on a TPU and interpreted on a CPU.
+
+    Other devices, and pairs too large for the kernel, get the XLA form. The choice is made when
+    the program is lowered, so a model runs on any machine.
+    """
+    from nli_jax.models.attention_kernel import fits_on_chip, fused_attention
+
+    if not fits_on_chip(keys, values):
+        return align(keys, values, masks, term)
+    return _both_views(
+        *jax.lax.platform_dependent(
+            *(tuple(keys), tuple(values), tuple(masks), term),
+            tpu=functools.partial(fused_attention, False),
+            cpu=functools.partial(fused_attention, True),
+            default=_with_xla,
+        )
+    )
+
+
+KERNELS = {"xla": align, "pallas": align_with_pallas}
+
+
+def _with_xla(
+    keys: Sequence[Array], values: Sequence[Array], masks: Sequence[Array], term: Array | None
+) -> tuple[Array, tuple[Array, Array]]:
+    scores = jnp.einsum(
+        "bpd,bhd->bph", *keys, precision="highest", preferred_element_type=jnp.float32
+    )
     if term is not None:
         scores += term
-    return (
-        Alignment(scores, masked_softmax(scores, masks[1][:, None]) @ values[1]),
-        Alignment(scores.mT, masked_softmax(scores.mT, masks[0][:, None]) @ values[0]),
-    )
+
+    def attend(scores: Array, other: int) -> Array:
+        weights = masked_softmax(scores, masks[other][:, None])
+        return weights.astype(values[other].dtype) @ values[other]
+
+    return scores, (attend(scores, 1), attend(scores.mT, 0))
+
+
+def _both_views(scores: Array, attended: Sequence[Array]) -> tuple[Alignment, Alignment]:
+    return Alignment(scores, attended[0]), Alignment(scores.mT, attended[1])

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nli_jax.models.attention import SyntacticTerm, align
+from nli_jax.models.attention import KERNELS, SyntacticTerm
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import FeedForward, WordEmbedding, masked_sum, xavier_linear
@@ -28,6 +28,7 @@ class DecomposableAttention(nnx.Module):
         compare_dropout: float,
         aggregate_sizes: Sequence[int],
         aggregate_dropout: float,
+        attention_kernel: str = "xla",
         classes: int,
         fusion: Fusion,
         rngs: nnx.Rngs,
@@ -35,6 +36,7 @@ class DecomposableAttention(nnx.Module):
         self.embedding = WordEmbedding(words, vector_size, train_vectors, projection_size, rngs)
         self.attend = FeedForward(self.embedding.size, attend_sizes, attend_dropout, rngs)
         self.term = SyntacticTerm(fusion)
+        self.align = KERNELS[attention_kernel]
         self.compare = FeedForward(2 * self.embedding.size, compare_sizes, compare_dropout, rngs)
         summary_size = fusion.widened(2 * self.compare.size)
         self.aggregate = FeedForward(summary_size, aggregate_sizes, aggregate_dropout, rngs)
@@ -46,7 +48,7 @@ class DecomposableAttention(nnx.Module):
         vectors = [self.embedding(words) for words in inputs]
         masks = [words.mask for words in inputs]
         keys = [self.attend(sentence, rngs) for sentence in vectors]
-        alignments = align(keys, vectors, masks, self.term(syntax))
+        alignments = self.align(keys, vectors, masks, self.term(syntax))
         summaries = [
             masked_sum(self.compare(jnp.concatenate([own, other], axis=-1), rngs), mask)
             for own, (_, other), mask in zip(vectors, alignments, masks, strict=True)

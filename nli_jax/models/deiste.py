@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
-from nli_jax.models.attention import Alignment, SyntacticTerm, align
+from nli_jax.models.attention import KERNELS, Alignment, SyntacticTerm
 from nli_jax.models.convolution import PooledConvolution, small_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
@@ -28,6 +28,7 @@ class Deiste(nnx.Module):
         dynamic: bool,
         representation: bool,
         position: bool,
+        attention_kernel: str = "xla",
         classes: int,
         fusion: Fusion,
         rngs: nnx.Rngs,
@@ -35,6 +36,7 @@ class Deiste(nnx.Module):
         self.released = wiring == "released"
         self.embedding = WordEmbedding(words, vector_size, train_vectors, 0, rngs)
         self.term = SyntacticTerm(fusion)
+        self.align = KERNELS[attention_kernel]
         self.dynamic = PooledConvolution(vector_size, hidden_size, rngs) if dynamic else None
         table = 0.01 * rngs.params.normal((position_table_size, position_size))
         self.positions = nnx.Param(table) if position else None
@@ -55,7 +57,7 @@ class Deiste(nnx.Module):
         keys = vectors
         if not self.released:  # Equation 1: cosines.
             keys = [v * jax.lax.rsqrt((v * v).sum(-1, keepdims=True) + 1e-12) for v in vectors]
-        alignments = align(keys, vectors, masks, self.term(syntax))
+        alignments = self.align(keys, vectors, masks, self.term(syntax))
         parts = self._encode(vectors[0], alignments[0], masks[0], masks[1])
         if self.released:
             others = self._encode(vectors[1], alignments[1], masks[1], masks[0])

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
-from nli_jax.models.attention import SyntacticTerm, align
+from nli_jax.models.attention import KERNELS, SyntacticTerm
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import FeedForward, WordEmbedding, masked_max, masked_sum
@@ -36,6 +36,7 @@ class Esim(nnx.Module):
         output_sizes: Sequence[int],
         dropout: float,
         output_dropout: float,
+        attention_kernel: str = "xla",
         classes: int,
         fusion: Fusion,
         rngs: nnx.Rngs,
@@ -47,6 +48,7 @@ class Esim(nnx.Module):
         self.embedding = WordEmbedding(words, vector_size, train_vectors, projection_size, rngs)
         self.encoder = lstm(self.embedding.size, encoder_size, encoder_layers)
         self.term = SyntacticTerm(fusion)
+        self.align = KERNELS[attention_kernel]
         self.enhance = FeedForward(8 * encoder_size, enhance_sizes, 0.0, rngs, _linear)
         self.inference = lstm(self.enhance.size, inference_size, inference_layers)
         pooled_size = fusion.widened(8 * inference_size)
@@ -61,7 +63,7 @@ class Esim(nnx.Module):
 
         masks = [words.mask for words in inputs]
         encoded = [run(self.encoder, self.embedding(words), words.mask) for words in inputs]
-        alignments = align(encoded, encoded, masks, self.term(syntax))
+        alignments = self.align(encoded, encoded, masks, self.term(syntax))
         pooled = []
         for own, (_, other), mask in zip(encoded, alignments, masks, strict=True):
             enhanced = jnp.concatenate([own, other, own - other, own * other], axis=-1)

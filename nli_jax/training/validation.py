@@ -13,6 +13,7 @@ from parser_port.errors import InputError
 
 _CHOICES: dict[str, Collection[str]] = {
     "model.name": (*MODELS, "parser"),
+    "model.attention_kernel": ("xla", "pallas"),
     "model.wiring": ("released", "paper"),
     "model.sentence": ("premise", "hypothesis"),
     "model.pair_head": ("san", "linear"),
