@@ -18,6 +18,12 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
+def _picture(text: str) -> Path:
+    if Path(text).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise argparse.ArgumentTypeError(f"{text!r} must end in .png, .svg or .pdf")
+    return Path(text)
+
+
 def _argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nli-jax",
@@ -48,6 +54,9 @@ def _argument_parser() -> argparse.ArgumentParser:
     add_model(predict)
     predict.add_argument("--premise", metavar="TEXT")
     predict.add_argument("--hypothesis", metavar="TEXT")
+    predict.add_argument(
+        "--explain", type=_picture, metavar="FILE", help="draw that pair, as .png, .svg or .pdf"
+    )
     predict.add_argument("--input", metavar="FILE|NAME[:SPLIT]", help="- is standard input")
     predict.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
     predict.add_argument(

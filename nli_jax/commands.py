@@ -44,6 +44,8 @@ def predict(arguments: Namespace) -> None:
     texts = {"premise": arguments.premise, "hypothesis": arguments.hypothesis}
     if sum(text is not None for text in texts.values()) != (0 if arguments.input else 2):
         raise InputError("Give either --premise and --hypothesis, or --input.")
+    if arguments.explain and arguments.input:
+        raise InputError("--explain draws one pair: give --premise and --hypothesis, not --input.")
     _refuse_overwriting(arguments.input, arguments.output)
 
     from nli_jax.data.pair_files import pair_from_row
@@ -54,6 +56,11 @@ def predict(arguments: Namespace) -> None:
     reading = parse_reading(arguments.columns, None)
     pairs = read_source(arguments.input, reading) if arguments.input else [pair_from_row(texts, 0)]
     predictor = load(arguments.model, arguments.task)
+    if arguments.explain:
+        from nli_jax.evaluation.explanation import explain
+        from nli_jax.evaluation.picture import save_picture
+
+        save_picture(explain(predictor, pair_from_row(texts, 0)), arguments.explain)
     write_predictions(predictor.stream(pairs), predictor.labels, arguments.output, arguments.format)
 
 
