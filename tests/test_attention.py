@@ -156,7 +156,7 @@ ARCHITECTURES = {
 }
 
 
-def training_step(name, kernel):
+def training_step(name, kernel, dtype="float32"):
     """The pmapped step of a tiny +SA model as a function of its state, and that state."""
     model = MODELS[name].build(
         **ARCHITECTURES[name],
@@ -177,13 +177,15 @@ def training_step(name, kernel):
     def losses(model, examples, rngs):
         return -nnx.log_softmax(model(*examples, rngs))[:, 0]
 
-    step = make_step(nnx.graphdef(model), losses, optimizer, 0)
+    step = make_step(nnx.graphdef(model), losses, optimizer, 0, dtype=dtype)
     return lambda state: step(state, 0, batch), initial_state(model, optimizer)
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
-def test_the_training_step_lowers_for_tpu_with_both_kernels(name):
-    step, state = training_step(name, "pallas")
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("da", "bfloat16"), ("esim", "bfloat16"), ("deiste", "float32")]
+)
+def test_the_training_step_lowers_for_tpu_with_both_kernels(name, dtype):
+    step, state = training_step(name, "pallas", dtype)
     assert kernels_in(step, "tpu", state) == 2
 
 

@@ -194,8 +194,8 @@ def _draw_arc(axes: Axes, start: float | None, end: float, height: float, label:
         curve = [Outline.CURVE3] * 2
         codes = [Outline.MOVETO, *curve, Outline.LINETO, *curve, Outline.LINETO]
         outline = Outline([*rise, *fall], codes)
-    style = {"arrowstyle": "-|>", "mutation_scale": 7, "linewidth": 0.7, "color": _BLUE}
-    axes.add_patch(FancyArrowPatch(path=outline, **style))
+    arrow = FancyArrowPatch(path=outline, arrowstyle="-|>", mutation_scale=7, lw=0.7, color=_BLUE)
+    axes.add_patch(arrow)
     backing = {"facecolor": "white", "linewidth": 0, "pad": 0.6}
     axes.text((start + end) / 2, height, label, ha="center", va="center", size=7, bbox=backing)
 
