@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def _read_sentences(path: Path) -> Iterator[conllu.TokenList]:
 
 def _read_text(lines: Iterable[str], path: Path) -> Iterator[conllu.TokenList]:
     for number, line in enumerate(lines, 1):
-        text = " ".join(line.split())
+        text = unicodedata.normalize("NFC", " ".join(line.split()))  # As CoNLL-U requires.
         tokens = tokenize(text)
         check_parse_length(tokens, f"{path}, line {number},")
         words, end = [], 0

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import conllu
 from conllu.exceptions import ParseException
+from conllu.parser import DEFAULT_FIELDS
 
 from parser_port.errors import InputError
 from parser_port.networks import TAG_COLUMNS
 from parser_port.parser import Parser, check_parse_length
 from parser_port.text_files import read_lines
 
-COLUMNS = 10
+COLUMNS = len(DEFAULT_FIELDS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,23 @@ def words_of(sentence: conllu.TokenList) -> list[conllu.Token]:
     return [token for token in sentence if isinstance(token["id"], int)]
 
 
+def _problem_with(line: str) -> str | None:
+    """What the `conllu` library would let through, and then misread."""
+    if line.startswith("#"):
+        key, _, names = line[1:].partition("=")
+        if key.strip() == "global.columns" and tuple(names.lower().split()) != DEFAULT_FIELDS:
+            return f"only the {COLUMNS} standard columns are read, so convert the file to CoNLL-U"
+        return None
+    cells = line.split("\t")
+    if len(cells) != COLUMNS:
+        return f"CoNLL-U has {COLUMNS} tab-separated columns, and this line has {len(cells)}"
+    if cells[0] == "_":
+        return "the word has no id"
+    if any("  " in cell for cell in cells[:-1]):
+        return "a column has two spaces in a row, which would split it; leave one"
+    return None
+
+
 def read_conllu(lines: Iterable[str], path: Path) -> Iterator[tuple[str, conllu.TokenList]]:
     """Yields each sentence after its place in the file, for messages."""
     for blank, group in itertools.groupby(enumerate(lines, 1), lambda item: not item[1].strip()):
@@ -38,16 +56,15 @@ def read_conllu(lines: Iterable[str], path: Path) -> Iterator[tuple[str, conllu.
             continue
         block = list(group)
         for number, line in block:
-            if not line.startswith("#") and (found := len(line.strip().split("\t"))) != COLUMNS:
-                raise InputError(
-                    f"{path}, line {number}: CoNLL-U has {COLUMNS} tab-separated columns, "
-                    f"and this line has {found}."
-                )
+            if problem := _problem_with(line.strip()):
+                raise InputError(f"{path}, line {number}: {problem}.")
         where = f"{path}, the sentence at line {block[0][0]}"
         try:
             (sentence,) = conllu.parse("".join(line for _, line in block))
         except ParseException as error:
             raise InputError(f"{where}: {error}") from None
+        except ValueError:
+            raise InputError(f"{where}: a number has too many digits.") from None
         ids = [word["id"] for word in words_of(sentence)]
         if ids != list(range(1, len(ids) + 1)):
             raise InputError(

@@ -1,6 +1,5 @@
 """Run by test_hosts in a process of its own, since the device count is fixed at start-up."""
 
-
 import jax
 import numpy as np
 import optax

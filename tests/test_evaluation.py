@@ -9,7 +9,7 @@ from nli_jax import InputError, Prediction
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.evaluation import metrics
 from nli_jax.evaluation.intervals import accuracy_interval
-from nli_jax.evaluation.prediction_files import write_predictions
+from nli_jax.evaluation.prediction_files import read_predictions, write_predictions
 from nli_jax.evaluation.report import format_scores, full_scores
 from tests import samples
 from tests.samples import SHARED
@@ -133,6 +133,12 @@ def test_predictions_are_matched_by_id(lines, message, command, tmp_path):
     data = samples.write_rows(tmp_path / "data", rows)
     outcome = command("evaluate", f"--predictions={tmp_path / 'said'}", f"--data={data}")
     assert message in outcome.out + outcome.err
+
+
+def test_ids_that_were_saved_as_floats_still_match(tmp_path):
+    (tmp_path / "said").write_text("id,label\n10.0,neutral\n1.5,contradiction\n1.00,entailment\n")
+    pairs = [Pair(Sentence("a"), Sentence("b"), "neutral", key) for key in (1, "1.5", "10")]
+    assert read_predictions(tmp_path / "said", pairs) == ["entailment", "contradiction", "neutral"]
 
 
 def test_hans_cells_on_rows_of_our_own(command, tmp_path):

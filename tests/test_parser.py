@@ -102,7 +102,7 @@ def test_dropout_keeps_the_mean_and_can_share_its_mask():
 
 def test_parse_turns_text_into_conllu(tmp_path, command):
     (tmp_path / "in.txt").write_text(
-        "# Dogs don't bark.\r\n\r\nZoë\twas here\n", encoding="utf-8-sig"
+        "# Dogs don't bark.\r\n\r\nZoe\u0308\twas here\n", encoding="utf-8-sig"
     )
     first, second = conllu.parse(command("parse", f"--input={tmp_path / 'in.txt'}").out)
     assert [word["form"] for word in first] == ["#", "Dogs", "do", "n't", "bark", "."]
@@ -125,6 +125,10 @@ def test_parse_keeps_the_tokens_of_conllu_and_predicts_the_rest(tmp_path, comman
         ("4\t_\t_", "7\t_\t_", "count up"),
         ("\t0\troot", "\t9\troot", "word 1 has no valid head"),
         ("\t0\troot", "\tx\troot", "line 1"),
+        pytest.param("\t0\troot", f"\t{'9' * 5000}\troot", "too many digits", id="long number"),
+        ("2-3\t", "_\t", "line 3.*no id"),
+        ("\tca\t", "\tc  a\t", "line 4.*two spaces"),
+        ("# text = I can't _", "# global.columns = ID FORM", "line 1.*standard columns"),
         (CONLLU, "", "no sentences"),
     ],
 )

@@ -67,10 +67,15 @@ def test_words_may_hold_spaces(tmp_path):
         (b"a 1 2\nb 1\n", "line 2"),
         (b"a 1 2\nb 1 x\n", "line 2"),
         (b"a 1 2\nb 1 nan\n", "not finite"),
+        (b"a 1 2\nb 1 1e99\n", "not finite"),
+        (b"14 0\n-1", "size of 0"),
+        (b"a 1 2\rb 3 4\r", "CR alone"),
+        pytest.param(b"2 " + b"9" * 5000 + b"\n", "not finite", id="long number"),
         (binary(b"\n")[:-9], "cut short"),
         (gzip.compress(GLOVE)[:-20], "cut short"),
     ],
 )
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_damage_is_named(content, message, tmp_path):
     (tmp_path / "v").write_bytes(content)
     with pytest.raises(InputError, match=message):

@@ -29,7 +29,7 @@ _NAMED = {
         folder="glove.840B.300d",
     ),
 }
-_HEADER = re.compile(rb"(\d+)[ \t]+(\d+)\s*")
+_HEADER = re.compile(rb"(\d{1,12})[ \t]+(\d{1,12})\s*")
 _LONGEST_LINE = 2**20
 # A word, and a function that decodes its vector: most rows are skipped without that cost.
 _Entry = tuple[bytes, Callable[[], np.ndarray]]
@@ -79,9 +79,13 @@ def _entries(file: io.BufferedReader, path: Path) -> Iterator[_Entry]:
         size = len(list(itertools.takewhile(_is_number, reversed(line.split()[1:]))))
         if size == 0:
             raise InputError(f"{path} is not a GloVe or word2vec file: line 1 has no vector.")
+        if b"\r" in line.rstrip():
+            raise InputError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
         yield from _text_entries(itertools.chain([line], file), path, size, first_line=1)
         return
     count, size = map(int, header.groups())
+    if size == 0:
+        raise InputError(f"{path} is not a word2vec file: line 1 gives its vectors a size of 0.")
     line = file.readline(_LONGEST_LINE)
     fields = line.split()
     if len(fields) > size and all(map(_is_number, fields[-size:])):
@@ -113,7 +117,8 @@ def _text_entries(
 
         def decode(row: bytes = row, number: int = number) -> np.ndarray:
             try:
-                return np.array(row.rsplit(b" ", size)[1:], np.float32).reshape(size)
+                with np.errstate(over="ignore"):  # The caller refuses what is not finite.
+                    return np.array(row.rsplit(b" ", size)[1:], np.float32).reshape(size)
             except ValueError:
                 raise InputError(
                     f"{path}, line {number}: expected a word and {size} numbers."

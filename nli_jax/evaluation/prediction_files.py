@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,6 +68,11 @@ def write_predictions(
             writer.writerow(_as_text(cell).replace("\r", "\n") for cell in row)
 
 
+def _id_key(value: Any) -> str:
+    """The same for an id as the data has it, as we write it, and as pandas saves it (7.0)."""
+    return _as_text(re.sub(r"^(\d+)\.0+$", r"\1", str(value)))
+
+
 def read_predictions(path: Path, pairs: Sequence[Pair], names: Sequence[str] = ()) -> list[str]:
     """The predicted label of each labelled pair, matched by id."""
     rows = []
@@ -78,8 +84,8 @@ def read_predictions(path: Path, pairs: Sequence[Pair], names: Sequence[str] = (
             raise InputError(f"{where}: {error}") from None
         if label is None:
             raise InputError(f"{where}: there is no predicted label.")
-        rows.append((_as_text(str(values.get("id", number))), label))
-    ids, wanted = [key for key, _ in rows], [_as_text(str(pair.id)) for pair in pairs]
+        rows.append((_id_key(values.get("id", number)), label))
+    ids, wanted = [key for key, _ in rows], [_id_key(pair.id) for pair in pairs]
     numbered = ids == [str(number) for number in range(len(pairs))] and set(ids) != set(wanted)
     if ids == wanted or numbered:  # Row by row, which also serves data whose ids repeat.
         return [label for (_, label), p in zip(rows, pairs, strict=True) if p.label is not None]
