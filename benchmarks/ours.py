@@ -39,7 +39,8 @@ class _OurTrial(Trial):
 
 def _losses(model: Any, examples: Any, rngs: nnx.Rngs) -> jax.Array:
     inputs, targets = examples
-    return optax.softmax_cross_entropy_with_integer_labels(model(*inputs, rngs), targets)
+    logits = model(*inputs, rngs).astype(np.float32)
+    return optax.softmax_cross_entropy_with_integer_labels(logits, targets)
 
 
 def _product_flops_per_second(settings: Settings) -> float:
@@ -81,8 +82,10 @@ class Training(_OurTrial):
 
         model = random_models.with_random_weights(pipeline.abstract_model())
         optimizer = make_optimizer(config.optimizer, self._steps)
-        self._step = make_step(nnx.graphdef(model), _losses, optimizer, config.seed)
-        self._state = devices.replicate(initial_state(model, optimizer))
+        self._step = make_step(
+            nnx.graphdef(model), _losses, optimizer, config.seed, dtype=settings.dtype
+        )
+        self._state = jax.block_until_ready(devices.replicate(initial_state(model, optimizer)))
         self._number = 0
 
     def _real_lengths(self) -> np.ndarray:
@@ -105,11 +108,6 @@ class Training(_OurTrial):
 
     def _survey(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        if self._row.kind == "run":
-            found |= {
-                "run_steps": self._steps,
-                "run_shapes": self._count_shapes(range(self._steps)),
-            }
         batches, spec = [self._order[step] for step in self._sample], self._dataset.pipeline.spec
         if self._row.kind == "step" and (forward := FORWARD_FLOPS.get(spec.name)):
             lengths = self._lengths[np.concatenate(batches)].tolist()
@@ -117,6 +115,8 @@ class Training(_OurTrial):
             found["useful_flops_a_step"] = TRAINING_FACTOR * flops / self.units
         return found | {
             "batches": [indices.tolist() for indices in batches],
+            "run_steps": self._steps,
+            "run_shapes": self._count_shapes(range(self._steps)),
             "timed_shapes": self._count_shapes(self._sample),
             "tokens_a_step": statistics.mean(self._tokens[step] for step in self._sample),
             "tokens_a_step_in_epoch": statistics.mean(self._tokens),

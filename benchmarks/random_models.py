@@ -43,7 +43,7 @@ def make_dataset(pipeline: Pipeline, workload: Workload) -> Dataset:
     """Random values stand for the cached syntax, since filling the cache is timed on its own."""
     fusion, pairs = pipeline.spec.fusion, workload.train
     if not pipeline.reader.needs_tokens and fusion.kind == "none":
-        pairs = [Pair(*(Sentence(s.text) for s in p.sentences), p.label) for p in pairs]
+        pairs = [Pair(Sentence(p.premise.text), Sentence(p.hypothesis.text)) for p in pairs]
     dataset = pipeline.prepare(pairs)
     if fusion.kind == "none":
         return dataset

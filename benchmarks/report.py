@@ -26,8 +26,7 @@ def _run_seconds(side: dict[str, Any], ours: dict[str, Any], fill: float) -> flo
 
 def summarise(measured: Measured) -> dict[str, Any]:
     fill = measured.get(CACHE_FILL, {}).get(OURS, {})
-    rows = {name: {s: dict(v) for s, v in measured[name].items()} for name in measured}
-    rows.pop(CACHE_FILL, None)
+    rows = {n: {s: dict(v) for s, v in measured[n].items()} for n in ROWS if n in measured}
     ratios, shares = {}, {}
     for name, sides in rows.items():
         timed = {side: values for side, values in sides.items() if "error" not in values}
@@ -86,6 +85,9 @@ def _remarks(summary: dict[str, Any]) -> Iterator[str]:
             "run: projected from the timed steps. Ours includes compiling every shape, and "
             f"{fill['seconds']:.0f} s ({how}) to fill the syntax cache."
         )
+    for name, sides in summary["rows"].items():
+        if source := sides.get(OURS, {}).get("taken_from"):
+            yield f"{name}: our step is that of {source}, to save a quick run's time."
     for name, share in summary["flops_shares"].items():
         ceiling = summary["rows"][name][OURS]["product_flops_per_second"] / 1e9
         yield (

@@ -147,7 +147,7 @@ def _benchmark(arguments: argparse.Namespace, scratch: Path) -> dict[str, Any]:
         for name in measured.keys() & earlier.keys():
             measured[name] |= {side: old for side, old in earlier[name].items() if side != OURS}
         results = summarise(measured) | context
-        if arguments.output:  # After every group, so that a run which is cut short leaves its rows.
+        if arguments.output:  # After every side, so that a run which is cut short leaves its rows.
             write_json(arguments.output, results)
     return results
 

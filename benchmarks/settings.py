@@ -12,11 +12,16 @@ VECTOR_DEVIATION = 0.4  # About GloVe's.
 
 
 class Row(NamedTuple):
-    """A `run` lasts `epochs`. Its peer runs the parser in every step, as the original does."""
+    """A `run` lasts `epochs`. Its peer runs the parser in every step, as the original does.
+
+    A quick run spares one long compilation by taking our times from `quick_stand_in`: +LF only
+    widens BERT's output layer.
+    """
 
     kind: Literal["step", "predict", "run"]
     config: str
     epochs: int = 1
+    quick_stand_in: str | None = None
 
     @property
     def is_bert(self) -> bool:
@@ -25,9 +30,9 @@ class Row(NamedTuple):
 
 # Rows that take about as long to compile are neighbours, since neighbours may warm up together.
 ROWS = {
-    "step_bert": Row("step", "bert"),
+    "step_bert": Row("step", "bert", epochs=4),
     "predict_bert": Row("predict", "bert"),
-    "run_bert_lf": Row("run", "bert_lf", epochs=4),
+    "run_bert_lf": Row("run", "bert_lf", epochs=4, quick_stand_in="step_bert"),
     "step_da": Row("step", "da"),
     "step_esim": Row("step", "esim"),
     "step_deiste": Row("step", "deiste"),
@@ -48,7 +53,7 @@ class Effort(NamedTuple):
 
 
 FULL = Effort(4, 3, predicted_pairs=512, rounds=7, seconds=90, quick=False)
-QUICK = Effort(2, 1, predicted_pairs=64, rounds=5, seconds=5, quick=True)
+QUICK = Effort(1, 1, predicted_pairs=64, rounds=3, seconds=7, quick=True)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Runs each trial in a process of its own, so that its memory and its threads are its own."""
 
 import concurrent.futures
+import importlib
 import multiprocessing
 import os
 import pkgutil
@@ -35,6 +36,10 @@ def call_apart(scratch: Path, function: Callable[..., T], *arguments: Any) -> T:
         return process.submit(function, *arguments).result()
 
 
+def _import(module: str) -> None:
+    importlib.import_module(module)
+
+
 def _build(name: str, *arguments: Any) -> dict[str, Any]:
     global _trial
     _trial = pkgutil.resolve_name(name)(*arguments)
@@ -46,19 +51,33 @@ def _call(method: str) -> Any:
 
 
 class Worker:
-    """Builds the trial that `name` names and warms it up, then sleeps until `measure`."""
+    """A process that starts by importing `module`. It sleeps whenever it has nothing to do."""
 
-    def __init__(self, scratch: Path, name: str, *arguments: Any):
-        self._process = _new_process(scratch)
-        self.description = self._process.submit(_build, name, *arguments)
-        self._warm = self._process.submit(_call, "warm_up")
+    def __init__(self, scratch: Path, module: str):
+        self._process, self._tasks = _new_process(scratch), list[concurrent.futures.Future]()
+        self._submit(_import, module)
+
+    def _submit(self, function: Callable, *arguments: Any) -> concurrent.futures.Future:
+        try:
+            task = self._process.submit(function, *arguments)
+        except concurrent.futures.BrokenExecutor as error:  # It was killed, perhaps for memory.
+            task = concurrent.futures.Future()
+            task.set_exception(error)
+        self._tasks.append(task)
+        return task
+
+    def build(self, name: str, *arguments: Any) -> None:
+        self.description = self._submit(_build, name, *arguments)
+
+    def warm_up(self) -> None:
+        self._submit(_call, "warm_up")
 
     def wait(self) -> None:
-        concurrent.futures.wait([self._warm])
+        concurrent.futures.wait(self._tasks)
 
     def measure(self) -> dict[str, Any]:
-        """Ends the process, and raises whatever the trial raised."""
+        """Ends the process, and raises the first error that it met."""
         with self._process:
-            self.description.result()
-            self._warm.result()
-            return self._process.submit(_call, "measure").result()
+            for task in self._tasks:
+                task.result()
+            return self._submit(_call, "measure").result() | self.description.result()

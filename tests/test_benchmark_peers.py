@@ -189,7 +189,11 @@ def _counted_flops(forward):
 
     # The counter cannot see into fused kernels.
     plain = torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)
-    with torch.backends.mkldnn.flags(enabled=False), plain, FlopCounterMode(display=False) as found:
+    with (
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        plain,
+        FlopCounterMode(display=False) as found,
+    ):
         forward()
     return found.get_total_flops()
 

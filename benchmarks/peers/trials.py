@@ -55,8 +55,10 @@ class Training(_PeerTrial):
     """
 
     def __init__(
-        self, row: Row, settings: Settings, batches: list[list[int]], compile_mode: str | None
+        self, row: Row, settings: Settings, compile_mode: str | None, batches: list[list[int]]
     ):
+        if not batches:
+            raise RuntimeError("Our side failed before it sampled the batches.")
         super().__init__(settings, tf32=True)  # JAX's default on a GPU.
         workload, config = Workload.load(settings.workload), get_config(row.config)
         pairs = [workload.train[index] for batch in batches for index in batch]

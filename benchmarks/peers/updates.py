@@ -38,7 +38,8 @@ class Update:
             torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
         if limit := settings.clip_tensor_norm:
             norms = torch.stack(torch._foreach_norm(gradients))
-            torch._foreach_mul_(gradients, (limit / (norms + 1e-6)).clamp(max=1).unbind())
+            # As numbers: a list of tensors would cost a GPU one kernel for each.
+            torch._foreach_mul_(gradients, (limit / (norms + 1e-6)).clamp(max=1).tolist())
 
     @torch.no_grad()
     def __call__(self) -> None:

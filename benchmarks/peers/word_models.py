@@ -12,7 +12,6 @@ from benchmarks.peers.inputs import Sentences, reversed_rows
 from benchmarks.settings import VECTOR_DEVIATION
 
 Sizes = Mapping[str, Any]
-_MASKED = -1e30
 
 
 def _embedding(sizes: Sizes, device: str) -> nn.Embedding:
@@ -29,14 +28,18 @@ def _feed_forward(input_size: int, sizes: Sequence[int], rate: float) -> nn.Sequ
     return nn.Sequential(*layers)
 
 
+def _lowest_on_padding(values: Tensor, mask: Tensor) -> Tensor:
+    return values.masked_fill(~mask, torch.finfo(values.dtype).min)
+
+
 def _scores(keys: Sequence[Tensor], masks: Sequence[Tensor], term: Tensor | None) -> list[Tensor]:
     """Each sentence's scores over the other's real tokens."""
     scores = keys[0] @ keys[1].mT
     if term is not None:
         scores = scores + term
     return [
-        scores.masked_fill(~masks[1][:, None], _MASKED),
-        scores.mT.masked_fill(~masks[0][:, None], _MASKED),
+        _lowest_on_padding(scores, masks[1][:, None]),
+        _lowest_on_padding(scores.mT, masks[0][:, None]),
     ]
 
 
@@ -45,7 +48,7 @@ def _attended(scores: Sequence[Tensor], values: Sequence[Tensor]) -> list[Tensor
 
 
 def _masked_max(values: Tensor, mask: Tensor) -> Tensor:
-    return values.masked_fill(~mask[..., None], _MASKED).max(1).values
+    return _lowest_on_padding(values, mask[..., None]).max(1).values
 
 
 class DecomposableAttention(nn.Module):
@@ -92,9 +95,14 @@ class PaddedBiLstm(nn.Module):
         super().__init__()
         self.onwards, self.backwards = (nn.LSTM(input_size, size, batch_first=True) for _ in "ab")
 
+    @torch.compiler.disable
     def forward(self, values: Tensor, side: Sentences) -> Tensor:
-        backwards = self.backwards(reversed_rows(values, side.mask))[0]
-        return torch.cat([self.onwards(values)[0], reversed_rows(backwards, side.mask)], -1)
+        # oneDNN refuses bfloat16 on a CPU that lacks it, where float32 is the faster anyway.
+        lowered = torch.is_autocast_enabled("cpu") and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        with torch.autocast("cpu", enabled=lowered):
+            onwards = self.onwards(values.float())[0]
+            backwards = self.backwards(reversed_rows(values.float(), side.mask))[0]
+        return torch.cat([onwards, reversed_rows(backwards, side.mask)], -1)
 
 
 class Esim(nn.Module):
