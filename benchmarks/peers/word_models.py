@@ -24,7 +24,7 @@ def _embedding(sizes: Sizes, device: str) -> nn.Embedding:
 def _feed_forward(input_size: int, sizes: Sequence[int], rate: float) -> nn.Sequential:
     layers: list[nn.Module] = []
     for before, after in itertools.pairwise([input_size, *sizes]):
-        layers += [nn.Linear(before, after), nn.ReLU(inplace=True), nn.Dropout(rate)]
+        layers += [nn.Linear(before, after), nn.ReLU(), nn.Dropout(rate)]
     return nn.Sequential(*layers)
 
 
