@@ -71,6 +71,8 @@ class Training(_PeerTrial):
 
         build = self._bert if row.is_bert else self._word_model
         self._model, self._collate = build(config, workload, pairs)
+        if compile_mode and not row.is_bert:
+            self._model.embedding.sparse = False  # Inductor cannot compile a sparse gradient.
         self._update = Update(self._model.to(self.device).train(), config.optimizer, self.device)
         if row.kind == "run":
             words, sides = _word_ids(workload, pairs, str)
