@@ -23,6 +23,7 @@ from nli_jax import devices
 from nli_jax.config import get_config
 from nli_jax.data.batching import BatchOrder
 from nli_jax.data.pairs import Pair
+from nli_jax.packing import packed
 from nli_jax.predictor import Predictor
 from nli_jax.syntax.cache import SHARD_PAIRS
 from nli_jax.training.optimizers import make_optimizer
@@ -101,9 +102,14 @@ class Training(_OurTrial):
         return Batch.of(stack, self._order[step], self._order.largest)
 
     def _count_shapes(self, steps: Sequence[int]) -> int:
-        # Batches with the same lengths have the same shape, so only one of them is built.
-        by_lengths = {self._dataset.lengths[self._order[step]].tobytes(): step for step in steps}
-        batches = map(self._batch, sorted(by_lengths.values()))
+        def likeness(step: int) -> tuple:
+            """Batches that agree in this have the same shape, so only one of them is built."""
+            indices = self._order[step]
+            pieces = self._lengths[indices].sum() if self._row.is_bert else 0
+            return *self._dataset.lengths[indices].max(axis=0), pieces
+
+        distinct = sorted({likeness(step): step for step in steps}.values())
+        batches = (packed(self._batch(step), 1) for step in distinct)
         return len({tuple(map(np.shape, jax.tree.leaves(batch))) for batch in batches})
 
     def _survey(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.timing import Trial
+from nli_jax.allocator import keep_freed_memory
 
 T = TypeVar("T")
 _trial: Trial  # A worker process has one.
@@ -18,6 +19,7 @@ _trial: Trial  # A worker process has one.
 
 def _start_cold(scratch: Path) -> None:
     """No compilation is served from an earlier process's cache."""
+    keep_freed_memory()  # As our command does. The peer gains from it too, so it gets it too.
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp(dir=scratch)
     os.environ["TRITON_CACHE_DIR"] = tempfile.mkdtemp(dir=scratch)

@@ -18,6 +18,7 @@ def get_config() -> ConfigDict:
                 "checkpoint_every": 1000,
                 "dtype": "auto",
                 "micro_batches": 1,
+                "average_decay": 0.0,
             },
             "optimizer": {
                 "name": "adam",

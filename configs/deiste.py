@@ -17,5 +17,6 @@ def get_config() -> ConfigDict:
             "dynamic": True,
             "representation": True,
             "position": True,
+            "dropout": 0.0,
         },
     )

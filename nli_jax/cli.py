@@ -138,9 +138,11 @@ def _run(words: Sequence[str]) -> None:
     from nli_jax import commands
 
     if arguments.command in (None, "predict", "evaluate", "parse"):
+        from nli_jax.allocator import keep_freed_memory
         from nli_jax.compilation_cache import keep_compiled_programs
 
         keep_compiled_programs()
+        keep_freed_memory()
     getattr(commands, arguments.command or "train")(arguments)
     sys.stdout.flush()
 

@@ -15,6 +15,16 @@ def padded_rows(rows: int) -> int:
     return rows + -rows % jax.local_device_count()
 
 
+def padded_lengths(buckets: list[int]) -> list[int]:
+    """An accelerator pads both sentences to one power of two.
+
+    It runs a word model's step in milliseconds either way, and takes seconds to compile a shape.
+    """
+    if len(buckets) == 1 or jax.default_backend() == "cpu":
+        return buckets
+    return [max(32, 1 << (max(buckets) - 1).bit_length())] * len(buckets)
+
+
 def replicate(tree: Any) -> Any:
     """Puts a whole copy on each of this host's devices, once, so that no call has to."""
     mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
@@ -25,6 +35,11 @@ def own_rows(batch: Any) -> Any:
     """This host's slice of a batch that all devices divide, with a leading axis of devices."""
     shape = (jax.process_count(), jax.local_device_count(), -1)
     return jax.tree.map(lambda a: a.reshape(*shape, *a.shape[1:])[jax.process_index()], batch)
+
+
+def total(tree: Any) -> Any:
+    """The sum over devices, within `parallel_update`. For one device XLA would copy it all."""
+    return jax.lax.psum(tree, AXIS) if jax.device_count() > 1 else tree
 
 
 def parallel_update(update: Callable) -> Callable:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from flax import nnx
 
+from nli_jax import devices
 from nli_jax.data.batching import Lengths
 from nli_jax.data.pairs import Pair, tokenized
 from nli_jax.models.fusion import Fusion
@@ -100,7 +101,7 @@ class Dataset:
     def batch(self, indices: np.ndarray, rows: int, draw: object = None) -> tuple[Any, Syntax]:
         """A training batch has a `draw`, such as the seed and step, which keys ablation noise."""
         reader, fusion = self.pipeline.reader, self.pipeline.spec.fusion
-        lengths = self.lengths[indices].max(axis=0).tolist()
+        lengths = devices.padded_lengths(self.lengths[indices].max(axis=0).tolist())
         examples = [self.examples[index] for index in indices]
         inputs = reader.stack(examples, rows, lengths, training=draw is not None)
         if fusion.kind == "none":

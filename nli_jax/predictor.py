@@ -16,6 +16,7 @@ from nli_jax import devices, hosts
 from nli_jax.data.batching import group_by_length
 from nli_jax.data.pair_files import pair_from_row
 from nli_jax.data.pairs import Pair
+from nli_jax.packing import packed
 from nli_jax.pipeline import Dataset, Pipeline
 from parser_port.errors import InputError
 
@@ -96,7 +97,8 @@ class Predictor:
                 logits[indices] = np.asarray(output)[: len(indices)]
 
         for indices in hosts.own_share(batches) if shared else batches:
-            running.append((indices, self._forward(dataset.batch(indices, rows))))
+            batch = packed(dataset.batch(indices, rows), jax.local_device_count())
+            running.append((indices, self._forward(batch)))
             collect(leave=1)  # The next batch is stacked while this one runs.
         collect(leave=0)
         return hosts.gather(logits).sum(axis=0) if shared else logits

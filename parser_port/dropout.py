@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 
@@ -16,9 +17,19 @@ def dropout(
     shape = list(values.shape)
     if shared_axis is not None:
         shape[shared_axis] = 1
-    # Random bits are costly on a CPU, so each 32-bit draw serves two elements.
-    count = math.prod(shape)
-    bits = jax.random.bits(rngs.dropout(), (-(-count // 2),), jnp.uint32)
-    draws = jax.lax.bitcast_convert_type(bits, jnp.uint16).ravel()[:count].reshape(shape)
-    keep = draws >= int(rate * 2**16)
+    keep = _random_bits(rngs.dropout(), shape) >= np.uint32(rate * 2**32)
     return jnp.where(keep, values / (1 - rate), 0)
+
+
+def _random_bits(key: jax.Array, shape: list[int]) -> jax.Array:
+    """MurmurHash3's finaliser of each position, twice, with half of the key mixed into each.
+
+    XLA fuses this into its neighbours. `jax.random.bits` took a sixth of DA's step on a CPU.
+    """
+    bits = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+    for half in jax.random.key_data(key)[-2:]:
+        bits ^= half
+        for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+            bits = (bits ^ (bits >> shift)) * np.uint32(factor)
+        bits ^= bits >> 16
+    return bits

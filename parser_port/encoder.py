@@ -18,48 +18,58 @@ def _product(left: Array, right: Array) -> Array:
     return jnp.matmul(left.astype(right.dtype), right, preferred_element_type=jnp.float32)
 
 
-def _scan(reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
-    """Runs one direction over time-major inputs. `keep` is the recurrent dropout mask."""
-    size, gates_size = kernel.shape
-
-    def step(carry: _Carry, inputs: tuple[Array, Array]) -> tuple[_Carry, Array]:
-        (state, memory), (projection, real) = carry, inputs
-        gates = projection[:, :gates_size] + _product(state * keep, kernel)
-        write, forget, candidate, read, *highway = jnp.split(gates, gates_size // size, axis=-1)
-        memory = nnx.sigmoid(write) * jnp.tanh(candidate) + nnx.sigmoid(forget) * memory
-        state = nnx.sigmoid(read) * jnp.tanh(memory)
-        if highway:
-            share = nnx.sigmoid(highway[0])
-            state = share * state + (1 - share) * projection[:, gates_size:]
-        # Zeros on padding let the backward direction start afresh at the last real token.
-        state, memory = state * real, memory * real
-        return (state, memory), state
-
-    zeros = jnp.zeros_like(keep)
-    return jax.lax.scan(step, (zeros, zeros), (projected, mask), reverse=reverse)[1]
-
-
-# Autodiff would add one small product to the kernel's gradient at each time step. The gates'
-# gradient is also the projected input's, so one large product after the scan gives the same sum.
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _recur(reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
-    return _scan(reverse, projected, kernel, mask, keep)
+def _cell(gates: Array, memory: Array, real: Array) -> _Carry:
+    write, forget, candidate, read, *highway = jnp.split(
+        gates, gates.shape[-1] // memory.shape[-1], axis=-1
+    )
+    memory = nnx.sigmoid(write) * jnp.tanh(candidate) + nnx.sigmoid(forget) * memory
+    state = nnx.sigmoid(read) * jnp.tanh(memory)
+    if highway:
+        share = nnx.sigmoid(highway[0])
+        state = share * state + (1 - share) * highway[1]
+    # Zeros on padding let the backward direction start afresh at the last real token.
+    return state * real, memory * real
 
 
 def _recur_forward(
     reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array
 ) -> tuple[Array, tuple]:
-    states, pullback = jax.vjp(lambda x: _scan(reverse, x, kernel, mask, keep), projected)
-    return states, (pullback, states * keep, kernel)
+    """Runs one direction over time-major inputs. `keep` is the recurrent dropout mask."""
+    carried = projected.shape[-1] - kernel.shape[1]
+
+    def step(carry: _Carry, inputs: tuple[Array, Array]) -> tuple[_Carry, tuple]:
+        (state, memory), (projection, real) = carry, inputs
+        gates = projection + jnp.pad(_product(state * keep, kernel), ((0, 0), (0, carried)))
+        after = _cell(gates, memory, real)
+        return after, (after[0], gates, memory)
+
+    zeros = jnp.zeros_like(keep)
+    states, *before = jax.lax.scan(step, (zeros, zeros), (projected, mask), reverse=reverse)[1]
+    return states, (states, *before, kernel, mask, keep)
+
+
+# Autodiff would keep every intermediate, transpose the kernel at each time step, and add one small
+# product to its gradient there. One large product after the scan gives the same sum.
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _recur(reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
+    return _recur_forward(reverse, projected, kernel, mask, keep)[0]
 
 
 def _recur_backward(reverse: bool, saved: tuple, states_grad: Array) -> tuple:
-    pullback, fed_back, kernel = saved
-    (projected_grad,) = pullback(states_grad)
-    gates_grad = projected_grad[..., : kernel.shape[1]]
-    before, after = (fed_back[1:], gates_grad[:-1]) if reverse else (fed_back[:-1], gates_grad[1:])
-    kernel_grad = jnp.einsum("tbh,tbg->hg", before.astype(kernel.dtype), after.astype(kernel.dtype))
-    return projected_grad, kernel_grad, None, None
+    states, gates, memories, kernel, mask, keep = saved
+    transposed, fed = jax.lax.optimization_barrier(kernel.T), kernel.shape[1]
+
+    def step(carry: _Carry, inputs: tuple[Array, ...]) -> tuple[_Carry, Array]:
+        output_grad, gates, memory, real = inputs
+        _, pullback = jax.vjp(functools.partial(_cell, real=real), gates, memory)
+        gates_grad, memory_grad = pullback((carry[0] + output_grad, carry[1]))
+        return (_product(gates_grad[:, :fed], transposed) * keep, memory_grad), gates_grad
+
+    zeros, by_time = jnp.zeros_like(keep), (states_grad, gates, memories, mask)
+    gates_grad = jax.lax.scan(step, (zeros, zeros), by_time, reverse=not reverse)[1]
+    before = jnp.concatenate([states[1:], zeros[None]] if reverse else [zeros[None], states[:-1]])
+    factors = ((before * keep).astype(kernel.dtype), gates_grad[..., :fed].astype(kernel.dtype))
+    return gates_grad, jnp.einsum("tbh,tbg->hg", *factors), None, None
 
 
 _recur.defvjp(_recur_forward, _recur_backward)

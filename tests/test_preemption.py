@@ -23,9 +23,9 @@ KILLS = int(os.environ.get("NLI_JAX_TEST_KILLS", "1"))
 
 
 def eventful(assets, folder):
-    """Dropout, a schedule, a falling rate and early stopping all bear on the outcome."""
+    """Dropout, a schedule, averaging, a falling rate and early stopping all bear on the outcome."""
     config = tokenised_config(assets, folder, train__epochs=40, train__patience=4)
-    config.train.update(log_every=3, checkpoint_every=3)
+    config.train.update(log_every=3, checkpoint_every=3, average_decay=0.5)
     config.optimizer.update(learning_rate=0.02, schedule="linear", warmup=0.1, plateau_factor=0.9)
     return config
 

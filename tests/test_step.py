@@ -14,7 +14,7 @@ from nli_jax import devices
 from nli_jax.training.multitask import MultiTaskTraining
 from nli_jax.training.nli_task import NliTask
 from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.step import initial_state, make_step
+from nli_jax.training.step import Batch, assemble, initial_state, make_step
 from tests import samples
 
 FAMILIES = ["da_sa", "esim_lf", "deiste_sa", "bert_sa", "mtdnn_multitask"]
@@ -66,6 +66,18 @@ def test_bfloat16_follows_float32_closely(tasks, name):
     )
     assert rough_loss == pytest.approx(loss, rel=0.03)
     assert 1e-4 < np.linalg.norm(rough - exact) / np.linalg.norm(exact) < 0.1
+
+
+def test_the_average_is_the_plain_mean_at_first_and_then_decays():
+    model, optimizer = nnx.Linear(2, 1, rngs=nnx.Rngs(0)), optax.sgd(0.1)
+    graph, state = nnx.graphdef(model), initial_state(model, optimizer, averaged=True)
+    step = make_step(graph, lambda m, x, _: m(x)[:, 0] ** 2, optimizer, 0, average_decay=0.75)
+    seen = []
+    for number in range(6):
+        state, _ = step(state, number, Batch(np.eye(2, dtype=np.float32), np.ones(2, bool)))
+        seen.append(np.array(state.params["kernel"]))
+    expected = 0.75**2 * np.mean(seen[:4], axis=0) + 0.75 * 0.25 * seen[4] + 0.25 * seen[5]
+    np.testing.assert_allclose(assemble(graph, state).kernel[...], expected, rtol=1e-5)
 
 
 def lowered(task, config, platforms, **options):

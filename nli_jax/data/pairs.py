@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import logging
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -48,7 +49,9 @@ def tokenized(pairs: Sequence[Pair], max_tokens: int) -> list[Pair]:
             tokens = tokenize(sentence.text) if sentence.tokens is None else sentence.tokens
             cut += len(tokens) > max_tokens
             tags = sentence.tags and sentence.tags[:max_tokens]
-            done[sentence] = Sentence(sentence.text, tuple(tokens[:max_tokens]), tags)
+            done[sentence] = Sentence(
+                sentence.text, tuple(map(sys.intern, tokens[:max_tokens])), tags
+            )
     if cut:
         logger.warning("Cut %d sentence(s) to data.max_tokens, %d tokens.", cut, max_tokens)
     return [Pair(done[p.premise], done[p.hypothesis], p.label, p.id, p.hans) for p in pairs]

@@ -34,7 +34,7 @@ class OneSentence(nnx.Module):
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch classes"]:
         words = getattr(inputs, self.sentence)
-        return self.output(self.convolution(self.embedding(words), words.mask))
+        return self.output(self.convolution(self.embedding([words])[0], words.mask))
 
 
 class Majority(nnx.Module):

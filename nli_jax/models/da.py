@@ -45,7 +45,7 @@ class DecomposableAttention(nnx.Module):
     def __call__(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch classes"]:
-        vectors = [self.embedding(words) for words in inputs]
+        vectors = self.embedding(inputs)
         masks = [words.mask for words in inputs]
         keys = [self.attend(sentence, rngs) for sentence in vectors]
         alignments = self.align(keys, vectors, masks, self.term(syntax))

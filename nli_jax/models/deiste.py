@@ -10,6 +10,7 @@ from nli_jax.models.convolution import PooledConvolution, small_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import WordEmbedding
+from parser_port.dropout import dropout
 
 _TIE = 1e-5  # A word that occurs twice scores the same but for rounding; the first one wins.
 
@@ -28,12 +29,14 @@ class Deiste(nnx.Module):
         dynamic: bool,
         representation: bool,
         position: bool,
+        dropout: float = 0.0,
         attention_kernel: str = "xla",
         classes: int,
         fusion: Fusion,
         rngs: nnx.Rngs,
     ):
         self.released = wiring == "released"
+        self.dropout_rate = dropout
         self.embedding = WordEmbedding(words, vector_size, train_vectors, 0, rngs)
         self.term = SyntacticTerm(fusion)
         self.align = KERNELS[attention_kernel]
@@ -52,17 +55,19 @@ class Deiste(nnx.Module):
     def __call__(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch classes"]:
-        vectors = [self.embedding(words) for words in inputs]
+        vectors = self.embedding(inputs)
         masks = [words.mask for words in inputs]
         keys = vectors
         if not self.released:  # Equation 1: cosines.
             keys = [v * jax.lax.rsqrt((v * v).sum(-1, keepdims=True) + 1e-12) for v in vectors]
         alignments = self.align(keys, vectors, masks, self.term(syntax))
+        # After the alignment, since dropout would blur which words are the same.
+        vectors = [dropout(sentence, self.dropout_rate, rngs) for sentence in vectors]
         parts = self._encode(vectors[0], alignments[0], masks[0], masks[1])
         if self.released:
             others = self._encode(vectors[1], alignments[1], masks[1], masks[0])
             parts = [part for p, h in zip(parts, others, strict=True) for part in (p, h, p * h)]
-        return self.output(late_fusion(parts, syntax))
+        return self.output(dropout(late_fusion(parts, syntax), self.dropout_rate, rngs))
 
     def _encode(
         self,

@@ -62,7 +62,9 @@ class Esim(nnx.Module):
             return lstm(dropout(values, self.dropout_rate, rngs, shared_axis=1), mask)
 
         masks = [words.mask for words in inputs]
-        encoded = [run(self.encoder, self.embedding(words), words.mask) for words in inputs]
+        encoded = [
+            run(self.encoder, *side) for side in zip(self.embedding(inputs), masks, strict=True)
+        ]
         alignments = self.align(encoded, encoded, masks, self.term(syntax))
         pooled = []
         for own, (_, other), mask in zip(encoded, alignments, masks, strict=True):

@@ -26,11 +26,15 @@ class WordPairs(NamedTuple):
 
 
 class PiecePairs(NamedTuple):
-    """Both sentences as one sequence of word pieces."""
+    """Both sentences as one sequence of word pieces.
+
+    Only the shape of `room` counts: it promises that the real pieces number at most its size.
+    """
 
     ids: Int[ArrayLike, "batch pieces"]
     segments: Int[ArrayLike, "batch pieces"]
     mask: Bool[ArrayLike, "batch pieces"]
+    room: Bool[ArrayLike, "batch mean_pieces"] | None = None
 
 
 class Syntax(NamedTuple):

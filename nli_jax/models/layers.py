@@ -31,8 +31,13 @@ class WordEmbedding(nnx.Module):
         self.projection = xavier_linear(size, projection_size, rngs) if projection_size else None
         self.size = projection_size or size
 
-    def __call__(self, words: WordIds) -> Float[Array, "batch tokens size"]:
-        vectors = self.table[words.ids]
+    def __call__(self, sentences: Sequence[WordIds]) -> list[Float[Array, "batch _ size"]]:
+        # One look-up for all, since each would bring a gradient of the table's size.
+        found = self.table[jnp.concatenate([words.ids for words in sentences], axis=1)]
+        ends = itertools.accumulate(jnp.shape(words.ids)[1] for words in sentences[:-1])
+        return list(map(self._completed, sentences, jnp.split(found, list(ends), axis=1)))
+
+    def _completed(self, words: WordIds, vectors: Array) -> Array:
         if words.unseen is not None:
             is_unseen = jnp.asarray(words.ids)[..., None] == UNSEEN_ID
             vectors = jnp.where(is_unseen, words.unseen, vectors)

@@ -3,19 +3,25 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from nli_jax.models.inputs import PiecePairs
 from nli_jax.models.layers import masked_softmax
 from parser_port.dropout import dropout
 
+
+def _gelu(values: Array) -> Array:
+    """As PyTorch writes it. JAX's goes through erfc, which is several times slower on a CPU."""
+    return 0.5 * values * (1 + jax.lax.erf(values * 0.5**0.5))
+
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": functools.partial(nnx.gelu, approximate=False),
+    "gelu": _gelu,
     "gelu_new": nnx.gelu,
     "gelu_fast": nnx.gelu,
     "gelu_pytorch_tanh": nnx.gelu,
@@ -64,6 +70,31 @@ def _layer_norm(sizes: EncoderSizes, rngs: nnx.Rngs) -> nnx.LayerNorm:
     )
 
 
+class _Layout(NamedTuple):
+    """Dense layers see a list of pieces. With `places`, padding is left out of it."""
+
+    mask: Bool[Array, "batch pieces"]
+    places: Int[Array, " rows"] | None  # Each row's index among the padded pieces.
+    rows: Int[Array, "batch pieces"] | None  # Each piece's row; past the end for padding.
+
+    @classmethod
+    def of(cls, inputs: PiecePairs) -> Self:
+        mask = jnp.asarray(inputs.mask)
+        if inputs.room is None:
+            return cls(mask, None, None)
+        places = jnp.flatnonzero(mask, size=jnp.size(inputs.room), fill_value=mask.size)
+        return cls(mask, places, jnp.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.size))
+
+    def listed(self, values: Float[Array, "batch pieces size"]) -> Float[Array, "rows size"]:
+        values = values.reshape(self.mask.size, -1)
+        return values if self.places is None else jnp.take(values, self.places, 0, fill_value=0)
+
+    def padded(self, values: Float[Array, "rows size"]) -> Float[Array, "batch pieces size"]:
+        if self.rows is None:
+            return values.reshape(*self.mask.shape, -1)
+        return jnp.take(values, self.rows, 0, fill_value=0)
+
+
 class _Layer(nnx.Module):
     def __init__(self, sizes: EncoderSizes, rngs: nnx.Rngs):
         size = sizes.hidden_size
@@ -80,27 +111,30 @@ class _Layer(nnx.Module):
     def __call__(
         self,
         states: Float[Array, "rows size"],
-        mask: Bool[Array, "batch pieces"],
+        layout: _Layout,
         bias: Float[Array, "batch heads pieces pieces"] | None,
         first_only: bool,
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "_ size"]:
         sizes, heads = self.sizes, self.sizes.num_attention_heads
 
-        def by_head(values: Array) -> Array:
-            return values.reshape(len(mask), -1, heads, sizes.hidden_size // heads).swapaxes(1, 2)
+        def by_head(values: Float[Array, "batch _ size"]) -> Array:
+            return values.reshape(*values.shape[:2], heads, -1).swapaxes(1, 2)
 
-        key, value = by_head(self.key(states)), by_head(self.value(states))
+        key, value = (by_head(layout.padded(linear(states))) for linear in (self.key, self.value))
         if first_only:
-            states = states[:: mask.shape[1]]
-        query = by_head(self.query(states))
+            states = layout.padded(states)[:, 0]
+        query = self.query(states)
+        query = by_head(query[:, None] if first_only else layout.padded(query))
         scores = jnp.matmul(query, key.mT, precision="highest", preferred_element_type=jnp.float32)
         scores *= query.shape[-1] ** -0.5
         if bias is not None:
             scores += bias[:, :, : scores.shape[2]]
-        weights = masked_softmax(scores, mask[:, None, None])
+        weights = masked_softmax(scores, layout.mask[:, None, None])
         weights = dropout(weights, sizes.attention_probs_dropout_prob, rngs).astype(value.dtype)
-        attended = self.attention_output((weights @ value).swapaxes(1, 2).reshape(states.shape))
+        attended = (weights @ value).swapaxes(1, 2)
+        attended = attended.reshape(states.shape) if first_only else layout.listed(attended)
+        attended = self.attention_output(attended)
         states = self.attention_norm(states + dropout(attended, sizes.hidden_dropout_prob, rngs))
         expanded = self.expand(states).astype(jnp.float32)
         change = self.contract(ACTIVATIONS[sizes.hidden_act](expanded))
@@ -108,10 +142,10 @@ class _Layer(nnx.Module):
 
 
 def _run_layer(
-    layer: _Layer, first_only: bool, states: Array, mask: Array, bias: Any, key: Array | None
+    layer: _Layer, first_only: bool, states: Array, layout: _Layout, bias: Any, key: Array | None
 ) -> Array:
     """Takes a key, not `Rngs`, so that running it again gives the same masks."""
-    return layer(states, mask, bias, first_only, None if key is None else nnx.Rngs(dropout=key))
+    return layer(states, layout, bias, first_only, None if key is None else nnx.Rngs(dropout=key))
 
 
 class Encoder(nnx.Module):
@@ -135,18 +169,19 @@ class Encoder(nnx.Module):
         first_only: bool = False,
     ) -> Float[Array, "batch _ size"]:
         """`biases` join each layer's scores. `first_only` spares the last layer its other rows."""
-        sizes, mask = self.sizes, jnp.asarray(inputs.mask)
+        sizes, layout = self.sizes, _Layout.of(inputs)
+        length = layout.mask.shape[1]
         # A bucket may be longer than the position table, but only by padding.
-        positions = sizes.first_position + jnp.arange(mask.shape[1]).clip(max=sizes.max_pieces - 1)
+        positions = sizes.first_position + jnp.arange(length).clip(max=sizes.max_pieces - 1)
         has_segments = sizes.model_type == "bert" and sizes.type_vocab_size > 1
         segments = self.segments[inputs.segments if has_segments else 0]
         summed = self.pieces[inputs.ids] + segments + self.positions[positions]
-        states = self.embedding_norm(summed.reshape(mask.size, -1))
+        states = self.embedding_norm(layout.listed(summed))
         states = dropout(states, sizes.hidden_dropout_prob, rngs)
         for number, layer in enumerate(self.layers):
             bias = None if biases is None else biases[number]
             last = first_only and number == len(self.layers) - 1
             run = functools.partial(_run_layer, layer, last)
             key = None if rngs is None else rngs.dropout()
-            states = (jax.checkpoint(run) if self.rematerialize else run)(states, mask, bias, key)
-        return states.reshape(len(mask), -1, sizes.hidden_size)
+            states = (jax.checkpoint(run) if self.rematerialize else run)(states, layout, bias, key)
+        return states[:, None] if first_only else layout.padded(states)

@@ -64,8 +64,9 @@ class _Loop:
             dtype=self.dtype,
             micro_batches=settings.micro_batches,
             rematerialize=settings.get("rematerialize", False),
+            average_decay=settings.average_decay,
         )
-        state, self.progress = starting_state(task, optimizer, config.seed, workdir)
+        state, self.progress = starting_state(task, optimizer, config, workdir)
         self.state: TrainState = devices.replicate(state)
         self.saved_step = self.progress.step
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import optax
 from flax import nnx
+from ml_collections import ConfigDict
 
 from nli_jax import hosts
 from nli_jax.training.checkpoints import Checkpoints, Progress
@@ -20,10 +21,11 @@ logger = logging.getLogger(__name__)
 
 
 def starting_state(
-    task: Task, optimizer: optax.GradientTransformation, seed: int, workdir: Workdir
+    task: Task, optimizer: optax.GradientTransformation, config: ConfigDict, workdir: Workdir
 ) -> tuple[TrainState, Progress]:
     """The leader makes or reads it and sends it to the other hosts, so all have the same bits."""
-    abstract = jax.eval_shape(lambda: initial_state(task.build(nnx.Rngs(0)), optimizer))
+    averaged = config.train.average_decay > 0
+    abstract = jax.eval_shape(lambda: initial_state(task.build(nnx.Rngs(0)), optimizer, averaged))
     state = abstract
 
     def begin() -> dict[str, Any]:
@@ -37,7 +39,7 @@ def starting_state(
                 )
             logger.info("Resuming from step %d.", progress.step)
         else:
-            state = initial_state(task.initial_model(nnx.Rngs(seed)), optimizer)
+            state = initial_state(task.initial_model(nnx.Rngs(config.seed)), optimizer, averaged)
             progress = Progress(task.data_digest)
         return dataclasses.asdict(progress)
 

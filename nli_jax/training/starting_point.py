@@ -58,7 +58,9 @@ class StartingPoint:
             architecture = self._settings() | {"encoder": encoder}
         elif self._source:
             logger.info("Sizes and vocabulary come from train.init_from, not from the config.")
-            reader, architecture = self._source.reader, self._source.spec.architecture
+            reader, architecture = self._source.reader, dict(self._source.spec.architecture)
+            if "attention_kernel" in config.model:
+                architecture["attention_kernel"] = config.model.attention_kernel
         else:
             reader, architecture = self._words(splits)
         parser, fusion = self._syntax()

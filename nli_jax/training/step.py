@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from nli_jax import devices
 from nli_jax.models.execution import set_execution
+from nli_jax.packing import packed
 
 Losses = Callable[[Any, Any, nnx.Rngs], Float[Array, " batch"]]
 
@@ -21,6 +22,7 @@ class TrainState(NamedTuple):
     frozen: Any
     optimizer: Any
     rate_factor: Float[ArrayLike, " 1"]  # The loop lowers it when dev stops improving.
+    average: Any = None  # The parameters' moving average, if the run keeps one.
 
 
 class Batch(NamedTuple):
@@ -48,13 +50,18 @@ class Batch(NamedTuple):
         return Batch(examples, pad(self.real, "constant"))
 
 
-def initial_state(model: nnx.Module, optimizer: optax.GradientTransformation) -> TrainState:
+def initial_state(
+    model: nnx.Module, optimizer: optax.GradientTransformation, averaged: bool = False
+) -> TrainState:
     params, frozen = map(nnx.to_pure_dict, nnx.state(model, nnx.Param, ...))
-    return TrainState(params, frozen, optimizer.init(params), jnp.ones(1))
+    average = jax.tree.map(jnp.copy, params) if averaged else None
+    return TrainState(params, frozen, optimizer.init(params), jnp.ones(1), average)
 
 
 def assemble(graph: nnx.GraphDef, state: TrainState) -> Any:
-    return nnx.merge(graph, nnx.merge_state(nnx.State(state.params), nnx.State(state.frozen)))
+    """The model that is scored and saved: the average, if there is one."""
+    params = state.params if state.average is None else state.average
+    return nnx.merge(graph, nnx.merge_state(nnx.State(params), nnx.State(state.frozen)))
 
 
 def _sum_over_parts(compute: Callable, key: Array, batch: Batch, parts: int) -> Any:
@@ -79,16 +86,17 @@ def make_step(
     dtype: str = "float32",
     micro_batches: int = 1,
     rematerialize: bool = False,
+    average_decay: float = 0.0,
 ) -> Callable[[TrainState, int, Batch], tuple[TrainState, Array]]:
     """Gives `step(state, number, batch)`, which returns the new state and the mean loss."""
 
     def update(state: TrainState, counters: Array, batch: Batch) -> tuple[TrainState, Array]:
         key = jax.random.fold_in(jax.random.key(counters[0]), counters[1])
         key = jax.random.fold_in(key, jax.lax.axis_index(devices.AXIS))
-        real_rows = jax.lax.psum(jnp.sum(batch.real), devices.AXIS)
+        real_rows = devices.total(jnp.sum(batch.real))
 
         def share_of_loss(params: Any, key: Array, part: Batch) -> Array:
-            model = assemble(graph, state._replace(params=params))
+            model = assemble(graph, state._replace(params=params, average=None))
             set_execution(model, dtype, rematerialize)
             by_row = losses(model, part.examples, nnx.Rngs(dropout=key))
             return jnp.where(part.real, by_row, 0).sum() / real_rows
@@ -97,15 +105,20 @@ def make_step(
             return jax.value_and_grad(share_of_loss)(state.params, key, part)
 
         shares = _sum_over_parts(loss_and_gradients, key, batch, micro_batches)
-        loss, gradients = jax.lax.psum(shares, devices.AXIS)
+        loss, gradients = devices.total(shares)
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
         params = optax.tree.add_scale(state.params, jnp.squeeze(state.rate_factor), updates)
+        if state.average is not None:
+            # The plain mean at first, so that the initial weights do not linger.
+            share = jnp.maximum(1 - average_decay, 1 / (counters[1] + 1))
+            state = state._replace(average=optax.incremental_update(params, state.average, share))
         return state._replace(params=params, optimizer=optimizer_state), loss
 
     mapped, parts = devices.parallel_update(update), jax.device_count() * micro_batches
 
     def step(state: TrainState, number: int, batch: Batch) -> tuple[TrainState, Array]:
         # The seed is an input, not a constant, so that JAX's compilation cache serves every seed.
-        return mapped(state, np.array([seed, number], np.uint32), batch.divisible_by(parts))
+        counters = np.array([seed, number], np.uint32)
+        return mapped(state, counters, packed(batch.divisible_by(parts), parts))
 
     return step

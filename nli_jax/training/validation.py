@@ -27,7 +27,7 @@ _POSITIVE = (
     *("size", "sizes", "layers", "max_tokens"),
     *("epochs", "learning_rate", "log_every", "micro_batches"),
 )
-_FRACTIONS = ("dropout", "warmup", "beta2")
+_FRACTIONS = ("dropout", "warmup", "beta2", "average_decay")
 
 
 def _unmet_rule(field: str, value: Any) -> str | None:
