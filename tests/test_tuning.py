@@ -113,4 +113,4 @@ def test_the_lstm_backward_pass_matches_finite_differences(highway):
             loss(tree.unflatten([*leaves[:number], leaves[number] + c, *leaves[number + 1 :]]))
             for c in (change, -change)
         )
-        assert np.vdot(gradient, change) == pytest.approx((up - down) / 2, rel=0.01, abs=3e-6)
+        assert np.vdot(gradient, change) == pytest.approx(float(up - down) / 2, rel=0.01, abs=3e-6)
