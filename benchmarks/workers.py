@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.timing import Trial
-from nli_jax.allocator import keep_freed_memory
+from nli_jax.process_settings import tune_for_installed_devices
 
 T = TypeVar("T")
 _trial: Trial  # A worker process has one.
@@ -19,7 +19,7 @@ _trial: Trial  # A worker process has one.
 
 def _start_cold(scratch: Path) -> None:
     """No compilation is served from an earlier process's cache."""
-    keep_freed_memory()  # As our command does. The peer gains from it too, so it gets it too.
+    tune_for_installed_devices()  # As our command does. The peer gains from malloc's part too.
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp(dir=scratch)
     os.environ["TRITON_CACHE_DIR"] = tempfile.mkdtemp(dir=scratch)

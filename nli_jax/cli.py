@@ -138,11 +138,10 @@ def _run(words: Sequence[str]) -> None:
     from nli_jax import commands
 
     if arguments.command in (None, "predict", "evaluate", "parse"):
-        from nli_jax.allocator import keep_freed_memory
-        from nli_jax.compilation_cache import keep_compiled_programs
+        from nli_jax import process_settings
 
-        keep_compiled_programs()
-        keep_freed_memory()
+        process_settings.tune_for_installed_devices()
+        process_settings.keep_compiled_programs()
     getattr(commands, arguments.command or "train")(arguments)
     sys.stdout.flush()
 
