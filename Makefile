@@ -12,7 +12,7 @@ quickstart: .venv/installed
 	$(BIN)/python main.py predict --model=runs/quickstart --input=docs/pairs.jsonl
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
