@@ -11,6 +11,7 @@ import platform
 from nli_jax.data.locations import cache_folder
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
+_AMPLE_MEMORY_BYTES = 16 * 2**30  # Keeping freed memory raises BERT-base's peak by two thirds.
 _TRITON_PRODUCTS = "--xla_gpu_enable_triton_gemm"
 
 
@@ -32,7 +33,9 @@ def _multiply_with_cublas() -> None:
 def _keep_freed_memory() -> None:
     """XLA on a CPU frees its scratch after each step, and fresh pages cost a fifth of the next."""
     chosen = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
-    if platform.libc_ver()[0] == "glibc" and not chosen:
+    if chosen or platform.libc_ver()[0] != "glibc":
+        return
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >= _AMPLE_MEMORY_BYTES:
         # One arena, because the others hold no block above 64 MB.
         for option, value in ((_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1), (_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from nli_jax import InputError
+from nli_jax.data import vector_cache
 from nli_jax.data.vector_files import read_vectors
 from nli_jax.data.vectors import WordVectors
 from tests.samples import SHARED, needs_shared
@@ -109,3 +110,24 @@ def test_words_without_a_vector_differ_and_repeat():
 def test_real_glove():
     words, table = read_vectors(str(SHARED / "glove_samples/glove.840B.300d_top256.txt"), first=999)
     assert (words[:3], table.shape) == ([",", ".", "the"], (224, 300))
+
+
+def test_a_large_file_is_parsed_once_until_it_or_its_cache_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("NLI_JAX_CACHE", str(tmp_path))
+    monkeypatch.setattr(vector_cache, "LARGE_FILE_BYTES", 0)
+    parse, parsings = vector_cache.read_vectors, []
+    monkeypatch.setattr(vector_cache, "read_vectors", lambda *a: (parsings.append(a), parse(*a))[1])
+    path = tmp_path / "vectors.txt"
+
+    def read(*wanted):
+        words, table = vector_cache.cached_vectors(str(path), 1, wanted)
+        return words, table.tolist(), len(parsings)
+
+    path.write_text("a 1 2\nb 3 4\n")
+    assert read() == read() == (["a"], [[1, 2]], 1)
+    (cached,) = (tmp_path / "vectors").iterdir()
+    cached.write_bytes(cached.read_bytes().replace(np.float32(2).tobytes(), b"oops"))
+    assert read() == read() == (["a"], [[1, 2]], 2)
+    assert read("b") == (["a", "b"], [[1, 2], [3, 4]], 3)
+    path.write_text("a 5 66\n")
+    assert read() == (["a"], [[5, 66]], 4)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from nli_jax.data.vector_files import read_vectors
+from nli_jax.data.vector_cache import cached_vectors
 from parser_port.errors import InputError
 from parser_port.storage import read_json, write_json
 
@@ -30,7 +30,7 @@ class WordVectors:
     def read(cls, source: str, wanted: Collection[str]) -> Self:
         if source == "random":
             return cls([], np.zeros((0, _RANDOM_SIZE), np.float32), 0.0, _RANDOM_DEVIATION)
-        words, table = read_vectors(source, COMMON_WORDS, wanted)
+        words, table = cached_vectors(source, COMMON_WORDS, wanted)
         used = table[[row for row, word in enumerate(words) if word in wanted] or slice(None)]
         return cls(words, table, float(used.mean()), float(used.std()) or _RANDOM_DEVIATION)
 

@@ -16,10 +16,13 @@ def feature_shape(parser: Parser, fusion: str, pair: Pair) -> tuple[int, int]:
 
 def compute_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> list[np.ndarray]:
     """For tokenised pairs: both final SWRs under `lf`, the SWRs' dot products under `sa`."""
-    sentences = list(dict.fromkeys(sentence for pair in pairs for sentence in pair.sentences))
-    encoded = parser.encode([s.tokens or () for s in sentences], [s.tags for s in sentences])
-    states = dict(zip(sentences, encoded, strict=True))
+    distinct = list(dict.fromkeys((s.tokens, s.tags) for pair in pairs for s in pair.sentences))
+    encoded = parser.encode(
+        [tokens or () for tokens, _ in distinct], [tags for _, tags in distinct]
+    )
+    states = dict(zip(distinct, encoded, strict=True))
+    by_pair = ([states[s.tokens, s.tags] for s in pair.sentences] for pair in pairs)
     if fusion == "sa":
-        return [states[pair.premise] @ states[pair.hypothesis].T for pair in pairs]
+        return [premise @ hypothesis.T for premise, hypothesis in by_pair]
     # The whole state at the last token, as in the authors' code; zeros for an empty sentence.
-    return [np.stack([states[s][-1:].sum(axis=0) for s in pair.sentences]) for pair in pairs]
+    return [np.stack([side[-1:].sum(axis=0) for side in both]) for both in by_pair]
