@@ -105,8 +105,8 @@ def main() -> None:
     parser.add_argument(
         "--recurring",
         action="store_true",
-        help=f"after the cache's first shard, repeat {_RECURRING} token sequences a side. It spares "
-        "the parser most of its time, and leaves memory and the cache's size as they are",
+        help=f"after the cache's first shard, repeat {_RECURRING} token sequences a side. It "
+        "spares the parser most of its time, and leaves memory and the cache's size as they are",
     )
     parser.add_argument("--latency", action="store_true", help="measure on SciTail in their place")
     arguments = parser.parse_args()
