@@ -133,7 +133,7 @@ class Training(_OurTrial):
 
     def run(self, passes: int) -> None:
         for step in self._sample * passes:
-            self._state, loss = self._step(self._state, self._number, self._batch(step))
+            self._state, (loss, _) = self._step(self._state, self._number, self._batch(step))
             self._number += 1
         jax.block_until_ready(self._state)
         if not np.isfinite(loss):

@@ -1,6 +1,5 @@
 """Data parallelism: the only module that knows of `pmap` and of devices."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -57,16 +56,6 @@ def parallel_forward(forward: Callable) -> Callable:
     whole, by_row = jax.sharding.PartitionSpec(), jax.sharding.PartitionSpec(AXIS)
     specs: dict[str, Any] = {"in_specs": (whole, by_row), "out_specs": by_row, "check_vma": False}
     return jax.jit(jax.shard_map(forward, mesh=local, **specs))  # A pmap would span all hosts.
-
-
-@functools.cache
-def _largest() -> Callable:
-    return jax.pmap(lambda number: jax.lax.pmax(number, AXIS), AXIS, out_axes=None)
-
-
-def largest_over_hosts(number: int) -> jax.Array:
-    """It is queued behind the steps, so the caller can read it later without waiting."""
-    return _largest()(np.full(jax.local_device_count(), number, np.int32))
 
 
 def training_dtype(setting: str) -> str:

@@ -45,7 +45,7 @@ def note_replicas(running, *_):
 
 
 def note_rows(batch, own_rows=devices.own_rows):
-    seen["rows"] = own_rows(np.arange(len(batch.real))).ravel().tolist()
+    seen["rows"] = own_rows(np.arange(len(batch[0].real))).ravel().tolist()
 
 
 before(Path, "replace", kill_on_cue)

@@ -37,7 +37,7 @@ def gradients(task, *, dropout, **options):
     step = make_step(nnx.graphdef(model), losses, optax.sgd(1.0), 0, **options)
     before = jax.tree.map(np.array, initial_state(model, optax.sgd(1.0)))
     batch = task.batch(0)
-    after, loss = step(devices.replicate(before), 0, batch._replace(real=np.arange(8) < 5))
+    after, (loss, _) = step(devices.replicate(before), 0, batch._replace(real=np.arange(8) < 5))
     assert {leaf.dtype for leaf in jax.tree.leaves((after, loss))} == {np.dtype("float32")}
     change = jax.tree.leaves(optax.tree.sub(before.params, after.params))
     return float(loss), np.concatenate([np.ravel(leaf) for leaf in change])

@@ -20,7 +20,7 @@ from nli_jax.training.checkpoints import Progress
 from nli_jax.training.optimizers import make_optimizer, make_schedule
 from nli_jax.training.recorder import Recorder
 from nli_jax.training.resumption import starting_state
-from nli_jax.training.step import TrainState, assemble, make_step
+from nli_jax.training.step import Report, TrainState, assemble, make_step
 from nli_jax.training.stop_signals import StopSignals
 from nli_jax.training.task import Task
 from nli_jax.training.workdir import Workdir
@@ -34,10 +34,10 @@ _STEPS_AHEAD = 2  # The host prepares batches while the device still works on ea
 def train(task: Task, config: ConfigDict, workdir: Workdir) -> Progress:
     """Trains from the newest checkpoint, or from the start, until a stopping limit."""
     loop = _Loop(task, config, workdir)
-    with StopSignals(_STEPS_AHEAD) as signals, contextlib.closing(loop.recorder):
-        loop.run(signals)
+    with loop.signals as signals, contextlib.closing(loop.recorder):
+        loop.run()
         hosts.on_leader(loop.recorder.wait)
-    if signals.pending:
+    if signals.granted:
         logger.info("Saved step %d in %s. The same command resumes.", loop.progress.step, workdir)
         signals.exit()
     return loop.progress
@@ -73,7 +73,8 @@ class _Loop:
         # Only now is anything written, so that a mistake in the settings claims no workdir.
         hosts.on_leader(lambda: self._begin_workdir(config))
         self.recorder = Recorder(workdir, self.progress, self._export)
-        self.unread_losses: collections.deque[jax.Array] = collections.deque()
+        self.unread: collections.deque[Report] = collections.deque()
+        self.signals = StopSignals()
         self.began = time.monotonic() - self.progress.seconds
 
     def _begin_workdir(self, config: ConfigDict) -> None:
@@ -89,7 +90,7 @@ class _Loop:
     def _export(self, state: TrainState, folder: Path) -> None:
         self.task.save_weights(assemble(self.graph, state), folder)
 
-    def run(self, signals: StopSignals) -> None:
+    def run(self) -> None:
         progress = self.progress
         if not self.workdir.results.exists():  # A kill may have come before the export.
             self.recorder.export_if_best(self.state, progress)
@@ -100,8 +101,11 @@ class _Loop:
                 *(self.dtype, self.workdir),
             )
             with progress_bar("train", "step", total=self.last_step, initial=progress.step) as bar:
-                while not (self._finished() or signals.agreed):
-                    self._advance(bar, signals)
+                while not (self._finished() or self.signals.granted):
+                    self._advance(bar)
+            if self.saved_step < progress.step:
+                self._read_reports(leave=0)
+                self._save(scoring=False, counts_for_patience=False)
             if progress.step < self.last_step and self._finished():
                 logger.info(
                     "Stopped early: dev has not improved since step %d.", progress.best_step
@@ -115,10 +119,11 @@ class _Loop:
             self.progress.step >= self.last_step or self.progress.scorings_without_gain >= patience
         )
 
-    def _advance(self, bar: tqdm, signals: StopSignals) -> None:
+    def _advance(self, bar: tqdm) -> None:
         progress, settings = self.progress, self.settings
-        self.state, loss = self.step(self.state, progress.step, self.task.batch(progress.step))
-        self.unread_losses.append(loss)
+        batch = self.task.batch(progress.step)
+        self.state, report = self.step(self.state, progress.step, batch, self.signals.received)
+        self.unread.append(report)
         progress.step += 1
 
         def due(interval: int) -> bool:
@@ -126,9 +131,9 @@ class _Loop:
 
         regular_scoring = due(settings.eval_every or self.task.steps_per_epoch)
         scoring = regular_scoring or progress.step == self.last_step
-        saving = signals.poll() or scoring or due(settings.checkpoint_every)
+        saving = scoring or due(settings.checkpoint_every)
         reporting = scoring or due(settings.log_every)
-        self._read_losses(leave=0 if saving or reporting else _STEPS_AHEAD)
+        self._read_reports(leave=0 if saving or reporting else _STEPS_AHEAD)
         self.recorder.check()
         self._show(bar)
         if reporting:
@@ -148,11 +153,12 @@ class _Loop:
         self.recorder.save(copy._replace(rate_factor=np.array(self.state.rate_factor)), progress)
         self.saved_step = progress.step
 
-    def _read_losses(self, leave: int) -> None:
-        while len(self.unread_losses) > leave:
-            loss = float(self.unread_losses.popleft())
+    def _read_reports(self, leave: int) -> None:
+        while len(self.unread) > leave:
+            loss, signal = map(float, self.unread.popleft())
+            self.signals.agreed = self.signals.agreed or int(signal)
             if not math.isfinite(loss):
-                step = self.progress.step - len(self.unread_losses)
+                step = self.progress.step - len(self.unread)
                 self._diverged(f"The loss is not finite ({loss}) at step {step}")
             self.progress.unlogged_losses.append(loss)
 

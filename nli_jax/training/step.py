@@ -50,6 +50,16 @@ class Batch(NamedTuple):
         return Batch(examples, pad(self.real, "constant"))
 
 
+class Report(NamedTuple):
+    """`signal` is the largest that any host passed to the step.
+
+    It travels inside the step, since two programs that talk to other hosts at once can deadlock.
+    """
+
+    loss: Float[Array, ""]
+    signal: Float[Array, ""]
+
+
 def initial_state(
     model: nnx.Module, optimizer: optax.GradientTransformation, averaged: bool = False
 ) -> TrainState:
@@ -87,10 +97,11 @@ def make_step(
     micro_batches: int = 1,
     rematerialize: bool = False,
     average_decay: float = 0.0,
-) -> Callable[[TrainState, int, Batch], tuple[TrainState, Array]]:
-    """Gives `step(state, number, batch)`, which returns the new state and the mean loss."""
+) -> Callable[..., tuple[TrainState, Report]]:
+    """Gives `step(state, number, batch, signal=0)`, which returns the new state and a report."""
 
-    def update(state: TrainState, counters: Array, batch: Batch) -> tuple[TrainState, Array]:
+    def update(state: TrainState, counters: Array, own: tuple) -> tuple[TrainState, Report]:
+        batch, signal = own
         key = jax.random.fold_in(jax.random.key(counters[0]), counters[1])
         key = jax.random.fold_in(key, jax.lax.axis_index(devices.AXIS))
         real_rows = devices.total(jnp.sum(batch.real))
@@ -105,20 +116,25 @@ def make_step(
             return jax.value_and_grad(share_of_loss)(state.params, key, part)
 
         shares = _sum_over_parts(loss_and_gradients, key, batch, micro_batches)
-        loss, gradients = devices.total(shares)
+        # One sum for all, in which each device has a place for its signal.
+        place = jnp.arange(jax.device_count()) == jax.lax.axis_index(devices.AXIS)
+        (loss, gradients), signals = devices.total((shares, place * signal.astype(jnp.float32)))
         updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
         params = optax.tree.add_scale(state.params, jnp.squeeze(state.rate_factor), updates)
         if state.average is not None:
             # The plain mean at first, so that the initial weights do not linger.
             share = jnp.maximum(1 - average_decay, 1 / (counters[1] + 1))
             state = state._replace(average=optax.incremental_update(params, state.average, share))
-        return state._replace(params=params, optimizer=optimizer_state), loss
+        return state._replace(params=params, optimizer=optimizer_state), Report(loss, signals.max())
 
     mapped, parts = devices.parallel_update(update), jax.device_count() * micro_batches
 
-    def step(state: TrainState, number: int, batch: Batch) -> tuple[TrainState, Array]:
+    def step(
+        state: TrainState, number: int, batch: Batch, signal: int = 0
+    ) -> tuple[TrainState, Report]:
         # The seed is an input, not a constant, so that JAX's compilation cache serves every seed.
         counters = np.array([seed, number], np.uint32)
-        return mapped(state, counters, packed(batch.divisible_by(parts), parts))
+        signals = np.full(jax.device_count(), signal, np.int32)
+        return mapped(state, counters, (packed(batch.divisible_by(parts), parts), signals))
 
     return step

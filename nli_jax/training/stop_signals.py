@@ -1,26 +1,19 @@
 """SIGTERM and Ctrl-C as a request to save and exit, which all hosts grant at the same step."""
 
-import collections
-import logging
 import signal
 import threading
 from typing import Any, NoReturn, Self
 
 import jax
 
-from nli_jax import devices
-
-logger = logging.getLogger(__name__)
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class StopSignals:
-    """`lag` is how many steps the hosts' agreement may trail, so that no host waits for it."""
+    """`received` is this host's signal, and `agreed` the one that a step brought to all hosts."""
 
-    def __init__(self, lag: int):
-        self._lag = lag
-        self._received = self.agreed = 0
-        self._votes: collections.deque[jax.Array] = collections.deque()
+    def __init__(self) -> None:
+        self.received = self.agreed = 0
         self._handlers: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -34,25 +27,14 @@ class StopSignals:
 
     def _receive(self, number: int, _: object) -> None:
         # Schedulers repeat SIGTERM, but a person who presses Ctrl-C again means now.
-        if number == self._received == signal.SIGINT:
+        if number == self.received == signal.SIGINT:
             raise KeyboardInterrupt
-        self._received = number
-
-    def poll(self) -> bool:
-        """Whether to stop now. Every host calls it once a step."""
-        if jax.process_count() == 1:
-            self.agreed = self._received
-        else:
-            self._votes.append(devices.largest_over_hosts(self._received))
-            if len(self._votes) > self._lag:
-                self.agreed = int(self._votes.popleft())
-        return bool(self.agreed)
+        self.received = number
 
     @property
-    def pending(self) -> bool:
-        """Also true for a signal after the last `poll`, on which several hosts could not agree."""
-        return bool(self.agreed or (self._received and jax.process_count() == 1))
+    def granted(self) -> int:
+        """The signal to stop on, or 0. One host need not wait for a step to bring its own back."""
+        return self.agreed if jax.process_count() > 1 else self.received
 
     def exit(self) -> NoReturn:
-        number = self.agreed or self._received
-        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
+        raise KeyboardInterrupt if self.granted == signal.SIGINT else SystemExit(128 + self.granted)
