@@ -51,6 +51,8 @@ def join(detect: bool, coordinator: str | None, count: int | None, index: int | 
             f"The hosts could not be joined ({error}). Outside a TPU pod or a Slurm job, give "
             "--coordinator, --num_processes and --process_id in place of --distributed."
         ) from None
+    # Only process 0 writes compiled programs, and a step that it had read back hung the others.
+    jax.config.update("jax_enable_compilation_cache", False)
 
 
 def is_leader() -> bool:
