@@ -7,22 +7,20 @@ import numpy as np
 
 from nli_jax.models.inputs import PiecePairs
 
-_SIXTEENTHS = range(12, 16)  # Of the padded size. Each is another program to compile.
+_ROOM = 7 / 8  # Of the padded size. A choice of sizes would save little, and each must compile.
 _WORTHWHILE_PIECES = 1024
 
 
 def packed(batch: Any, parts: int) -> Any:
-    """Gives the batch's `PiecePairs` the least room in which each of `parts` equal slices fits."""
+    """Gives the batch's `PiecePairs` a smaller room, if each of `parts` equal slices fits it."""
 
     def with_room(node: Any) -> Any:
         if not isinstance(node, PiecePairs) or not isinstance(node.mask, np.ndarray):
             return node
         (rows, length), by_part = node.mask.shape, node.mask.reshape(parts, -1)
-        needed = by_part.sum(axis=1).max() / (rows // parts)
-        rooms = [length * n // 16 for n in _SIXTEENTHS if length * n // 16 >= needed]
-        if not rooms or by_part.shape[1] < _WORTHWHILE_PIECES:
-            return node
-        return node._replace(room=np.zeros((rows, rooms[0]), bool))
+        room = np.zeros((rows, int(_ROOM * length)), bool)
+        fits = by_part.sum(axis=1).max() <= room.size // parts
+        return node._replace(room=room) if fits and by_part.shape[1] >= _WORTHWHILE_PIECES else node
 
     if jax.default_backend() != "cpu":
         return batch

@@ -38,7 +38,7 @@ def test_packing_changes_neither_logits_nor_gradients():
     random = np.random.default_rng(0)
     inputs = pieces([0, 32, *random.integers(15, 33, 30)])
     syntax = Syntax(term=random.normal(size=(32, 32, 32)).astype(np.float32))
-    assert packed(inputs, 1).room.shape == (32, 24)
+    assert packed(inputs, 1).room.shape == (32, 28)
 
     @jax.jit
     @jax.value_and_grad
@@ -59,7 +59,7 @@ def test_every_slice_of_a_packed_batch_fits_its_room():
         rooms.add(None if room is None else room.shape[1])
         if room is not None:
             assert inputs.mask.reshape(parts, -1).sum(axis=1).max() <= room.size // parts
-    assert rooms == {24, 26, 28, 30, None}
+    assert rooms == {28, None}
 
 
 @pytest.mark.parametrize(("backend", "most"), [("cpu", 100), ("gpu", 4)])

@@ -53,7 +53,7 @@ class AnswerModule(nnx.Module):
         return nnx.logsumexp(jnp.stack(steps, axis=1) + jnp.log(weights / _STEPS), axis=1)
 
     def _gru(self, read: Array, state: Array) -> Array:
-        reset, update, candidate = jnp.split(self.from_input(read), 3, axis=-1)
+        reset, update, candidate = jnp.split(self.from_input(read).astype(float), 3, axis=-1)
         fed_reset, fed_update, fed_candidate = jnp.split(self.from_state(state), 3, axis=-1)
         candidate = jnp.tanh(candidate + nnx.sigmoid(reset + fed_reset) * fed_candidate)
         kept = nnx.sigmoid(update + fed_update)
