@@ -29,7 +29,7 @@ _LABELS = ("entailment", "neutral", "contradiction")
 
 
 def _rows(count: int, recurring: bool) -> Iterator[dict[str, str]]:
-    words = [word for word in read_json(BUNDLED / "vectors.json")["words"] if word.isalpha()]
+    words = [word for word in read_json(BUNDLED / "vectors.json") if word.isalpha()]
     words, random = words[:_WORDS], np.random.default_rng(0)
 
     def sentence(role: str, number: int, row: int) -> str:
