@@ -24,7 +24,7 @@ from parser_port.storage import read_json
 
 _MEAN_TOKENS = {"premise": 14.1, "hypothesis": 8.3}
 _WORDS = 35_000
-_RECURRING = 128
+_RECURRING = 16
 _LABELS = ("entailment", "neutral", "contradiction")
 
 
@@ -34,7 +34,9 @@ def _rows(count: int, recurring: bool) -> Iterator[dict[str, str]]:
 
     def sentence(role: str, number: int, row: int) -> str:
         cheap = recurring and row >= SHARD_PAIRS
-        draw = np.random.default_rng([len(role), number % _RECURRING]) if cheap else random
+        # Each shard has sequences of its own, or the cache would keep one shard for all.
+        seed = [len(role), row // SHARD_PAIRS, number % _RECURRING]
+        draw = np.random.default_rng(seed) if cheap else random
         length = 2 + draw.negative_binomial(8, 8 / (6 + _MEAN_TOKENS[role]))
         text = " ".join(words[int(len(words) ** x) - 1] for x in draw.random(length))
         # Blanks that differ keep every text, and so the memory for it, distinct.
@@ -105,7 +107,7 @@ def main() -> None:
     parser.add_argument(
         "--recurring",
         action="store_true",
-        help=f"after the cache's first shard, repeat {_RECURRING} token sequences a side. It "
+        help=f"each cache shard but the first repeats {_RECURRING} token sequences a side. It "
         "spares the parser most of its time, and leaves memory and the cache's size as they are",
     )
     parser.add_argument("--latency", action="store_true", help="measure on SciTail in their place")
