@@ -96,7 +96,7 @@ class Training(_OurTrial):
 
     def _batch(self, step: int) -> Batch:
         def stack(indices: np.ndarray, rows: int) -> tuple[Any, np.ndarray]:
-            inputs = self._dataset.batch(indices, rows, draw=(0, step))
+            inputs = self._dataset.batch(indices, rows, (0, step), self._order.shape(indices))
             return inputs, np.pad(self._targets[indices], (0, rows - len(indices)))
 
         return Batch.of(stack, self._order[step], self._order.largest)

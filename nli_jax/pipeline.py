@@ -9,7 +9,7 @@ import numpy as np
 from flax import nnx
 
 from nli_jax import devices
-from nli_jax.data.batching import Lengths
+from nli_jax.data.batching import Lengths, Shape
 from nli_jax.data.pairs import Pair, tokenized
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax
@@ -98,10 +98,12 @@ class Dataset:
     lengths: Lengths
     features: list[np.ndarray]
 
-    def batch(self, indices: np.ndarray, rows: int, draw: object = None) -> tuple[Any, Syntax]:
+    def batch(
+        self, indices: np.ndarray, rows: int, draw: object = None, shape: Shape = ()
+    ) -> tuple[Any, Syntax]:
         """A training batch has a `draw`, such as the seed and step, which keys ablation noise."""
         reader, fusion = self.pipeline.reader, self.pipeline.spec.fusion
-        lengths = devices.padded_lengths(self.lengths[indices].max(axis=0).tolist())
+        lengths = devices.padded_lengths(list(shape) or self.lengths[indices].max(axis=0).tolist())
         examples = [self.examples[index] for index in indices]
         inputs = reader.stack(examples, rows, lengths, training=draw is not None)
         if fusion.kind == "none":

@@ -8,6 +8,7 @@ import pytest
 from flax import nnx
 
 from nli_jax import devices
+from nli_jax.data.batching import BatchOrder
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
@@ -15,6 +16,7 @@ from nli_jax.packing import packed
 from nli_jax.training.nli_task import NliTask
 from parser_port.dropout import dropout
 from parser_port.encoder import BiLstm
+from parser_port.padding import bucket_length
 from tests import samples
 
 
@@ -75,6 +77,18 @@ def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, monkeypatch
     monkeypatch.setattr(devices.jax, "default_backend", lambda: backend)
     batches = map(task.batch, range(2 * task.steps_per_epoch))
     assert 1 < len({tuple(map(np.shape, jax.tree.leaves(batch))) for batch in batches}) <= most
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rare_shapes_join_larger_ones_at_little_cost(seed):
+    lengths = np.random.default_rng(seed).negative_binomial(5, (0.2, 0.3), (4000, 2))
+    buckets = np.vectorize(bucket_length)(lengths)
+    order = BatchOrder(buckets, 16, seed)
+    batches = [order[step] for step in range(2 * order.steps_per_epoch)]
+    tight = np.array([buckets[batch].max(axis=0) for batch in batches])
+    padded = np.array([order.shape(batch) for batch in batches])
+    assert (padded >= tight).all() and padded.sum() < 1.02 * tight.sum()
+    assert len(np.unique(padded, axis=0)) < 0.8 * len(np.unique(tight, axis=0))
 
 
 def test_dropout_masks_are_independent_across_places_calls_and_seeds():

@@ -71,7 +71,9 @@ class NliTask(PipelineTask):
         def stack(indices: np.ndarray, rows: int) -> tuple[Any, np.ndarray]:
             labels = gold_labels([self._train.pairs[index] for index in indices])
             targets = np.array([self.pipeline.spec.labels.index(x) for x in labels], np.int32)
-            inputs = self._train.batch(indices, rows, draw=(self._seed, step))
+            inputs = self._train.batch(
+                indices, rows, (self._seed, step), self._order.shape(indices)
+            )
             return inputs, np.pad(targets, (0, rows - len(targets)))
 
         return Batch.of(stack, self._order[step], self._order.largest)
