@@ -25,6 +25,7 @@ from parser_port.storage import read_json
 _MEAN_TOKENS = {"premise": 14.1, "hypothesis": 8.3}
 _WORDS = 35_000
 _RECURRING = 16
+_WARM_STARTS = 5
 _LABELS = ("entailment", "neutral", "contradiction")
 
 
@@ -84,17 +85,20 @@ def _growth(folder: Path, count: int, recurring: bool, vectors: str) -> dict[str
 
 
 def _latency(folder: Path, vectors: str) -> dict[str, Any]:
-    starts = {
-        name: _start(folder / name, folder, f"vectors={vectors}") for name in ("cold", "warm")
-    }
-    model, seconds = nli_jax.load(folder / "warm"), []
+    cold, *warm = (
+        _start(folder / f"run{number}", folder, f"vectors={vectors}")["seconds_to_first_step"]
+        for number in range(1 + _WARM_STARTS)
+    )
+    model, seconds = nli_jax.load(folder / "run0"), []
     for _ in range(101):
         began = time.perf_counter()
         model.predict(
             [("Plants use sunlight to make sugar from water and air.", "Plants need light.")]
         )
         seconds.append(time.perf_counter() - began)
-    return starts | {
+    return {
+        "cold_start_seconds": cold,
+        "warm_start_seconds": warm,
         "first_prediction_ms": round(1000 * seconds[0]),
         "median_prediction_ms": round(1000 * statistics.median(seconds[1:]), 1),
     }
