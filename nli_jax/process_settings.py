@@ -11,7 +11,7 @@ import platform
 from nli_jax.data.locations import cache_folder
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
-_AMPLE_MEMORY_BYTES = 16 * 2**30  # Keeping freed memory raises BERT-base's peak by two thirds.
+_AMPLE_MEMORY_BYTES = 20 * 2**30  # Keeping freed memory raises BERT-base's peak to 17 GB.
 _TRITON_PRODUCTS = "--xla_gpu_enable_triton_gemm"
 
 
