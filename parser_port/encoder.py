@@ -8,14 +8,10 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float
 
 from parser_port.dropout import dropout
+from parser_port.products import kernel_gradient, product, transposed
 
 _Carry = tuple[Array, Array]
 _lecun_normal = nnx.initializers.lecun_normal()
-
-
-def _product(left: Array, right: Array) -> Array:
-    """Multiplies in `right`'s precision, and sums in float32."""
-    return jnp.matmul(left.astype(right.dtype), right, preferred_element_type=jnp.float32)
 
 
 def _cell(gates: Array, memory: Array, real: Array) -> _Carry:
@@ -39,7 +35,7 @@ def _recur_forward(
 
     def step(carry: _Carry, inputs: tuple[Array, Array]) -> tuple[_Carry, tuple]:
         (state, memory), (projection, real) = carry, inputs
-        gates = projection + jnp.pad(_product(state * keep, kernel), ((0, 0), (0, carried)))
+        gates = projection + jnp.pad(product(state * keep, kernel), ((0, 0), (0, carried)))
         after = _cell(gates, memory, real)
         return after, (after[0], gates, memory)
 
@@ -57,19 +53,19 @@ def _recur(reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Ar
 
 def _recur_backward(reverse: bool, saved: tuple, states_grad: Array) -> tuple:
     states, gates, memories, kernel, mask, keep = saved
-    transposed, fed = jax.lax.optimization_barrier(kernel.T), kernel.shape[1]
+    turned, fed = jax.lax.optimization_barrier(transposed(kernel)), kernel.shape[1]
 
     def step(carry: _Carry, inputs: tuple[Array, ...]) -> tuple[_Carry, Array]:
         output_grad, gates, memory, real = inputs
         _, pullback = jax.vjp(functools.partial(_cell, real=real), gates, memory)
         gates_grad, memory_grad = pullback((carry[0] + output_grad, carry[1]))
-        return (_product(gates_grad[:, :fed], transposed) * keep, memory_grad), gates_grad
+        return (product(gates_grad[:, :fed], turned) * keep, memory_grad), gates_grad
 
     zeros, by_time = jnp.zeros_like(keep), (states_grad, gates, memories, mask)
     gates_grad = jax.lax.scan(step, (zeros, zeros), by_time, reverse=not reverse)[1]
     before = jnp.concatenate([states[1:], zeros[None]] if reverse else [zeros[None], states[:-1]])
-    factors = ((before * keep).astype(kernel.dtype), gates_grad[..., :fed].astype(kernel.dtype))
-    return gates_grad, jnp.einsum("tbh,tbg->hg", *factors), None, None
+    kernel_grad = kernel_gradient(before * keep, gates_grad[..., :fed], kernel.dtype)
+    return gates_grad, kernel_grad, None, None
 
 
 _recur.defvjp(_recur_forward, _recur_backward)
@@ -105,7 +101,7 @@ class Direction(nnx.Module):
         rate: float,
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "tokens batch size"]:
-        projected = _product(inputs, self.input_kernel[...].astype(self.dtype))
+        projected = product(inputs, self.input_kernel[...].astype(self.dtype))
         projected += jnp.pad(self.bias[...], (0, projected.shape[-1] - self.bias.shape[0]))
         keep = dropout(jnp.ones((inputs.shape[1], self.state_kernel.shape[0])), rate, rngs)
         return _recur(

@@ -1,10 +1,18 @@
 """How a training step runs a model: in which precision, and keeping which activations."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from flax import nnx
+from jaxtyping import Array
 
 from nli_jax.models.transformer import Encoder
 from parser_port.encoder import Direction
+from parser_port.products import product
+
+
+def _dense_product(values: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+    return product(values, kernel).astype(kernel.dtype)
 
 
 def set_execution(model: nnx.Module, dtype: str, rematerialize: bool) -> None:
@@ -15,5 +23,7 @@ def set_execution(model: nnx.Module, dtype: str, rematerialize: bool) -> None:
     for _, module in nnx.iter_modules(model):
         if isinstance(module, nnx.Linear | Direction):
             module.dtype = jnp.dtype(dtype)
+        if isinstance(module, nnx.Linear) and dtype != "float32":
+            module.dot_general = _dense_product
         if isinstance(module, Encoder):
             module.rematerialize = rematerialize
