@@ -33,7 +33,8 @@ def host() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"{cores} cores of {name[1] if name else platform.machine()}; JAX {version('jax')}"
+    count = "1 core" if cores == 1 else f"{cores} cores"
+    return f"{count} of {name[1] if name else platform.machine()}; JAX {version('jax')}"
 
 
 def portable(value: Any) -> Any:
