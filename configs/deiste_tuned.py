@@ -1,0 +1,14 @@
+"""DEISTE with the training that did best on SciTail dev. docs/models.md lists the trials."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    return extend(
+        "deiste",
+        model={"train_vectors": False, "dropout": 0.2},
+        train={"epochs": 4, "eval_every": 236, "average_decay": 0.997},
+        optimizer={"name": "adam", "learning_rate": 1e-3},
+    )
