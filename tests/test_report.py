@@ -188,6 +188,12 @@ def test_users_text_stays_text(report, tmp_path):
         assert r"$\e$" in "".join(ElementTree.fromstring(base64.b64decode(picture)).itertext())
 
 
+def test_a_run_of_one_step_gets_no_learning_curve(report, tmp_path):
+    report([record("majority", steps=1), record("da", steps=2)], f"--html={tmp_path / 'a.html'}")
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert re.findall(r"by step: (\w+)", page) == ["da"]
+
+
 def test_only_the_text_between_the_markers_is_replaced(report, tmp_path):
     file = tmp_path / "page.md"
     file.write_text("Mine.")

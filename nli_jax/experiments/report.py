@@ -110,7 +110,9 @@ def _further_sets(section: Section) -> Iterator[Block]:
 
 def _curves(section: Section) -> Iterator[Block]:
     yield Heading(3, f"Learning curves on {section.title}")
-    for (family, _), rows in itertools.groupby(section.rows, lambda r: (r.family, r.encoder)):
+    # A run of one step, such as the majority class's, has no curve.
+    trained = [row for row in section.rows if any(r.get("steps") != 1 for r in row.records)]
+    for (family, _), rows in itertools.groupby(trained, lambda r: (r.family, r.encoder)):
         draw = functools.partial(plots.learning_curves, list(rows))
         yield Picture(f"Training loss and dev accuracy by step: {family}", draw)
 
