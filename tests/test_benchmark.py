@@ -53,7 +53,11 @@ def test_missing_scitail_is_named_and_not_downloaded(tmp_path):
         run.main([f"--save-workload={tmp_path / 'workload'}"])
 
 
-@pytest.mark.parametrize("content", [b"", b"text", gzip.compress(b"[]"), gzip.compress(b"{}")[:-9]])
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"text", gzip.compress(b"[]"), gzip.compress(b"{}")[:-9]],
+    ids=["empty", "text", "list", "cut"],  # Not the bytes, since gzip writes the time into them.
+)
 def test_a_damaged_workload_is_bad_input(content, tmp_path):
     (tmp_path / "workload").write_bytes(content)
     with pytest.raises(InputError, match="--save-workload"):
