@@ -16,6 +16,23 @@ def _bilstm(input_size: int, size: int, layers: int) -> int:
     return sum(2 * _dense(width + size, 4 * size) for width in inputs)
 
 
+def da_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
+    width, (premise, hypothesis) = sizes["projection_size"], lengths
+    by_token = _dense(sizes["vector_size"], width, *sizes["attend_sizes"])
+    by_token += _dense(2 * width, *sizes["compare_sizes"])
+    attention = premise * _dense(hypothesis, sizes["attend_sizes"][-1] + 2 * width)
+    head = _dense(2 * sizes["compare_sizes"][-1], *sizes["aggregate_sizes"], classes)
+    return (premise + hypothesis) * by_token + attention + head
+
+
+def deiste_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
+    """Each token has two windows of three, one of them with positions, and its match."""
+    width, hidden, (premise, hypothesis) = sizes["vector_size"], sizes["hidden_size"], lengths
+    by_token = _dense(7 * width + 3 * sizes["position_size"], hidden)
+    attention = 3 * premise * _dense(hypothesis, width)
+    return (premise + hypothesis) * by_token + attention + _dense(6 * hidden, classes)
+
+
 def esim_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
     encoder, inference = sizes["encoder_size"], sizes["inference_size"]
     by_token = (
@@ -43,4 +60,4 @@ def bert_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -
     return layers * pieces * two_projections + outputs * by_output + _dense(width, width, classes)
 
 
-FORWARD_FLOPS = {"esim": esim_flops, "bert": bert_flops}
+FORWARD_FLOPS = {"da": da_flops, "deiste": deiste_flops, "esim": esim_flops, "bert": bert_flops}

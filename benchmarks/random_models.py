@@ -1,50 +1,58 @@
 """Our pipelines and models at the papers' sizes. Weights are random, which changes no timing."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from ml_collections import ConfigDict
-from tokenizers import Tokenizer
 
-import parser_port
-from benchmarks.settings import PUBLISHED_PARSER, VECTOR_DEVIATION, VECTOR_SIZE
+from benchmarks.made_up import MadeUpPieces
+from benchmarks.recipes import Recipe
+from benchmarks.settings import PARSER_TAGS, PUBLISHED_PARSER, VECTOR_DEVIATION, VECTOR_SIZE
 from benchmarks.workload import Workload
-from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.data.piece_reader import PieceReader
+from nli_jax.data.flat import Flat
+from nli_jax.data.pairs import Pair
 from nli_jax.data.word_reader import WordReader
 from nli_jax.models.fusion import Fusion
 from nli_jax.pipeline import Dataset, ModelSpec, Pipeline, Reader
 from parser_port import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon
-from parser_port.parser import Parser
+from parser_port.networks import TAG_COLUMNS, ParserSizes, TaggerSizes
+from parser_port.parser import Parser, ParserSpec
+from parser_port.tagger import Tagger, TaggerSpec
+
+_BUNDLED_TAGGER = TaggerSizes(word_size=64, hidden_size=128, layers=2)
 
 
-def make_pipeline(config: ConfigDict, workload: Workload) -> Pipeline:
-    architecture = config.model.to_dict()
+def _piece_reader(recipe: Recipe, workload: Workload) -> Reader:
+    if not workload.tokenizer_json:
+        return MadeUpPieces(workload.encoder["vocab_size"], recipe.max_pieces)
+    from tokenizers import Tokenizer
+
+    from nli_jax.data.piece_reader import PieceReader
+
+    return PieceReader(Tokenizer.from_str(workload.tokenizer_json), {}, recipe.max_pieces)
+
+
+def make_pipeline(recipe: Recipe, workload: Workload) -> Pipeline:
+    architecture = dict(recipe.model)
     name = architecture.pop("name")
-    reader: Reader
-    if name == "bert":
-        tokenizer = Tokenizer.from_str(workload.tokenizer_json)
-        reader = PieceReader(tokenizer, {}, config.data.max_pieces)
-        architecture["encoder"] = workload.encoder
+    if recipe.is_bert:
+        reader, architecture["encoder"] = _piece_reader(recipe, workload), workload.encoder
     else:
         reader = words = WordReader.learn(workload.train, [], "random", None)
         architecture |= {"words": len(words.vocabulary), "vector_size": VECTOR_SIZE}
     fusion = Fusion()
-    if config.syntax.fusion != "none":
-        fusion = Fusion(config.syntax.fusion, 2 * PUBLISHED_PARSER["hidden_size"])
+    if recipe.fusion != "none":
+        fusion = Fusion(recipe.fusion, 2 * PUBLISHED_PARSER["hidden_size"])
     return Pipeline(ModelSpec(name, architecture, workload.labels, fusion), reader)
 
 
-def make_dataset(pipeline: Pipeline, workload: Workload) -> Dataset:
+def make_dataset(pipeline: Pipeline, pairs: Sequence[Pair]) -> Dataset:
     """Random values stand for the cached syntax, since filling the cache is timed on its own."""
-    fusion, pairs = pipeline.spec.fusion, workload.train
-    if not pipeline.reader.needs_tokens and fusion.kind == "none":
-        pairs = [Pair(Sentence(p.premise.text), Sentence(p.hypothesis.text)) for p in pairs]
-    dataset = pipeline.prepare(pairs)
+    fusion, dataset = pipeline.spec.fusion, pipeline.prepare(pairs)
     if fusion.kind == "none":
         return dataset
     values = np.random.default_rng(0).standard_normal((fusion.width,) * 2, np.float32)
@@ -52,7 +60,7 @@ def make_dataset(pipeline: Pipeline, workload: Workload) -> Dataset:
         values[:2] if fusion.kind == "lf" else values[: len(p or ()), : len(h or ())]
         for p, h in ((pair.premise.tokens, pair.hypothesis.tokens) for pair in dataset.pairs)
     ]
-    return dataclasses.replace(dataset, features=features)
+    return dataclasses.replace(dataset, features=Flat.of(features))
 
 
 def with_random_weights(abstract: Any) -> Any:
@@ -65,14 +73,22 @@ def with_random_weights(abstract: Any) -> Any:
     return abstract
 
 
-def published_size_parser(workload: Workload) -> Parser:
-    """It reads the bundled tagger's tags, as a converted AllenNLP parser does."""
-    bundled = parser_port.load()
-    words = Index.of(t for pair in workload.train for s in pair.sentences for t in s.tokens or ())
-    spec = dataclasses.replace(
-        bundled.spec,
-        sizes=dataclasses.replace(bundled.spec.sizes, **PUBLISHED_PARSER),  # type: ignore[arg-type]
-        lexicon=Lexicon(words, False, CompactVectors.empty()),
-    )
+def _tokens(pairs: Sequence[Pair]) -> list[str]:
+    return [token for pair in pairs for s in pair.sentences for token in s.tokens or ()]
+
+
+def random_tagger(pairs: Sequence[Pair]) -> Tagger:
+    tags = {column: [f"tag{number}" for number in range(PARSER_TAGS)] for column in TAG_COLUMNS}
+    lexicon = Lexicon.learn(_tokens(pairs), CompactVectors.empty(), min_count=1)
+    spec = TaggerSpec(_BUNDLED_TAGGER, lexicon, tags)
+    return Tagger(spec, with_random_weights(nnx.eval_shape(lambda: spec.build(nnx.Rngs(0)))))
+
+
+def published_size_parser(pairs: Sequence[Pair], tagger: Tagger) -> Parser:
+    """It reads a tagger's tags, as a converted AllenNLP parser does."""
+    sizes: dict[str, Any] = PUBLISHED_PARSER | {"arc_size": 500, "label_size": 100}
+    lexicon = Lexicon(Index.of(_tokens(pairs)), False, CompactVectors.empty())
+    tags = Index.of(tagger.spec.tag_names["xpos"])
+    spec = ParserSpec(ParserSizes(**sizes), lexicon, "xpos", tags, ["root"])
     network = with_random_weights(nnx.eval_shape(lambda: spec.build(nnx.Rngs(0))))
-    return Parser(spec, network, bundled.tagger)
+    return Parser(spec, network, tagger)

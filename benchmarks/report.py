@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.schedule import CACHE_FILL, OURS, Measured
-from benchmarks.settings import ROWS
+from benchmarks.schedule import CACHE_FILL, Measured
+from benchmarks.settings import OURS, ROWS
+from benchmarks.tables import aligned, failures, shown
 
 _HEADINGS = ("row", "side", "median", "spread", "compile", "host", "device", "run", "ratio")
 _NOTES = (
@@ -41,23 +42,13 @@ def summarise(measured: Measured) -> dict[str, Any]:
             ratios[name] = min(peers) / ours[compared]
         if flops := ours.get("useful_flops_a_step"):
             shares[name] = flops / ours["median_seconds"] / ours["product_flops_per_second"]
-    errors = [
-        f"{name} ({side}) failed: {values['error']}"
-        for name, sides in measured.items()
-        for side, values in sides.items()
-        if "error" in values
-    ]
     return {
         "ratios": ratios,
         "flops_shares": shares,
         "rows": rows,
         CACHE_FILL: fill,
-        "errors": errors,
+        "errors": failures(measured),
     }
-
-
-def _shown(value: float | None, pattern: str, unit: float = 1) -> str:
-    return "-" if value is None else pattern.format(value / unit)
 
 
 def _cells(summary: dict[str, Any]) -> Iterator[tuple[str, ...]]:
@@ -67,13 +58,13 @@ def _cells(summary: dict[str, Any]) -> Iterator[tuple[str, ...]]:
             yield (
                 name if side == OURS else "",
                 side,
-                _shown(values.get("median_seconds"), "{:,.1f} ms", 1e-3),
-                _shown(values.get("spread"), "{:.0%}"),
-                _shown(values.get("compile_seconds"), "{:.1f} s"),
-                _shown(values.get("peak_host_bytes"), "{:.2f} GB", 1e9),
-                _shown(values.get("peak_device_bytes"), "{:.2f} GB", 1e9),
-                _shown(values.get("projected_seconds"), "{:,.0f} s"),
-                _shown(summary["ratios"].get(name), "{:.2f}x") if side == OURS else "",
+                shown(values.get("median_seconds"), "{:,.1f} ms", 1e-3),
+                shown(values.get("spread"), "{:.0%}"),
+                shown(values.get("compile_seconds"), "{:.1f} s"),
+                shown(values.get("peak_host_bytes"), "{:.2f} GB", 1e9),
+                shown(values.get("peak_device_bytes"), "{:.2f} GB", 1e9),
+                shown(values.get("projected_seconds"), "{:,.0f} s"),
+                shown(summary["ratios"].get(name), "{:.2f}x") if side == OURS else "",
             )
 
 
@@ -98,11 +89,4 @@ def _remarks(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def as_text(summary: dict[str, Any]) -> str:
-    cells = list(_cells(summary))
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    aligned = [str.ljust] * 2 + [str.rjust] * (len(widths) - 2)
-    table = [
-        "  ".join(align(c, w) for align, c, w in zip(aligned, line, widths, strict=True)).rstrip()
-        for line in cells
-    ]
-    return "\n".join([*table, "", *_remarks(summary)])
+    return "\n".join([*aligned(_cells(summary)), "", *_remarks(summary)])

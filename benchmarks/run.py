@@ -1,45 +1,31 @@
-"""Times nli-jax and PyTorch in turn on one device, on SciTail, at the papers' sizes.
+"""Times nli-jax and a peer on one device, on SciTail, at the papers' sizes.
 
-Each side of each row has its own process and an empty compilation cache. Both train on the same
-few length-grouped batches, sampled from a real epoch, and both build them within the timed span.
-On a GPU, torch.compile is a second peer, and a ratio is against the faster of the two. There,
-float32 training uses TF32 on both sides. Prediction is in full float32 whatever --dtype says.
+Each side of a row has its own process and an empty compilation cache, and their rounds alternate.
+Both train on the same few length-grouped batches, sampled from a real epoch, and both build them
+within the timed span. On a GPU, torch.compile is a second peer, and a ratio is against the faster
+of the two. Float32 is never TF32, on either side. Prediction is in float32 whatever --dtype says.
 """
 
 import argparse
-import contextlib
-import importlib.metadata
 import importlib.util
 import os
-import platform
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmarks.arguments import count, names_among, versions
 from benchmarks.report import as_text, summarise
-from benchmarks.schedule import OURS, Schedule
-from benchmarks.settings import FULL, QUICK, ROWS, Settings
+from benchmarks.schedule import Schedule
+from benchmarks.settings import FULL, ONNX, OURS, QUICK, ROWS, Settings
 from benchmarks.workers import call_apart
 from benchmarks.workload import Workload
 from parser_port.errors import InputError
 from parser_port.storage import read_json, write_json
 
 _DEVICES = {"cpu": "cpu", "gpu": "cuda"}
-_MOST_JOBS = 9  # The three sides of three rows.
-
-
-def _row_names(text: str) -> list[str]:
-    if unknown := set(text.split(",")) - ROWS.keys():
-        raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of {', '.join(ROWS)}")
-    return [name for name in ROWS if name in text.split(",")]
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
+_MOST_JOBS = 3  # A row's sides.
 
 
 def _argument_parser() -> argparse.ArgumentParser:
@@ -47,12 +33,12 @@ def _argument_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--quick", action="store_true", help="fewer batches and rounds, at the same sizes")
     add("--output", type=Path, metavar="FILE.json", help="also write the results here")
-    add("--only", type=_row_names, default=list(ROWS), metavar="NAME,...", help=", ".join(ROWS))
+    add("--only", type=names_among(ROWS), metavar="NAME,...", help=", ".join(ROWS))
     add("--dtype", choices=("float32", "bfloat16"), default="float32", help="of training steps")
-    add("--batches", type=_count, metavar="N", help="sample this many batches for every model")
+    add("--batches", type=count, metavar="N", help="sample this many batches for every model")
     add(
         "--jobs",
-        type=_count,
+        type=count,
         metavar="N",
         help="sides that may compile at once, which lengthens their compile times; by default "
         f"1 on a CPU and up to {_MOST_JOBS} on a GPU. Steps are always timed alone",
@@ -100,14 +86,6 @@ def _conditions(workload_path: Path, encoder: str | None) -> dict[str, Any]:
     }
 
 
-def _versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for name in ("jax", "flax", "torch", "transformers"):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            found[name] = importlib.metadata.version(name)
-    return found
-
-
 def _peers(arguments: argparse.Namespace, device: str) -> dict[str, str | None]:
     if arguments.no_peers or arguments.peers_from:
         return {}
@@ -116,6 +94,11 @@ def _peers(arguments: argparse.Namespace, device: str) -> dict[str, str | None]:
     if arguments.no_compile or (device == "cpu" and not arguments.compile_mode):
         return {"torch": None}
     return {"torch": None, "torch.compile": arguments.compile_mode or "default"}
+
+
+def _usual_rows(peers: Collection[str]) -> list[str]:
+    has_onnx = peers and all(map(importlib.util.find_spec, ("onnx", ONNX)))
+    return [name for name, row in ROWS.items() if has_onnx or row.peer != ONNX]
 
 
 def _earlier_rows(path: Path, conditions: dict[str, Any]) -> dict[str, Any]:
@@ -134,26 +117,27 @@ def _benchmark(arguments: argparse.Namespace, scratch: Path) -> dict[str, Any]:
         effort = effort._replace(word_batches=arguments.batches, bert_batches=arguments.batches)
     workload = arguments.workload or scratch / "workload.json.gz"
     encoder = None if arguments.workload else arguments.encoder
-    conditions = call_apart(scratch, _conditions, workload, encoder)
+    conditions = call_apart(scratch, "benchmarks.run:_conditions", workload, encoder)
     conditions |= {"dtype": arguments.dtype, **effort._asdict()}
     earlier = _earlier_rows(arguments.peers_from, conditions) if arguments.peers_from else {}
 
     device, spare_cores = conditions["device"], (conditions["cores"] or 1) // 2
     jobs = arguments.jobs or (1 if device == "cpu" else min(_MOST_JOBS, 1 + spare_cores))
     settings = Settings(workload, scratch, effort, device, arguments.dtype)
-    context = {"conditions": conditions, "jobs": jobs, "versions": _versions()}
+    context = {"conditions": conditions, "jobs": jobs, "versions": versions()}
     context["peers"] = peers = _peers(arguments, device)
-    for measured in Schedule(settings, peers, jobs).run(arguments.only):
+    for measured in Schedule(settings, peers, jobs).run(arguments.only or _usual_rows(peers)):
         for name in measured.keys() & earlier.keys():
             measured[name] |= {side: old for side, old in earlier[name].items() if side != OURS}
         results = summarise(measured) | context
-        if arguments.output:  # After every side, so that a run which is cut short leaves its rows.
+        if arguments.output:  # After every row, so that a run which is cut short leaves its rows.
             write_json(arguments.output, results)
     return results
 
 
 def main(words: Sequence[str] | None = None) -> None:
     arguments = _argument_parser().parse_args(words)
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # The peer has one GPU.
     try:
         if arguments.save_workload:
             _save_workload(arguments.encoder, arguments.save_workload)

@@ -1,102 +1,71 @@
 """The order in which the sides of all rows are run."""
 
+import contextlib
 import dataclasses
 import sys
-import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from benchmarks.settings import ROWS, Settings
-from benchmarks.workers import Worker
+from benchmarks.settings import ONNX, OURS, ROWS, Settings
+from benchmarks.workers import Worker, alternate
 
-OURS = "ours"
 CACHE_FILL = "cache_fill"
 Measured = dict[str, dict[str, dict[str, Any]]]  # By row, then by side.
-_Trial = tuple[str, str]  # A row and a side.
-
-
-def _groups(trials: list[_Trial], size: int) -> Iterator[list[_Trial]]:
-    return (trials[start : start + size] for start in range(0, len(trials), size))
 
 
 @dataclasses.dataclass
 class Schedule:
-    """A few sides load together. Up to `jobs` then compile together, and each is timed alone.
+    """Row by row. Up to `jobs` of a row's sides compile together, and then their rounds alternate.
 
-    `peers` has each peer's mode of `torch.compile`, or None for the eager one.
+    `peers` has each PyTorch peer's mode of `torch.compile`, or None for the eager one.
     """
 
     settings: Settings
     peers: Mapping[str, str | None]
     jobs: int
-    _ours: dict[str, Worker] = dataclasses.field(default_factory=dict)
+    _described: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def run(self, names: Sequence[str]) -> Iterator[Measured]:
-        """Yields all that is measured so far, after each side. A failed side has an `error`."""
-        quick = self.settings.effort.quick
-        stand_ins = {
-            n: other for n in names if quick and (other := ROWS[n].quick_stand_in) in names
-        }
-        trials = [(name, side) for name in names for side in (OURS, *self.peers)]
-        if any(ROWS[name].kind == "run" for name in names):
-            trials.append((CACHE_FILL, OURS))
+        """Yields all that is measured so far, after each row. A failed side has an `error`."""
         measured: Measured = {}
-        for group in _groups(trials, max(2, self.jobs)):
-            own = [(name, side) for name, side in group if side != OURS or name not in stand_ins]
-            workers = self._load(own, stand_ins)
-            for together in _groups(own, self.jobs):
-                print(", ".join(f"{name} ({side})" for name, side in together), file=sys.stderr)
-                for trial in together:
-                    workers[trial].warm_up()
-                for trial in together:
-                    workers[trial].wait()
-                for name, side in together:
-                    measured.setdefault(name, {})[side] = _outcome(workers[name, side])
-                    for borrower in (n for n in stand_ins if (stand_ins[n], OURS) == (name, side)):
-                        measured.setdefault(borrower, {})[OURS] = _lent(measured[name][OURS], name)
-                    yield measured
-
-    def _load(self, trials: list[_Trial], stand_ins: Mapping[str, Any]) -> dict[_Trial, Worker]:
-        settings = self.settings
-        workers = {trial: Worker(settings.scratch, _heaviest_module(*trial)) for trial in trials}
-        # Ours come first, because a peer waits to be told which batches were sampled.
-        for name, side in sorted(trials, key=lambda trial: trial[1] != OURS):
-            worker = workers[name, side]
-            if name == CACHE_FILL:
-                worker.build("benchmarks.ours:CacheFill", settings)
-                continue
-            row = ROWS[name]
-            kind = "Prediction" if row.kind == "predict" else "Training"
-            if side == OURS:
-                self._ours[name] = worker
-                worker.build(f"benchmarks.ours:{kind}", row, settings)
-                continue
-            ours = self._ours[stand_ins.get(name, name)].description
-            peer = f"benchmarks.peers.trials:{kind}", row, settings, self.peers[side]
-            if kind == "Prediction":
-                worker.build(*peer)
+        for name in names:
+            print(f"Timing {name}.", file=sys.stderr)
+            stand_in = ROWS[name].quick_stand_in if self.settings.effort.quick else None
+            if stand_in in measured:
+                ours = {k: v for k, v in measured[stand_in][OURS].items() if "flops" not in k}
+                self._described[name] = self._described[stand_in]
+                measured[name] = {OURS: ours | {"taken_from": stand_in}} | self._row(name)
             else:
-                worker.build(*peer, [] if ours.exception() else ours.result()["batches"])
-        for worker in workers.values():
-            worker.wait()
-        return workers
+                measured[name] = self._row(name)
+            yield measured
+        if any(ROWS[name].kind == "run" for name in names):
+            print("Filling the syntax cache.", file=sys.stderr)
+            with Worker(self.settings.scratch) as worker:
+                worker.build("benchmarks.ours:CacheFill", self.settings)
+                measured[CACHE_FILL] = {OURS: worker.finish()}
+            yield measured
 
-
-def _heaviest_module(name: str, side: str) -> str:
-    if side == OURS:
-        return "benchmarks.ours"
-    return "benchmarks.peers.bert" if ROWS[name].is_bert else "torch._dynamo"  # Optimisers load it.
-
-
-def _lent(measured: dict[str, Any], name: str) -> dict[str, Any]:
-    return {k: v for k, v in measured.items() if "flops" not in k} | {"taken_from": name}
-
-
-def _outcome(worker: Worker) -> dict[str, Any]:
-    try:
-        measured = worker.measure()
-    except Exception as error:  # One side's failure should not cost the other rows' minutes.
-        traceback.print_exception(error)
-        return {"error": f"{type(error).__name__}: {error}".splitlines()[0]}
-    measured.pop("batches", None)
-    return measured
+    def _row(self, name: str) -> dict[str, dict[str, Any]]:
+        row, effort = ROWS[name], self.settings.effort
+        kind = "Prediction" if row.kind == "predict" else "Training"
+        peers = {ONNX: None} if row.peer == ONNX and self.peers else self.peers
+        sides = [*[OURS] * (name not in self._described), *peers]
+        with contextlib.ExitStack() as running:
+            workers = {side: running.enter_context(Worker(self.settings.scratch)) for side in sides}
+            if OURS in workers:
+                workers[OURS].build(f"benchmarks.ours:{kind}", row, self.settings)
+                self._described[name] = workers[OURS].wait() or {}
+            for side, mode in peers.items():
+                given = [self._described[name].get("batches")] if kind == "Training" else []
+                trial = f"benchmarks.peers.trials:{kind}"
+                workers[side].build(trial, row, self.settings, mode, *given)
+            everyone = list(workers.values())
+            for worker in everyone:
+                worker.wait()
+            for start in range(0, len(everyone), self.jobs):
+                for worker in everyone[start : start + self.jobs]:
+                    worker.call("warm_up")
+                for worker in everyone[start : start + self.jobs]:
+                    worker.wait()
+            alternate(everyone, effort.rounds, effort.seconds)
+            return {side: worker.finish() for side, worker in workers.items()}

@@ -9,6 +9,8 @@ PUBLISHED_PARSER = {"word_size": 100, "tag_size": 100, "hidden_size": 400, "laye
 PARSER_TAGS = 47
 VECTOR_SIZE = 300
 VECTOR_DEVIATION = 0.4  # About GloVe's.
+OURS, CHECK = "ours", "check"  # Sides of a row. Any other is a peer.
+ONNX = "onnxruntime"
 
 
 class Row(NamedTuple):
@@ -22,16 +24,17 @@ class Row(NamedTuple):
     config: str
     epochs: int = 1
     quick_stand_in: str | None = None
+    peer: str = "torch"
 
     @property
     def is_bert(self) -> bool:
         return self.config.startswith("bert")
 
 
-# Rows that take about as long to compile are neighbours, since neighbours may warm up together.
 ROWS = {
     "step_bert": Row("step", "bert", epochs=4),
     "predict_bert": Row("predict", "bert"),
+    "predict_bert_onnx": Row("predict", "bert", peer=ONNX),
     "run_bert_lf": Row("run", "bert_lf", epochs=4, quick_stand_in="step_bert"),
     "step_da": Row("step", "da"),
     "step_esim": Row("step", "esim"),
@@ -42,7 +45,7 @@ ROWS = {
 
 
 class Effort(NamedTuple):
-    """Timing ends after `rounds`, or with the round that passes `seconds`."""
+    """Timing ends after `rounds`, or with the round in which a row passes `seconds`."""
 
     word_batches: int
     bert_batches: int
@@ -52,8 +55,8 @@ class Effort(NamedTuple):
     quick: bool
 
 
-FULL = Effort(4, 3, predicted_pairs=512, rounds=7, seconds=90, quick=False)
-QUICK = Effort(1, 1, predicted_pairs=64, rounds=3, seconds=7, quick=True)
+FULL = Effort(4, 3, predicted_pairs=512, rounds=7, seconds=120, quick=False)
+QUICK = Effort(1, 1, predicted_pairs=64, rounds=3, seconds=10, quick=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,3 +68,16 @@ class Settings:
     effort: Effort
     device: str = "cpu"
     dtype: str = "float32"
+
+
+class Plan(NamedTuple):
+    """What `benchmarks.accelerator` runs. An epoch of each of its sets has `steps` batches."""
+
+    platform: str
+    dtype: str
+    quick: bool = False
+    lengths: tuple[str, ...] = ("scitail", "mnli")
+    steps: int = 64
+    seeds: int = 8
+    pallas: bool = False
+    steps_per_call: int = 0

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from nli_jax.experiments.arguments import add_commands
+from nli_jax.experiments.arguments import add_commands, count
 from parser_port.errors import InputError
 
 _OVERRIDE = "--config."
@@ -36,6 +36,20 @@ def _argument_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--config", metavar="NAME|FILE", help="such as da_sa or configs/bert_lf.py")
     parser.add_argument("--workdir", metavar="DIR|URL", help="default: runs/CONFIG-HASH")
+    # How a sweep asks for several seeds in one process.
+    parser.add_argument("--seed_in", nargs=2, action="append", default=[], help=argparse.SUPPRESS)
+    before = parser.add_argument_group("in place of training")
+    either = before.add_mutually_exclusive_group().add_argument
+    either(
+        "--dry-run",
+        dest="plan_only",
+        action="store_true",
+        help="check the config, data and workdir; print steps, shapes and memory",
+    )
+    either("--prepare", action="store_true", help="download, and fill the vector and syntax caches")
+    before.add_argument(
+        "--devices", type=count, metavar="N", help="plan --dry-run for so many GPUs or TPU cores"
+    )
     hosts = parser.add_argument_group("training on several hosts (the same line on each)")
     hosts.add_argument("--distributed", action="store_true", help="detect a TPU pod or Slurm job")
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name process 0's address")
@@ -80,6 +94,18 @@ def _argument_parser() -> argparse.ArgumentParser:
             "--columns", metavar="ROLE=NAME,...", help="for premise, hypothesis, label, id"
         )
         reader.add_argument("--task", metavar="NAME", help="the head of a multi-task model")
+        reader.add_argument(
+            "--batch_size",
+            type=count,
+            metavar="N",
+            help="pairs a call; default: by device and length",
+        )
+        reader.add_argument(
+            "--dtype",
+            choices=("float32", "bfloat16", "auto"),
+            default="float32",
+            help="of the model's products; auto is bfloat16 where the device has it",
+        )
 
     convert = command("convert", "turn an AllenNLP, Hugging Face or MT-DNN checkpoint into ours")
     convert.add_argument("--source", required=True, metavar="FILE|FOLDER|HUB_NAME")
@@ -133,13 +159,20 @@ def _run(words: Sequence[str]) -> None:
         parser.error(f"--config and --workdir are for training, not for {arguments.command}")
     if arguments.command and (arguments.distributed or arguments.coordinator):
         parser.error(f"several hosts are for training, not for {arguments.command}")
+    if arguments.command and (arguments.plan_only or arguments.prepare):
+        parser.error(f"--dry-run and --prepare before {arguments.command} are for training")
+    if arguments.devices and not arguments.plan_only:
+        parser.error("--devices is for --dry-run. Training uses all devices that it can see")
     arguments.overrides = overrides
 
-    from nli_jax import commands
+    from nli_jax import commands, process_settings
 
+    if arguments.plan_only or arguments.prepare:  # The line that will train also works here.
+        arguments.distributed = False
+        arguments.coordinator = arguments.num_processes = arguments.process_id = None
+    if not (arguments.distributed or arguments.coordinator):
+        process_settings.keep_to_this_host()
     if arguments.command in (None, "predict", "evaluate", "parse"):
-        from nli_jax import process_settings
-
         process_settings.tune_for_installed_devices()
         process_settings.keep_compiled_programs()
     getattr(commands, arguments.command or "train")(arguments)

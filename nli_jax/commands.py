@@ -1,9 +1,11 @@
 """What each command does. Imports are local, so that a command loads only what it uses."""
 
+import copy
 import json
 import logging
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from parser_port.errors import InputError
 from parser_port.storage import text_output, write_json
@@ -26,18 +28,44 @@ def train(arguments: Namespace) -> None:
         logging.getLogger("nli_jax").setLevel(logging.ERROR)
         hide_progress_bars()
 
+    from nli_jax.training.preparation import dry_run, fill_caches
     from nli_jax.training.run import train_and_evaluate
     from nli_jax.training.workdir import default_workdir
 
     workdir = arguments.workdir or default_workdir(Path(arguments.config).stem, config)
-    results = train_and_evaluate(config, workdir)
+    if arguments.seed_in:
+        return _train_seeds(config, arguments.seed_in)
+    if arguments.plan_only:
+        results = dry_run(config, workdir, arguments.devices)
+    else:
+        results = (fill_caches if arguments.prepare else train_and_evaluate)(config, workdir)
     if hosts.is_leader():
         print(json.dumps({**results, "workdir": str(workdir)}))
+
+
+def _train_seeds(config: Any, places: list[tuple[str, str]]) -> None:
+    from nli_jax.config import override
+    from nli_jax.training.run import train_together
+
+    wanted = [(copy.deepcopy(config), workdir) for _, workdir in places]
+    for (own, _), (seed, _) in zip(wanted, places, strict=True):
+        override(own, "seed", seed)
+    outcomes = zip(places, train_together(wanted), strict=True)
+    if errors := [f"Seed {seed}: {e}" for (seed, _), e in outcomes if isinstance(e, InputError)]:
+        raise InputError(" ".join(errors))
 
 
 def _refuse_overwriting(source: Path | str | None, output: Path | None) -> None:
     if source and output and output.is_file() and Path(source).exists() and output.samefile(source):
         raise InputError(f"--output would overwrite the input, {source}. Choose another file.")
+
+
+def _load(arguments: Namespace) -> Any:
+    from nli_jax.model_folder import load
+
+    return load(
+        arguments.model, arguments.task, batch_size=arguments.batch_size, dtype=arguments.dtype
+    )
 
 
 def predict(arguments: Namespace) -> None:
@@ -51,11 +79,10 @@ def predict(arguments: Namespace) -> None:
     from nli_jax.data.pair_files import pair_from_row
     from nli_jax.data.splits import parse_reading, read_source
     from nli_jax.evaluation.prediction_files import write_predictions
-    from nli_jax.model_folder import load
 
     reading = parse_reading(arguments.columns, None)
     pairs = read_source(arguments.input, reading) if arguments.input else [pair_from_row(texts, 0)]
-    predictor = load(arguments.model, arguments.task)
+    predictor = _load(arguments)
     if arguments.explain:
         from nli_jax.evaluation.explanation import explain
         from nli_jax.evaluation.picture import save_picture
@@ -77,9 +104,8 @@ def evaluate(arguments: Namespace) -> None:
     rows = read_source(arguments.data, reading)
     if arguments.model:
         from nli_jax.evaluation.evaluate import evaluate
-        from nli_jax.model_folder import load
 
-        predictor = load(arguments.model, arguments.task)
+        predictor = _load(arguments)
         pairs = labelled(list(rows), arguments.data)
         brief, predictions = evaluate(predictor, pairs)
         scores = brief | full_scores(pairs, [p.label for p in predictions], predictor.labels)

@@ -1,6 +1,7 @@
 """Finding configs, and changing their fields from the command line."""
 
 import ast
+import copy
 import difflib
 import os
 import runpy
@@ -17,6 +18,14 @@ _PACKAGE = Path(__file__).parent
 _CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _BASES = ("base", "nli_base", "convolution_base")
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number"}
+# Each field that the first release lacks, with the value at which a run does as it did without it.
+# A config or a workdir that lacks such a field has that value.
+ADDED_FIELDS: dict[str, Any] = {
+    "train.steps_per_call": 0,
+    "train.profile_steps": (),
+    "train.keep_checkpoints": 2,
+    "train.checkpoint_minutes": 0.0,
+}
 
 
 def config_names() -> list[str]:
@@ -44,7 +53,23 @@ def get_config(name: str | os.PathLike[str]) -> ConfigDict:
         ) from error
     if not isinstance(config, ConfigDict):
         raise InputError(f"get_config() in {path} must return an ml_collections.ConfigDict.")
+    return completed(config)
+
+
+def completed(config: ConfigDict) -> ConfigDict:
+    """A locked copy, with the fields that were added after this config was written."""
+    config = copy.deepcopy(config).unlock()
+    for field, value in ADDED_FIELDS.items():
+        section, name = field.split(".")
+        if section in config and name not in config[section]:
+            config[section][name] = value
     return config.lock()
+
+
+def defining_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`flatten`, less the added fields that change nothing. A run keeps these in every release."""
+    neutral = flatten(ADDED_FIELDS).items()
+    return {f: value for f, value in flatten(settings).items() if (f, value) not in neutral}
 
 
 def extend(base: str, **changes: Any) -> ConfigDict:
@@ -83,7 +108,7 @@ def _parse(text: str, current: Any) -> Any:
     if isinstance(current, bool):
         return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
     if isinstance(current, list):
-        value = ast.literal_eval(text)
+        value = ast.literal_eval(text or "()")
         items = value if isinstance(value, list | tuple) else [value]
         return tuple(int(str(item)) for item in items)
     return type(current)(text)

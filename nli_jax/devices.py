@@ -1,39 +1,36 @@
-"""Data parallelism: the only module that knows of `pmap` and of devices."""
+"""Data parallelism in training: the only module that knows of `pmap`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import jax
-import numpy as np
 
-AXIS = "devices"
+from parser_port.errors import InputError
+from parser_port.local_devices import AXIS
+from parser_port.tuning import Tuning, current_tuning
 
-
-def padded_rows(rows: int) -> int:
-    """The least number of rows, from `rows` up, that this host's devices divide."""
-    return rows + -rows % jax.local_device_count()
+DTYPES = ("auto", "float32", "bfloat16")
 
 
-def padded_lengths(buckets: list[int]) -> list[int]:
-    """An accelerator pads both sentences to one power of two.
+class Cluster(NamedTuple):
+    """The devices that share a batch, and which of them are this host's."""
 
-    It runs a word model's step in milliseconds either way, and takes seconds to compile a shape.
-    """
-    if len(buckets) == 1 or jax.default_backend() == "cpu":
-        return buckets
-    return [max(32, 1 << (max(buckets) - 1).bit_length())] * len(buckets)
+    tuning: Tuning
+    hosts: int = 1
+    host: int = 0
+    own_devices: int = 1
 
+    @classmethod
+    def present(cls) -> Self:
+        counts = jax.process_count(), jax.process_index(), jax.local_device_count()
+        return cls(current_tuning(), *counts)
 
-def replicate(tree: Any) -> Any:
-    """Puts a whole copy on each of this host's devices, once, so that no call has to."""
-    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
-    return jax.device_put(tree, jax.NamedSharding(mesh, jax.sharding.PartitionSpec()))
+    @property
+    def devices(self) -> int:
+        return self.hosts * self.own_devices
 
-
-def own_rows(batch: Any) -> Any:
-    """This host's slice of a batch that all devices divide, with a leading axis of devices."""
-    shape = (jax.process_count(), jax.local_device_count(), -1)
-    return jax.tree.map(lambda a: a.reshape(*shape, *a.shape[1:])[jax.process_index()], batch)
+    def own_rows(self, rows: int) -> slice:
+        return slice(self.host * rows // self.hosts, (self.host + 1) * rows // self.hosts)
 
 
 def total(tree: Any) -> Any:
@@ -41,25 +38,19 @@ def total(tree: Any) -> Any:
     return jax.lax.psum(tree, AXIS) if jax.device_count() > 1 else tree
 
 
-def parallel_update(update: Callable) -> Callable:
-    """Maps `update(state, counters, batch)` over all hosts' devices, and donates the state.
+def parallel_update(update: Callable) -> Any:
+    """Maps `update(state, own)` over all hosts' devices, and donates the state.
 
-    The outputs must be the same on every device; `pmap` does not check that.
+    `own` has a leading axis of this host's devices. The outputs must be the same on every device;
+    `pmap` does not check that.
     """
-    mapped = jax.pmap(update, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
-    return lambda state, counters, batch: mapped(state, counters, own_rows(batch))
+    return jax.pmap(update, AXIS, in_axes=(None, 0), out_axes=None, donate_argnums=0)
 
 
-def parallel_forward(forward: Callable) -> Callable:
-    """Maps `forward(weights, batch)` over the batch's rows on this host alone, without waiting."""
-    local = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
-    whole, by_row = jax.sharding.PartitionSpec(), jax.sharding.PartitionSpec(AXIS)
-    specs: dict[str, Any] = {"in_specs": (whole, by_row), "out_specs": by_row, "check_vma": False}
-    return jax.jit(jax.shard_map(forward, mesh=local, **specs))  # A pmap would span all hosts.
-
-
-def training_dtype(setting: str) -> str:
+def chosen_dtype(setting: str) -> str:
     """`auto` is bfloat16 on TPUs and on GPUs that have it: NVIDIA's from Ampere on."""
+    if setting not in DTYPES:
+        raise InputError(f"dtype must be {' or '.join(DTYPES)}, not {setting!r}.")
     if setting != "auto":
         return setting
     device = jax.local_devices()[0]

@@ -17,7 +17,6 @@ from parser_port.errors import InputError
 
 T = TypeVar("T")
 _SILENT_SECONDS = 30  # A host that is silent for so long is dead, and the others exit.
-_PARTING_SECONDS = 15  # How long a host that is done waits for the others.
 _LARGEST_MESSAGE = 2**24
 
 
@@ -44,20 +43,29 @@ def join(detect: bool, coordinator: str | None, count: int | None, index: int | 
             cluster_detection_method=None if detect else "deactivate",
             coordinator_bind_address=coordinator if loopback else None,
             heartbeat_timeout_seconds=_SILENT_SECONDS,
-            shutdown_timeout_seconds=_PARTING_SECONDS,
         )
     except ValueError as error:
         raise InputError(
             f"The hosts could not be joined ({error}). Outside a TPU pod or a Slurm job, give "
             "--coordinator, --num_processes and --process_id in place of --distributed."
         ) from None
-    # Only process 0 writes compiled programs, and a step that it had read back hung the others.
-    jax.config.update("jax_enable_compilation_cache", False)
+    # On the CPU runtime, a step that process 0 had read back from the cache hung the others.
+    if jax.default_backend() == "cpu":
+        jax.config.update("jax_enable_compilation_cache", False)
+
+
+def require_joined() -> None:
+    """libtpu joins a pod's hosts by itself, but saving needs JAX's own runtime between them."""
+    if jax.process_count() > 1 and not jax.distributed.is_initialized():
+        raise InputError(
+            f"This is one of {jax.process_count()} hosts of a pod. Give --distributed on all of "
+            "them, or from Python call jax.distributed.initialize() first."
+        )
 
 
 def is_leader() -> bool:
     """The leader is the one host that logs and writes to the workdir."""
-    return not jax.distributed.is_initialized() or jax.process_index() == 0
+    return jax.process_index() == 0
 
 
 def own_share(items: Sequence[T]) -> Sequence[T]:

@@ -88,8 +88,18 @@ def for_task(pipeline: Pipeline, task: str) -> Pipeline:
     return dataclasses.replace(pipeline, spec=spec)
 
 
-def load(path: str | os.PathLike[str], task: str | None = None) -> Predictor:
-    """Opens a model folder, or a workdir's best model. `task` picks a multi-task model's head."""
+def load(
+    path: str | os.PathLike[str],
+    task: str | None = None,
+    *,
+    batch_size: int | None = None,
+    dtype: str = "float32",
+) -> Predictor:
+    """Opens a model folder, or a workdir's best model. `task` picks a multi-task model's head.
+
+    `batch_size` is the most pairs in one call to the devices, and by default suits them. With
+    `dtype` set to `bfloat16` or `auto`, products are as in training.
+    """
     folder = find_folder(path)
     pipeline = load_pipeline(folder)
     if (heads := pipeline.spec.architecture.get("heads")) is not None:
@@ -104,4 +114,4 @@ def load(path: str | os.PathLike[str], task: str | None = None) -> Predictor:
         pipeline = for_task(pipeline, task or pipeline.spec.architecture["task"])
     elif task is not None:
         raise InputError(f"{folder} has one head, so it takes no task.")
-    return Predictor(pipeline, restore_model(pipeline, folder))
+    return Predictor(pipeline, restore_model(pipeline, folder), batch_size=batch_size, dtype=dtype)

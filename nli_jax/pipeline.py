@@ -1,6 +1,7 @@
 """Everything about a model but its weights: how pairs become its arrays, and how it is built."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -8,16 +9,18 @@ from typing import Any, Protocol
 import numpy as np
 from flax import nnx
 
-from nli_jax import devices
-from nli_jax.data.batching import Lengths, Shape
+from nli_jax.data.batching import Lengths
+from nli_jax.data.encoded import Encoded
+from nli_jax.data.flat import FILLER, Flat
 from nli_jax.data.pairs import Pair, tokenized
+from nli_jax.data.shapes import Shape
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax
 from nli_jax.models.registry import MODELS
 from nli_jax.syntax.cache import cached_features
-from nli_jax.syntax.features import compute_features
+from nli_jax.syntax.features import blank_features, compute_features
 from nli_jax.syntax.noise import noise_feature
-from parser_port.padding import pad_stack
+from parser_port.padding import bucket_lengths
 from parser_port.parser import Parser
 
 DEFAULT_MAX_TOKENS = 256
@@ -29,17 +32,7 @@ class Reader(Protocol):
     @property
     def needs_tokens(self) -> bool: ...
 
-    def encode(self, pairs: Sequence[Pair]) -> list[Any]: ...
-
-    def lengths(self, example: Any) -> list[int]:
-        """The example's bucket on each padded axis."""
-
-    def stack(
-        self, examples: Sequence[Any], rows: int, lengths: Sequence[int], training: bool
-    ) -> Any: ...
-
-    def place_term(self, example: Any, term: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
-        """+SA's matrix over tokens, laid out and padded as the model's attention scores are."""
+    def encode(self, pairs: Sequence[Pair]) -> Encoded: ...
 
     def save(self, folder: Path) -> None: ...
 
@@ -76,45 +69,51 @@ class Pipeline:
         """The model with shapes in place of weights, for `weights.fill`."""
         return nnx.eval_shape(lambda: self.build(nnx.Rngs(0)))
 
-    def prepare(self, pairs: Sequence[Pair], *, cache: bool = False) -> "Dataset":
+    def prepare(
+        self, pairs: Sequence[Pair], *, cache: bool = False, parse: bool = True
+    ) -> "Dataset":
+        """Without `parse` the syntax is zeros, which is enough to plan a run."""
         if self.reader.needs_tokens or self.spec.fusion.kind != "none":
             pairs = tokenized(pairs, self.spec.max_tokens)
-        features = []
+        features = None
         if self.parser:
             compute = cached_features if cache else compute_features
-            features = compute(self.parser, self.spec.fusion.kind, pairs)
-        examples = self.reader.encode(pairs)
-        lengths = np.array([self.reader.lengths(example) for example in examples])
-        return Dataset(self, pairs, examples, lengths, features)
+            features = (compute if parse else blank_features)(
+                self.parser, self.spec.fusion.kind, pairs
+            )
+        return Dataset(self.spec, pairs, self.reader.encode(pairs), features)
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     """Pairs that are ready to be stacked into batches."""
 
-    pipeline: Pipeline
+    spec: ModelSpec
     pairs: Sequence[Pair]
-    examples: list[Any]
-    lengths: Lengths
-    features: list[np.ndarray]
+    encoded: Encoded
+    features: Flat | None
+
+    @functools.cached_property
+    def buckets(self) -> Lengths:
+        return bucket_lengths(self.encoded.lengths, self.encoded.buckets)
 
     def batch(
-        self, indices: np.ndarray, rows: int, draw: object = None, shape: Shape = ()
+        self, indices: np.ndarray, shape: Shape = (), alone: Shape = (), draw: object = None
     ) -> tuple[Any, Syntax]:
-        """A training batch has a `draw`, such as the seed and step, which keys ablation noise."""
-        reader, fusion = self.pipeline.reader, self.pipeline.spec.fusion
-        lengths = devices.padded_lengths(list(shape) or self.lengths[indices].max(axis=0).tolist())
-        examples = [self.examples[index] for index in indices]
-        inputs = reader.stack(examples, rows, lengths, training=draw is not None)
+        """The pairs at `indices`, where `FILLER` is an empty one.
+
+        A training batch has the lengths that it would have `alone`, and a `draw`, such as the seed
+        and step, which keys ablation noise.
+        """
+        shape, fusion = shape or tuple(self.buckets[indices].max(axis=0)), self.spec.fusion
+        inputs = self.encoded.stack(indices, shape, alone)
         if fusion.kind == "none":
             return inputs, Syntax()
-        features = [
-            noise_feature(fusion, self.pairs[i], draw)
-            if self.pipeline.spec.noise
-            else self.features[i]
-            for i in indices
-        ]
+        features, own = self.features, indices
+        if self.spec.noise:  # Each pair seeds a generator, so this alone goes row by row.
+            features = Flat.of([noise_feature(fusion, self.pairs[i], draw) for i in indices])
+            own = np.where(indices == FILLER, FILLER, np.arange(len(indices)))
+        assert features is not None
         if fusion.kind == "lf":
-            return inputs, Syntax(finals=pad_stack(features, rows))
-        terms = [reader.place_term(e, f, lengths) for e, f in zip(examples, features, strict=True)]
-        return inputs, Syntax(term=pad_stack(terms, rows))
+            return inputs, Syntax(finals=features.padded(own, 2, fusion.width))
+        return inputs, Syntax(term=self.encoded.place_term(indices, features, own, shape))

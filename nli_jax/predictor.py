@@ -1,27 +1,34 @@
 """Pairs to labels and probabilities."""
 
+from __future__ import annotations
+
 import collections
 import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from flax import nnx
-from jaxtyping import Float
 
 from nli_jax import devices, hosts
-from nli_jax.data.batching import group_by_length
+from nli_jax.data.encoded import EncodedPieces
+from nli_jax.data.flat import filled
 from nli_jax.data.pair_files import pair_from_row
 from nli_jax.data.pairs import Pair
-from nli_jax.packing import packed
+from nli_jax.data.shapes import Shape, rooms_needed
+from nli_jax.models.execution import set_precision
 from nli_jax.pipeline import Dataset, Pipeline
+from parser_port.calls import Call, plan_calls
 from parser_port.errors import InputError
+from parser_port.local_devices import Forward
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 _CHUNK_PAIRS = 4096  # Sorted by length together; this bounds a long input's memory.
-_BATCH_ROWS = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,25 +37,37 @@ class Prediction:
     probabilities: dict[str, float]
 
 
-@functools.lru_cache(maxsize=8)
-def _compiled(graph: nnx.GraphDef) -> Callable:
-    """Predictors of one architecture, such as those of a run's dev scorings, compile once."""
+def _logits(model: Any, *batch: Any) -> jax.Array:
+    return model(*batch).astype(np.float32)
 
-    def forward(state: nnx.State, batch: tuple) -> jax.Array:
-        # Accelerators round float32 products by default, and a score should not depend on one.
-        with jax.default_matmul_precision("highest"):
-            return nnx.merge(graph, state)(*batch)
 
-    return devices.parallel_forward(forward)
+def _with_rooms(calls: list[Call], pieces: np.ndarray) -> list[Call]:
+    """Calls of one shape share the room that the fullest needs, so that they compile once."""
+    rooms: dict[tuple, Shape] = collections.defaultdict(lambda: (0,))
+    for indices, rows, shape in calls:
+        needed = rooms_needed(pieces[indices], rows, jax.local_device_count(), shape)
+        rooms[rows, shape] = max(rooms[rows, shape], needed)
+    return [call._replace(shape=call.shape + rooms[call[1:]]) for call in calls]
 
 
 class Predictor:
     """A trained model. Get one from `nli_jax.load`; `predict` and `labels` are public."""
 
-    def __init__(self, pipeline: Pipeline, model: nnx.Module):
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        model: nnx.Module,
+        *,
+        batch_size: int | None = None,
+        dtype: str = "float32",
+    ):
+        if batch_size is not None and not (isinstance(batch_size, Integral) and batch_size > 0):
+            raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
         self.pipeline, self.model = pipeline, model
-        graph, state = nnx.split(model)
-        self._forward = functools.partial(_compiled(graph), devices.replicate(state))
+        self._batch_size = batch_size and int(batch_size)
+        running = nnx.clone(model)
+        set_precision(running, devices.chosen_dtype(dtype))
+        self._forward = Forward(running)
 
     @property
     def labels(self) -> list[str]:
@@ -71,7 +90,7 @@ class Predictor:
     def score(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:
         """Each pair, in order, with its log-probabilities."""
         remaining = iter(pairs)
-        while chunk := list(itertools.islice(remaining, _CHUNK_PAIRS)):
+        while chunk := list(itertools.islice(remaining, max(_CHUNK_PAIRS, self._batch_size or 0))):
             yield from zip(chunk, self.log_probabilities(self.pipeline.prepare(chunk)), strict=True)
 
     def log_probabilities(
@@ -85,22 +104,18 @@ class Predictor:
         self, dataset: Dataset, *, shared: bool = False
     ) -> Float[np.ndarray, "pairs classes"]:
         """If the work is `shared`, every host must call this, and each pair is run by one."""
-        count = len(dataset.examples)
-        rows = devices.padded_rows(1 if count == 1 else _BATCH_ROWS)
-        logits = np.zeros((count, len(self.labels) or 1), np.float32)  # Regression has no labels.
-        batches = group_by_length(dataset.lengths, np.arange(count), rows)
-        running: collections.deque[tuple[np.ndarray, jax.Array]] = collections.deque()
+        calls = list(plan_calls(dataset.buckets, self._batch_size))
+        if isinstance(dataset.encoded, EncodedPieces):  # A word model would rather compile less.
+            calls = _with_rooms(calls, dataset.encoded.lengths)
 
-        def collect(leave: int) -> None:
-            while len(running) > leave:
-                indices, output = running.popleft()
-                logits[indices] = np.asarray(output)[: len(indices)]
+        def stack(call: Call) -> tuple:
+            return dataset.batch(filled(call.indices, call.rows), call.shape)
 
-        for indices in hosts.own_share(batches) if shared else batches:
-            batch = packed(dataset.batch(indices, rows), jax.local_device_count())
-            running.append((indices, self._forward(batch)))
-            collect(leave=1)  # The next batch is stacked while this one runs.
-        collect(leave=0)
+        classes = len(self.labels) or 1  # Regression has no labels.
+        logits = np.zeros((len(dataset.pairs), classes), np.float32)
+        own = hosts.own_share(calls) if shared else calls
+        for call, output in self._forward.run(_logits, own, stack):
+            logits[call.indices] = output[: len(call.indices)]
         return hosts.gather(logits).sum(axis=0) if shared else logits
 
 

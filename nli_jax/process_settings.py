@@ -23,6 +23,13 @@ def tune_for_installed_devices() -> None:
         _keep_freed_memory()
 
 
+def keep_to_this_host() -> None:
+    """On a pod's worker, libtpu would join the whole slice, and wait until all workers run."""
+    if not any(name in os.environ for name in ("TPU_PROCESS_BOUNDS", "TPU_VISIBLE_CHIPS")):
+        # The variable's present name, and the older one that a TPU VM may have set to the slice.
+        os.environ["TPU_PROCESS_BOUNDS"] = os.environ["TPU_HOST_BOUNDS"] = "1,1,1"
+
+
 def _multiply_with_cublas() -> None:
     """XLA would try out Triton kernels for each product: half a minute for one parser shape."""
     flags = os.environ.get("XLA_FLAGS", "")

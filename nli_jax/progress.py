@@ -1,9 +1,10 @@
 """Progress bars on standard error."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 _hidden = False
 
@@ -13,8 +14,10 @@ def hide_progress_bars() -> None:
     _hidden = True
 
 
-def progress_bar(description: str, unit: str, **options: Any) -> tqdm:
+def progress_bar(description: str, unit: str, **options: Any) -> "tqdm":
     """Redraws rarely when standard error is a log file, which would keep every frame."""
+    from tqdm import tqdm
+
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
         desc=description,

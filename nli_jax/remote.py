@@ -2,10 +2,13 @@
 
 import atexit
 import contextlib
+import itertools
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from parser_port.errors import InputError
 SEALS = ("model.json", "parser.json", "progress.json", "results.json")
 _SCHEMES = ("gs://", "s3://", "az://")
 _CHUNK_BYTES = 2**24
+_UPLOADS_AT_ONCE = 8
 
 
 def is_remote(location: object) -> bool:
@@ -23,6 +27,8 @@ def is_remote(location: object) -> bool:
 
 
 def remote_path(location: object) -> Any:
+    # Where TensorFlow is installed, epath would go through it, and it has no s3:// or az://.
+    os.environ.setdefault("EPATH_USE_TF", "false")
     from etils import epath
 
     if not str(location).startswith(_SCHEMES):
@@ -48,7 +54,9 @@ def reaching(location: object) -> Iterator[None]:
 
 def _files(folder: Any) -> Iterator[Any]:
     for child in folder.iterdir() if folder.exists() else ():
-        if not child.name.startswith("."):
+        # A bucket's listing can hold the folder's own placeholder, with or without its name.
+        is_placeholder = child == folder or (child.name == folder.name and not child.exists())
+        if not is_placeholder and not child.name.startswith("."):
             yield from _files(child) if child.is_dir() else [child]
 
 
@@ -60,7 +68,7 @@ def _copy(source: Any, target: Any) -> None:
 
 
 def _seals_last(name: Path) -> tuple[bool, int]:
-    return name.name in SEALS, -len(name.parts)
+    return (True, -len(name.parts)) if name.name in SEALS else (False, 0)
 
 
 class Mirror:
@@ -76,23 +84,36 @@ class Mirror:
         status = (self.local / name).stat()
         return status.st_ino, status.st_mtime_ns, status.st_size
 
-    def pull(self, folder: str = "") -> None:
+    def pull(self, folder: str = "", names: Collection[str] = ()) -> None:
+        """Copies the files under `folder`, or only those of these `names`."""
         with reaching(self.remote):
-            for file in _files(self.remote / folder):
+            for file in (f for f in _files(self.remote / folder) if not names or f.name in names):
                 name = Path(*file.parts[len(self.remote.parts) :])
                 (self.local / name).parent.mkdir(parents=True, exist_ok=True)
                 _copy(file, self.local / name)
                 self._uploaded[name] = self._stamp(name)
 
-    def push(self) -> None:
-        names = sorted(file.relative_to(self.local) for file in _files(self.local))
-        with reaching(self.remote):
+    def push(self, before_each_write: Callable[[], None]) -> None:
+        stamps = {
+            name: self._stamp(name)
+            for name in (f.relative_to(self.local) for f in _files(self.local))
+        }
+        changed = [name for name, stamp in stamps.items() if stamp != self._uploaded.get(name)]
+
+        def upload(name: Path) -> None:
+            before_each_write()
+            _copy(self.local / name, self.remote / name)
+            self._uploaded[name] = stamps[name]
+
+        def stage(name: Path) -> tuple[bool, bool, int]:
             # The config comes first, since without it the rest would not be known as a run's.
-            for name in sorted(names, key=lambda n: (n != Path("config.json"), _seals_last(n))):
-                if (stamp := self._stamp(name)) != self._uploaded.get(name):
-                    _copy(self.local / name, self.remote / name)
-                    self._uploaded[name] = stamp
-            for name in sorted(self._uploaded.keys() - names, key=_seals_last, reverse=True):
+            return name != Path("config.json"), *_seals_last(name)
+
+        with reaching(self.remote), ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
+            for _, names in itertools.groupby(sorted(changed, key=stage), stage):
+                list(pool.map(upload, names))
+            for name in sorted(self._uploaded.keys() - stamps, key=_seals_last, reverse=True):
+                before_each_write()
                 (self.remote / name).unlink(missing_ok=True)
                 del self._uploaded[name]
 

@@ -1,7 +1,13 @@
 """Tree decoding by AllenNLP's rule, which sums probabilities rather than their logarithms."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from jaxtyping import Float, Int
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
 
 
 def decode_heads(log_weights: Float[np.ndarray, "dependent head"]) -> Int[np.ndarray, " tokens"]:

@@ -1,17 +1,29 @@
 """AllenNLP's stacked bidirectional LSTM with highway connections; without, PyTorch's."""
 
+from __future__ import annotations
+
 import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
 
 from parser_port.dropout import dropout
+from parser_port.packing import Packing
 from parser_port.products import kernel_gradient, product, transposed
 
-_Carry = tuple[Array, Array]
+if TYPE_CHECKING:
+    from jaxtyping import Array, ArrayLike, Bool, Float
+
+_Carry = tuple[jax.Array, jax.Array]
 _lecun_normal = nnx.initializers.lecun_normal()
+
+
+class _Scan(NamedTuple):
+    reverse: bool
+    unroll: int
 
 
 def _cell(gates: Array, memory: Array, real: Array) -> _Carry:
@@ -28,7 +40,7 @@ def _cell(gates: Array, memory: Array, real: Array) -> _Carry:
 
 
 def _recur_forward(
-    reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array
+    how: _Scan, projected: Array, kernel: Array, mask: Array, keep: Array
 ) -> tuple[Array, tuple]:
     """Runs one direction over time-major inputs. `keep` is the recurrent dropout mask."""
     carried = projected.shape[-1] - kernel.shape[1]
@@ -40,19 +52,19 @@ def _recur_forward(
         return after, (after[0], gates, memory)
 
     zeros = jnp.zeros_like(keep)
-    states, *before = jax.lax.scan(step, (zeros, zeros), (projected, mask), reverse=reverse)[1]
+    states, *before = jax.lax.scan(step, (zeros, zeros), (projected, mask), **how._asdict())[1]
     return states, (states, *before, kernel, mask, keep)
 
 
 # Autodiff would keep every intermediate, transpose the kernel at each time step, and add one small
 # product to its gradient there. One large product after the scan gives the same sum.
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _recur(reverse: bool, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
-    return _recur_forward(reverse, projected, kernel, mask, keep)[0]
+def _recur(how: _Scan, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
+    return _recur_forward(how, projected, kernel, mask, keep)[0]
 
 
-def _recur_backward(reverse: bool, saved: tuple, states_grad: Array) -> tuple:
-    states, gates, memories, kernel, mask, keep = saved
+def _recur_backward(how: _Scan, saved: tuple, states_grad: Array) -> tuple:
+    (reverse, unroll), (states, gates, memories, kernel, mask, keep) = how, saved
     turned, fed = jax.lax.optimization_barrier(transposed(kernel)), kernel.shape[1]
 
     def step(carry: _Carry, inputs: tuple[Array, ...]) -> tuple[_Carry, Array]:
@@ -62,7 +74,7 @@ def _recur_backward(reverse: bool, saved: tuple, states_grad: Array) -> tuple:
         return (product(gates_grad[:, :fed], turned) * keep, memory_grad), gates_grad
 
     zeros, by_time = jnp.zeros_like(keep), (states_grad, gates, memories, mask)
-    gates_grad = jax.lax.scan(step, (zeros, zeros), by_time, reverse=not reverse)[1]
+    gates_grad = jax.lax.scan(step, (zeros, zeros), by_time, reverse=not reverse, unroll=unroll)[1]
     before = jnp.concatenate([states[1:], zeros[None]] if reverse else [zeros[None], states[:-1]])
     kernel_grad = kernel_gradient(before * keep, gates_grad[..., :fed], kernel.dtype)
     return gates_grad, kernel_grad, None, None
@@ -79,13 +91,10 @@ class Direction(nnx.Module):
         input_size: int,
         size: int,
         highway: bool,
-        reverse: bool,
         input_init: nnx.Initializer,
         rngs: nnx.Rngs,
     ):
         gates = 5 if highway else 4
-        self.reverse = reverse
-        self.dtype = jnp.dtype(jnp.float32)
         self.input_kernel = nnx.Param(
             input_init(rngs.params(), (input_size, (gates + highway) * size))
         )
@@ -94,19 +103,18 @@ class Direction(nnx.Module):
         )
         self.bias = nnx.Param(jnp.zeros(gates * size).at[size : 2 * size].set(1))
 
-    def __call__(
+    def operands(
         self,
-        inputs: Float[Array, "tokens batch input"],
-        mask: Float[Array, "tokens batch 1"],
+        inputs: Float[Array, "listed input"],
+        packing: Packing,
         rate: float,
         rngs: nnx.Rngs | None,
-    ) -> Float[Array, "tokens batch size"]:
-        projected = product(inputs, self.input_kernel[...].astype(self.dtype))
+    ) -> tuple[Array, ...]:
+        """What `_recur` takes. The packing is time-major."""
+        projected = packing.padded(product(inputs, self.input_kernel[...]))
         projected += jnp.pad(self.bias[...], (0, projected.shape[-1] - self.bias.shape[0]))
-        keep = dropout(jnp.ones((inputs.shape[1], self.state_kernel.shape[0])), rate, rngs)
-        return _recur(
-            self.reverse, projected, self.state_kernel[...].astype(self.dtype), mask, keep
-        )
+        keep = dropout(jnp.ones((projected.shape[1], self.state_kernel.shape[0])), rate, rngs)
+        return projected, self.state_kernel[...], packing.mask[..., None].astype(jnp.float32), keep
 
 
 class BiLstm(nnx.Module):
@@ -124,10 +132,11 @@ class BiLstm(nnx.Module):
         rngs: nnx.Rngs,
     ):
         self.dropout_rate = dropout_rate
+        self.joined, self.unroll = False, 1
         sizes = [input_size] + [2 * hidden_size] * (layers - 1)
         self.forward, self.backward = (
-            nnx.List([Direction(n, hidden_size, highway, reverse, input_init, rngs) for n in sizes])
-            for reverse in (False, True)
+            nnx.List([Direction(n, hidden_size, highway, input_init, rngs) for n in sizes])
+            for _ in range(2)
         )
 
     def __call__(
@@ -135,12 +144,46 @@ class BiLstm(nnx.Module):
         inputs: Float[Array, "batch tokens input"],
         mask: Bool[Array, "batch tokens"],
         rngs: nnx.Rngs | None = None,
+        room: ArrayLike | None = None,
     ) -> Float[Array, "batch tokens width"]:
-        states = inputs.swapaxes(0, 1)
-        real = mask.T[..., None].astype(jnp.float32)
+        states, packing = inputs.swapaxes(0, 1), Packing.of(mask.T, room)
         for layer in zip(self.forward, self.backward, strict=True):
-            states = dropout(states, self.dropout_rate, rngs, shared_axis=0)
-            states = jnp.concatenate(
-                [direction(states, real, self.dropout_rate, rngs) for direction in layer], axis=-1
-            )
+            listed = packing.listed(dropout(states, self.dropout_rate, rngs, shared_axis=0))
+            both = [way.operands(listed, packing, self.dropout_rate, rngs) for way in layer]
+            states = jnp.concatenate(self._both_ways(*both), axis=-1)
         return states.swapaxes(0, 1)
+
+    def _both_ways(self, onwards: tuple, backwards: tuple) -> list[Array]:
+        forward, backward = (
+            functools.partial(_recur, _Scan(r, self.unroll)) for r in (False, True)
+        )
+        if not self.joined:
+            return [forward(*onwards), backward(*backwards)]
+        projected, kernel, mask, keep = backwards
+        turned = projected[::-1], kernel, mask[::-1], keep
+        states = jax.vmap(forward, (1, 0, 1, 0), 1)(
+            *(
+                jnp.stack(both, axis)
+                for *both, axis in zip(onwards, turned, (1, 0, 1, 0), strict=True)
+            )
+        )
+        return [states[:, 0], states[::-1, 1]]
+
+    def each(
+        self,
+        inputs: Sequence[Float[Array, "batch _ input"]],
+        masks: Sequence[Bool[Array, "batch _"]],
+        rooms: Sequence[ArrayLike | None],
+    ) -> list[Float[Array, "batch _ width"]]:
+        """The states of several batches. If `joined`, they are padded alike and share one loop."""
+        if not self.joined:
+            return [self(x, m, room=r) for x, m, r in zip(inputs, masks, rooms, strict=True)]
+        longest = max(mask.shape[1] for mask in masks)
+
+        def stacked(arrays: Sequence[Array]) -> Array:
+            missing = ([(0, 0), (0, longest - a.shape[1]), (0, 0)][: a.ndim] for a in arrays)
+            return jnp.concatenate(list(map(jnp.pad, arrays, missing)))
+
+        room = jnp.hstack([m if r is None else r for m, r in zip(masks, rooms, strict=True)])
+        parts = jnp.split(self(stacked(inputs), stacked(masks), room=room), len(masks))
+        return [part[:, : mask.shape[1]] for part, mask in zip(parts, masks, strict=True)]

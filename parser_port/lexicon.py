@@ -1,19 +1,23 @@
 """Tokens to the ids and frozen vectors that the tagger and the parser read."""
 
+from __future__ import annotations
+
 import collections
 import dataclasses
 import functools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int
 
 from parser_port.padding import pad_stack
 from parser_port.storage import read_json, write_json
 from parser_port.weights import read_arrays, write_arrays
+
+if TYPE_CHECKING:
+    from jaxtyping import ArrayLike, Float, Int
 
 PADDING = "@@PADDING@@"
 UNKNOWN = "@@UNKNOWN@@"
@@ -138,8 +142,10 @@ class Lexicon:
         ids = self.index.ids(f for token in tokens for f in _subword_features(token))
         return ids.reshape(-1, len(_subword_features("")))
 
+    def encode(self, tokens: Sequence[str]) -> Words:
+        """One sentence, without the batch's axis."""
+        return Words(self._features(tokens), self.vectors.lookup(tokens))
+
     def batch(self, sentences: Sequence[Sequence[str]], rows: int, length: int) -> Words:
-        return Words(
-            pad_stack([self._features(tokens) for tokens in sentences], rows, length),
-            pad_stack([self.vectors.lookup(tokens) for tokens in sentences], rows, length),
-        )
+        fields = zip(*map(self.encode, sentences), strict=True)
+        return Words(*(pad_stack(arrays, rows, length) for arrays in fields))

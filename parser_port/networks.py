@@ -1,15 +1,20 @@
 """The tagger's and the parser's networks: arrays in, scores out."""
 
+from __future__ import annotations
+
 import dataclasses
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
 
 from parser_port.dropout import dropout
 from parser_port.encoder import BiLstm
 from parser_port.lexicon import Words
 from parser_port.scorer import BiaffineScorer
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Bool, Float, Int
 
 TAG_COLUMNS = ("upos", "xpos")
 

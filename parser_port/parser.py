@@ -1,28 +1,34 @@
 """A tagger and a parser together: text to tags, encoder states and trees."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import jax
 import numpy as np
 from flax import nnx
-from jaxtyping import Float
 
+from parser_port.calls import Call, sentence_calls
 from parser_port.decoding import decode_heads
 from parser_port.errors import InputError
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
+from parser_port.local_devices import Forward
 from parser_port.networks import ParserNetwork, ParserSizes, token_mask
-from parser_port.padding import pad_stack, sentence_batches
+from parser_port.padding import pad_stack
 from parser_port.scorer import arc_log_probabilities
 from parser_port.storage import read_versioned, write_versioned
 from parser_port.tagger import FORMAT_VERSION, Tagger
 from parser_port.tokenizer import tokenize
 from parser_port.weights import to_arrays
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 MAX_PARSE_TOKENS = 1024  # Label scores grow with the square of the length.
 Sentences = Sequence[str | Sequence[str]]
@@ -83,20 +89,12 @@ class ParserSpec:
         )
 
 
-@jax.jit
-def _encode(network: ParserNetwork, words: Words, tags: jax.Array) -> jax.Array:
-    with jax.default_matmul_precision("highest"):
-        return network.encode(words, tags)
-
-
-@jax.jit
 def _weigh_arcs(
     network: ParserNetwork, words: Words, tags: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Each possible arc's log-weight for decoding, and its best label."""
-    with jax.default_matmul_precision("highest"):
-        scores = network.scorer(network.encode(words, tags))
-        labels = network.scorer.all_labels(scores)
+    scores = network.scorer(network.encode(words, tags))
+    labels = network.scorer.all_labels(scores)
     return arc_log_probabilities(scores, token_mask(words)) + labels.max(-1), labels.argmax(-1)
 
 
@@ -120,10 +118,8 @@ class Parser:
     ) -> list[Float[np.ndarray, "tokens width"]]:
         """The encoder's top-layer states (SWRs) for each sentence."""
         tokens = _tokenized(sentences)
-        found = {
-            index: states[: len(tokens[index])].copy()
-            for index, states in self._run(_encode, tokens, self._completed(tokens, tags))
-        }
+        encoded = self._run(ParserNetwork.encode, tokens, self._completed(tokens, tags))
+        found = {index: states[: len(tokens[index])].copy() for index, states in encoded}
         return [found[index] for index in range(len(tokens))]
 
     def parse(self, sentences: Sentences, tags: Tags = None) -> list[Parse]:
@@ -171,12 +167,19 @@ class Parser:
         self, function: Callable, tokens: list[list[str]], tags: list[list[str]]
     ) -> Iterator[tuple[int, Any]]:
         """Yields each sentence's index and its padded row of `function`'s output."""
-        for indices, rows, length in sentence_batches([len(sentence) for sentence in tokens]):
-            words = self.spec.lexicon.batch([tokens[i] for i in indices], rows, length)
-            tag_ids = pad_stack([self.spec.tags.ids(tags[i]) for i in indices], rows, length)
-            output = jax.device_get(function(self.network, words, tag_ids))
+
+        def stack(call: Call) -> tuple[Words, np.ndarray]:
+            indices, shape = call.indices, (call.rows, *call.shape)
+            words = self.spec.lexicon.batch([tokens[i] for i in indices], *shape)
+            return words, pad_stack([self.spec.tags.ids(tags[i]) for i in indices], *shape)
+
+        for call, output in self._forward.run(function, sentence_calls(tokens), stack):
             by_row = zip(*output, strict=True) if isinstance(output, tuple) else output
-            yield from zip(indices, by_row, strict=False)
+            yield from zip(call.indices.tolist(), by_row, strict=False)
+
+    @functools.cached_property
+    def _forward(self) -> Forward:
+        return Forward(self.network)
 
 
 def check_parse_length(tokens: Sequence[str], where: str) -> None:

@@ -3,9 +3,15 @@
 XLA uses a CPU's bfloat16 instructions only for two row-major bfloat16 factors and a float32 result.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 
 def product(

@@ -3,13 +3,17 @@
 Positions count from the root: 0 is the root and 1 to n are the tokens.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
 
 from parser_port.dropout import dropout
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Bool, Float, Int
 
 
 class Scores(NamedTuple):

@@ -1,6 +1,7 @@
 """The part-of-speech tagger and its files."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -8,9 +9,10 @@ from typing import Self
 import jax
 from flax import nnx
 
+from parser_port.calls import Call, sentence_calls
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
+from parser_port.local_devices import Forward
 from parser_port.networks import TAG_COLUMNS, TaggerNetwork, TaggerSizes
-from parser_port.padding import sentence_batches
 from parser_port.storage import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
@@ -50,10 +52,8 @@ class TaggerSpec:
         )
 
 
-@jax.jit
 def _best_tags(network: TaggerNetwork, words: Words) -> dict[str, jax.Array]:
-    with jax.default_matmul_precision("highest"):
-        return {column: logits.argmax(-1) for column, logits in network(words).items()}
+    return {column: logits.argmax(-1) for column, logits in network(words).items()}
 
 
 @dataclasses.dataclass
@@ -64,11 +64,18 @@ class Tagger:
     def tag(self, sentences: Sequence[Sequence[str]]) -> list[dict[str, list[str]]]:
         """For each sentence, its tags under `upos` and `xpos`."""
         tagged: list[dict[str, list[str]]] = [{} for _ in sentences]
-        for indices, rows, length in sentence_batches([len(tokens) for tokens in sentences]):
-            words = self.spec.lexicon.batch([sentences[i] for i in indices], rows, length)
-            best = jax.device_get(_best_tags(self.network, words))
+
+        def stack(call: Call) -> tuple[Words]:
+            chosen = [sentences[index] for index in call.indices]
+            return (self.spec.lexicon.batch(chosen, call.rows, *call.shape),)
+
+        for call, best in self._forward.run(_best_tags, sentence_calls(sentences), stack):
             for column in TAG_COLUMNS:
                 names = self.spec.tag_names[column]
-                for index, ids in zip(indices, best[column].tolist(), strict=False):
+                for index, ids in zip(call.indices, best[column].tolist(), strict=False):
                     tagged[index][column] = [names[i] for i in ids[: len(sentences[index])]]
         return tagged
+
+    @functools.cached_property
+    def _forward(self) -> Forward:
+        return Forward(self.network)

@@ -1,13 +1,12 @@
 """Modules to and from named arrays. Loading is strict both ways."""
 
+import math
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
-import safetensors
-import safetensors.numpy
 from flax import nnx
 
 from parser_port.errors import InputError
@@ -31,6 +30,12 @@ def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
         for path, node in nnx.iter_graph(module)
         if isinstance(node, nnx.Variable)
     }
+
+
+def count_parameters(module: nnx.Module) -> int:
+    """Those that are trained. The module may be abstract."""
+    trained = (v for v in variables(module).values() if isinstance(v, nnx.Param))
+    return sum(math.prod(variable.get_value().shape) for variable in trained)
 
 
 def to_arrays(module: nnx.Module) -> dict[str, np.ndarray]:
@@ -93,6 +98,8 @@ def linear_sources(target: str, source: str) -> dict[str, Source]:
 
 
 def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
+    import safetensors.numpy
+
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     with atomic_file(path) as partial:
         # Not `save_file`, which makes the file private and hides why a write failed.
@@ -100,6 +107,8 @@ def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = N
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    import safetensors
+
     if not path.is_file():
         raise InputError(f"{path} is missing.")
     try:

@@ -35,7 +35,7 @@ def kill_on_cue(_, target):
 
 
 def note_replicas(running, *_):
-    leaves = jax.tree.leaves(running.state)
+    leaves = jax.tree.leaves(running._state)
     seen["replicas"] = [
         hashlib.sha256(
             b"".join(np.asarray(leaf.addressable_shards[n].data).tobytes() for leaf in leaves)
@@ -44,14 +44,14 @@ def note_replicas(running, *_):
     ]
 
 
-def note_rows(batch, own_rows=devices.own_rows):
-    seen["rows"] = own_rows(np.arange(len(batch[0].real))).ravel().tolist()
+def note_rows(cluster, rows, own_rows=devices.Cluster.own_rows):
+    seen["rows"] = list(range(rows)[own_rows(cluster, rows)])
 
 
 before(Path, "replace", kill_on_cue)
 before(cache, "compute_features", lambda *a: seen.update(parsed=seen["parsed"] + len(a[2])))
 before(loop._Loop, "_save", note_replicas)
-before(devices, "own_rows", note_rows)
+before(devices.Cluster, "own_rows", note_rows)
 try:
     cli.main(sys.argv[1:])
 finally:

@@ -5,9 +5,11 @@ import numpy as np
 import optax
 from flax import nnx
 
-from nli_jax import devices
-from nli_jax.training.step import Batch, initial_state, make_step
+from nli_jax.training.batches import Batch
+from nli_jax.training.step import initial_state
 from parser_port.dropout import dropout
+from parser_port.local_devices import replicate
+from tests.stepping import bundle_of, make_step
 
 assert jax.local_device_count() == 3
 
@@ -18,9 +20,9 @@ def losses(model, inputs, rngs):
 
 # With SGD at rate 1 from zero, each weight counts the devices whose mask kept its input.
 model = nnx.Linear(64, 1, kernel_init=nnx.initializers.zeros, rngs=nnx.Rngs(0))
-before = devices.replicate(initial_state(model, optax.sgd(1.0)))
-step = make_step(nnx.graphdef(model), losses, optax.sgd(1.0), seed=0)
-after, _ = step(before, 0, Batch(np.ones((3, 64), np.float32), np.ones(3, bool)))
+before = replicate(initial_state(model, optax.sgd(1.0)))
+step = make_step(model, losses, optax.sgd(1.0))
+after, _ = step(before, bundle_of(Batch(np.ones((3, 64), np.float32), np.ones(3, bool))))
 replicas = [np.asarray(shard.data) for shard in after.params["kernel"].addressable_shards]
 assert len(replicas) == 3
 assert all(np.array_equal(replica, replicas[0]) for replica in replicas)

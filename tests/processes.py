@@ -31,10 +31,7 @@ class Process:
     def __init__(self, config, workdir, *words, devices=1, cache="cache", **environment):
         self.workdir, stem = workdir, workdir.parent / f"process{next(_numbers)}"
         self._files = {name: stem.with_suffix(f".{name}") for name in ("py", "out", "err", "seen")}
-        self._files["py"].write_text(
-            "from ml_collections import ConfigDict\n"
-            f"def get_config(): return ConfigDict({config.to_dict()!r})\n"
-        )
+        samples.write_config(self._files["py"], config)
         environment = {
             "JAX_PLATFORMS": "cpu",
             "JAX_NUM_CPU_DEVICES": devices,

@@ -64,6 +64,14 @@ def write_rows(path, content):
     return path
 
 
+def write_config(path, config):
+    path.write_text(
+        "from ml_collections import ConfigDict\n"
+        f"def get_config(): return ConfigDict({config.to_dict()!r})\n"
+    )
+    return path
+
+
 def read_rows(text):
     return [json.loads(line) for line in text.splitlines()]
 
@@ -169,6 +177,5 @@ def checkpoint_bits(folder):
     import orbax.checkpoint as ocp
 
     with ocp.PyTreeCheckpointer() as orbax:
-        return {
-            name: np.asarray(a).tobytes() for name, a in orbax.restore(folder / "state").items()
-        }
+        tree = orbax.restore(folder / "state", args=ocp.args.PyTreeRestore())
+    return {name: np.asarray(a).tobytes() for name, a in flatten(tree).items()}

@@ -14,7 +14,9 @@ from nli_jax.models.attention import KERNELS
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax, WordIds, WordPairs
 from nli_jax.models.registry import MODELS
-from nli_jax.training.step import Batch, initial_state, make_step
+from nli_jax.training.batches import Batch
+from nli_jax.training.step import initial_state
+from tests.stepping import bundle_of, make_step
 
 LENGTHS = {
     "ragged": [(7, 5), (1, 5), (7, 1), (3, 2)],
@@ -177,8 +179,8 @@ def training_step(name, kernel, dtype="float32"):
     def losses(model, examples, rngs):
         return -nnx.log_softmax(model(*examples, rngs))[:, 0]
 
-    step = make_step(nnx.graphdef(model), losses, optimizer, 0, dtype=dtype)
-    return lambda state: step(state, 0, batch), initial_state(model, optimizer)
+    step = make_step(model, losses, optimizer, dtype=dtype)
+    return lambda state: step(state, bundle_of(batch)), initial_state(model, optimizer)
 
 
 @pytest.mark.parametrize(

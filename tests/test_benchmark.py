@@ -1,13 +1,14 @@
-import dataclasses
 import gzip
 import json
+import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from benchmarks import report, run, scale, timing
+from benchmarks import report, run, scale, timing, workers
+from benchmarks.ceiling import Ceiling
 from benchmarks.sampling import representatives
-from benchmarks.settings import FULL
 from benchmarks.workload import Workload
 from parser_port.errors import InputError
 from tests import samples
@@ -74,24 +75,35 @@ def test_a_sample_has_about_the_mean_size_of_a_skewed_epoch(seed):
 
 
 def test_timing_separates_compilation_from_steps(monkeypatch):
-    @dataclasses.dataclass
-    class Clocked(timing.Trial):
-        now: float = 0.0
-        effort, units = FULL, 2
+    clock = [0.0]
 
-        def run(self, passes):
-            self.now += 0.03 * passes + (0 if self.now else 4)
+    def run(passes):
+        clock[0] += 0.03 * passes + (0 if clock[0] else 4)
 
-        def device_bytes(self):
-            return None
-
-    trial = Clocked()
+    task = timing.Task(run, units=2)
     with monkeypatch.context() as patch:
-        patch.setattr(timing.time, "perf_counter", lambda: trial.now)
-        trial.warm_up()
-        measured = trial.measure()
-    assert measured["round_seconds"] == pytest.approx([0.015] * FULL.rounds)
-    assert measured["compile_seconds"] == pytest.approx(4)
+        patch.setattr(timing.time, "perf_counter", lambda: clock[0])
+        task.warm_up()
+        for _ in range(3):
+            task.round()
+    assert task.summary()["round_seconds"] == pytest.approx([0.015] * 3)
+    assert task.summary()["compile_seconds"] == pytest.approx(4)
+
+
+def test_the_sides_take_turns():
+    turns = []
+    sides = [
+        SimpleNamespace(call=lambda _, name=name: turns.append(name), wait=lambda _: None)
+        for name in "ab"
+    ]
+    workers.alternate(sides, rounds=3, seconds=math.inf)
+    assert "".join(turns) == "ababab"
+
+
+def test_a_slow_moment_does_not_lower_the_ceiling():
+    ceiling = Ceiling("float32")
+    ceiling.task.rounds = [3.0, 2.0, 9.0]
+    assert ceiling.flops_per_second == 2048**3
 
 
 def test_a_run_counts_every_shape_and_the_cache_against_the_faster_peer():

@@ -11,6 +11,7 @@ from flax import nnx
 
 import nli_jax
 from benchmarks import flops, random_models
+from benchmarks.recipes import Recipe
 from benchmarks.workload import Workload
 from nli_jax.convert.bert_tensors import classifier_sources
 from nli_jax.convert.huggingface import Checkpoint
@@ -75,7 +76,7 @@ def _loaded(module, state):
 
 def _ours(name, workload, assets, parsers):
     """A tiny predictor, and what the peer's own parser makes of the workload."""
-    pipeline = random_models.make_pipeline(samples.tiny_config(name, assets), workload)
+    pipeline = random_models.make_pipeline(Recipe.of(samples.tiny_config(name, assets)), workload)
     spec, syntax = pipeline.spec, None
     if spec.fusion.kind != "none":
         ours, peer, tagged = parsers
@@ -138,11 +139,13 @@ def test_word_peers_give_our_logits(name, workload, assets, parsers):
 
 
 def _bert_peer(predictor, workload, syntax_size=0):
-    arrays, state = weights.to_arrays(predictor.model), {}
+    arrays = weights.to_arrays(predictor.model)
+    state = {name: arrays[name] for name in arrays.keys() & {"term_weights"}}
+    peer = bert.BiasedBert if state else functools.partial(bert.Bert, syntax_size=syntax_size)
     for name, source in classifier_sources(workload.encoder["num_hidden_layers"], "bert").items():
         prefix = "model." if name.startswith("output.") else "model.bert."
         state[prefix + source.name] = arrays[name].T if source.transposed else arrays[name]
-    return _loaded(bert.Bert(workload.encoder, 2, syntax_size), state)
+    return _loaded(peer(workload.encoder, 2), state)
 
 
 def test_bert_peer_predicts_our_probabilities_from_text(workload, assets, parsers, monkeypatch):
@@ -162,6 +165,27 @@ def test_padded_bert_lf_peer_gives_our_logits(workload, assets, parsers):
     assert batch["input_ids"].shape == (len(LENGTHS), 32)
     expected = predictor.logits(predictor.pipeline.prepare(workload.train))
     _assert_same(_bert_peer(predictor, workload, finals.shape[1])(batch, finals), expected)
+
+
+def test_bert_sa_peer_gives_our_logits(workload, assets, parsers):
+    predictor, _ = _ours("bert_sa", workload, assets, parsers)
+    dataset = predictor.pipeline.prepare(workload.train)
+    tokenizer = bert.PairTokenizer(workload.tokenizer_json, 32)
+    batch = tokenizer.collate(tokenizer.encode(workload.dev), "cpu", to_limit=True)
+    term = torch.tensor(dataset.batch(np.arange(len(LENGTHS)), (32,))[1].term)
+    _assert_same(_bert_peer(predictor, workload)(batch, term), predictor.logits(dataset))
+
+
+def test_onnx_runtime_predicts_our_probabilities(workload, assets, parsers, tmp_path):
+    pytest.importorskip("onnxruntime", reason="ONNX Runtime is not installed")
+    from benchmarks.peers.onnx_runtime import exported
+
+    predictor, _ = _ours("bert", workload, assets, parsers)
+    expected = np.array([list(p.probabilities.values()) for p in predictor.predict(workload.dev)])
+    tokenizer = bert.PairTokenizer(workload.tokenizer_json, 32)
+    example = tokenizer.collate(tokenizer.encode(workload.dev[:2]), "cpu", to_limit=True)
+    peer = exported(_bert_peer(predictor, workload), example, tmp_path / "bert.onnx", "cpu")
+    _assert_same(bert.predict(peer, tokenizer, workload.dev, "cpu"), expected)
 
 
 @pytest.mark.parametrize("name", ["da", "esim", "deiste"])
@@ -198,14 +222,20 @@ def _counted_flops(forward):
     return found.get_total_flops()
 
 
-def test_esim_flops_are_what_pytorch_counts(workload, assets):
-    config = samples.tiny_config("esim", assets, model__encoder_size=5, model__inference_size=7)
-    pipeline = random_models.make_pipeline(config, workload)
-    sizes = pipeline.spec.architecture
-    forward = functools.partial(
-        word_models.Esim(sizes, 2, "cpu"), _word_input(pipeline, workload.train[:1])
-    )
-    assert flops.esim_flops(sizes, 2, LENGTHS[0]) == _counted_flops(forward)
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("da", {"model__projection_size": 5, "model__attend_sizes": (7, 4)}),
+        ("esim", {"model__encoder_size": 5, "model__inference_size": 7}),
+        ("deiste", {"model__position_size": 5}),
+    ],
+)
+def test_word_model_flops_are_what_pytorch_counts(workload, assets, name, sizes):
+    recipe = Recipe.of(samples.tiny_config(name, assets, **sizes))
+    pipeline = random_models.make_pipeline(recipe, workload)
+    sizes, given = pipeline.spec.architecture, _word_input(pipeline, workload.train[:1])
+    forward = functools.partial(word_models.WORD_MODELS[name](sizes, 2, "cpu"), given)
+    assert flops.FORWARD_FLOPS[name](sizes, 2, LENGTHS[0]) == _counted_flops(forward)
 
 
 def test_bert_flops_are_what_pytorch_counts(workload):

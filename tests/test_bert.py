@@ -33,7 +33,7 @@ def assert_matches_transformers(source, torch):
     model = nnx.eval_shape(lambda: BertClassifier(encoder=sizes, **options, rngs=nnx.Rngs(0)))
     checkpoint.load_into(model)
     reader = checkpoint.reader()
-    inputs = reader.stack(reader.encode(PAIRS), len(PAIRS), [48], training=False)
+    inputs = reader.encode(PAIRS).stack(np.arange(len(PAIRS)), (48,))
     states = np.asarray(nnx.jit(lambda encoder: encoder(inputs))(model.encoder))
 
     tokenizer, peer = AutoTokenizer.from_pretrained(source), AutoModel.from_pretrained(source)
@@ -76,7 +76,7 @@ def test_hub_models_match_transformers(name, torch):
 def test_late_fusion_appends_both_final_states(trained):
     loaded = nli_jax.load(trained("bert_lf"))
     model = loaded.model
-    inputs, syntax = loaded.pipeline.prepare(PAIRS[:1]).batch(np.array([0]), rows=1)
+    inputs, syntax = loaded.pipeline.prepare(PAIRS[:1]).batch(np.array([0]))
     pooled = np.tanh(model.pooler(model.encoder(inputs)[0, 0]))
     joined = np.hstack(
         [pooled, *(states[-1] for states in loaded.pipeline.parser.encode(TEXTS[0]))]
@@ -130,7 +130,7 @@ def test_syntactic_attention_is_a_bias_between_the_sentences_pieces(trained, tor
 
 def test_a_single_sentence_has_one_separator(assets):
     reader = dataclasses.replace(Checkpoint(str(assets / "bert")).reader(), premise_only=True)
-    inputs = reader.stack(reader.encode([Pair(Sentence("A cat"), Sentence(""))]), 1, [4], True)
+    inputs = reader.encode([Pair(Sentence("A cat"), Sentence(""))]).stack(np.array([0]), (4,))
     assert [samples.PIECES[i] for i in inputs.ids[0]] == ["[CLS]", "a", "cat", "[SEP]"]
     assert not inputs.segments.any()
 
@@ -145,10 +145,10 @@ def test_truncation_equals_dropping_one_piece_at_a_time():
 
 def test_a_long_pair_is_cut_to_the_position_table(trained, caplog):
     reader = nli_jax.load(trained("bert")).pipeline.reader
-    (example,) = reader.encode([Pair(Sentence("cat " * 5000), Sentence("dog " * 5000))])
-    pieces = [samples.PIECES[i] for i in example.ids]
+    encoded = reader.encode([Pair(Sentence("cat " * 5000), Sentence("dog " * 5000))])
+    pieces = [samples.PIECES[i] for i in encoded.ids[0]]
     assert pieces == ["[CLS]", *["cat"] * 19, "[SEP]", *["dog"] * 18, "[SEP]"]
-    assert reader.stack([example], 1, [40], False).segments.tolist() == [[0] * 21 + [1] * 19]
+    assert encoded.stack(np.array([0]), (40,)).segments.tolist() == [[0] * 21 + [1] * 19]
     assert "Cut 1 pair" in caplog.text
 
 

@@ -1,5 +1,7 @@
 """Workdirs at gs://, which here leads to a file system in memory."""
 
+import importlib.util
+import inspect
 import json
 
 import pytest
@@ -9,10 +11,12 @@ from fsspec.implementations.memory import MemoryFileSystem
 import nli_jax
 from nli_jax import InputError, remote
 from nli_jax.training import lease
+from nli_jax.training.preparation import dry_run
 from nli_jax.training.workdir import Workdir
 from tests import samples
 
 URL = "gs://bucket/run"
+IS_TF_INSTALLED = inspect.unwrap(epath.gpath._is_tf_installed)
 
 
 class Bucket(MemoryFileSystem):
@@ -72,6 +76,45 @@ def test_a_live_run_keeps_its_bucket_and_a_dead_one_loses_it(config, bucket, mon
     bucket.pipe(f"{URL}/.lock", b"left by a killed run")
     with Workdir(URL).claim(config):
         assert b"killed" not in bucket.cat(f"{URL}/.lock")
+
+
+def test_a_run_that_lost_its_lock_writes_nothing_more(config, bucket, monkeypatch):
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 5)  # No renewal races with the successor.
+    workdir = Workdir(URL)
+    with workdir.claim(config):
+        bucket.pipe(f"{URL}/.lock", b"a successor's")
+        workdir.record(config)
+        with pytest.raises(InputError, match="taken over"):
+            workdir.upload()
+    assert bucket.cat(bucket.find(URL)) == {"/bucket/run/.lock": b"a successor's"}
+
+
+@pytest.mark.parametrize("slash", ["", "/"])
+def test_a_folders_own_placeholder_is_not_its_child(bucket, monkeypatch, slash):
+    bucket.pipe(f"{URL}/model/a.txt", b"a")
+    children = Bucket.listdir
+    monkeypatch.setattr(
+        Bucket, "listdir", lambda self, path, **how: [*children(self, path, **how), path + slash]
+    )
+    mirror = remote.Mirror(URL)
+    mirror.pull()
+    assert [path.name for path in sorted(mirror.local.rglob("*"))] == ["model", "a.txt"]
+
+
+def test_tensorflow_is_not_asked_to_open_a_bucket(monkeypatch):
+    monkeypatch.delenv("EPATH_USE_TF", raising=False)
+    monkeypatch.setattr(epath.gpath, "_is_tf_installed", IS_TF_INSTALLED)
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: name)
+    assert IS_TF_INSTALLED()
+    assert remote.remote_path("s3://bucket/run")._backend is epath.backend.fsspec_backend
+
+
+def test_a_dry_run_only_reads_a_bucket(config, bucket):
+    config.train.max_steps = 4
+    nli_jax.train_and_evaluate(config, URL)
+    before = bucket.cat(bucket.find(URL))
+    assert dry_run(config, URL, None)["steps_done"] == 4
+    assert bucket.cat(bucket.find(URL)) == before
 
 
 def test_what_cannot_be_opened_is_named(config, monkeypatch):

@@ -11,6 +11,7 @@ from flax import nnx
 import nli_jax
 import parser_port
 from nli_jax.config import config_names
+from nli_jax.data.flat import filled
 from nli_jax.data.pairs import Pair, Sentence
 from parser_port import weights
 from tests import samples
@@ -45,7 +46,7 @@ def predictor(workdir):
 
 def test_finite_gradients_reach_every_parameter(predictor):
     graph, params, frozen = nnx.split(predictor.model, nnx.Param, ...)
-    batch = predictor.pipeline.prepare(PAIRS).batch(np.arange(len(PAIRS)), rows=8)
+    batch = predictor.pipeline.prepare(PAIRS).batch(filled(np.arange(len(PAIRS)), 8))
 
     def loss(params):
         logits = nnx.merge(graph, params, frozen)(*batch)

@@ -6,10 +6,12 @@ import signal
 import subprocess
 import sys
 
+import jax
 import pytest
 
 import nli_jax
 from nli_jax import InputError
+from nli_jax import hosts as joining
 from tests import samples
 from tests.processes import Process, tokenised_config, two_hosts
 
@@ -95,6 +97,33 @@ def test_when_one_host_dies_the_other_exits_within_a_minute(assets, tmp_path):
     leader.wait_for((tmp_path / "run/checkpoints").exists)
     other.child.kill()
     assert (other.wait(), leader.wait(60) != 0) == (-signal.SIGKILL, True)
+
+
+def test_a_pod_that_jax_has_not_joined_is_refused(assets, tmp_path, monkeypatch):
+    monkeypatch.setattr(jax, "process_count", lambda: 4)
+    with pytest.raises(InputError, match=r"one of 4 hosts.*--distributed"):
+        nli_jax.train_and_evaluate(samples.tiny_config("da", assets), tmp_path)
+
+
+def test_a_lone_command_keeps_libtpu_to_its_own_worker(command, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"TPU_HOST_BOUNDS": "2,2,1"})
+    command("--config=quickstart", "--coordinator=127.0.0.1:1")
+    assert os.environ["TPU_HOST_BOUNDS"] == "2,2,1"
+    command("predict", "--model=absent")
+    assert os.environ["TPU_HOST_BOUNDS"] == os.environ["TPU_PROCESS_BOUNDS"] == "1,1,1"
+
+
+@pytest.mark.parametrize(("backend", "caches"), [("cpu", False), ("tpu", True)])
+def test_a_cluster_keeps_its_compiled_programs_and_jaxs_time_to_shut_down(
+    monkeypatch, backend, caches
+):
+    settings = {}
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **given: settings.update(given))
+    monkeypatch.setattr(jax.config, "update", settings.__setitem__)
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    joining.join(False, "127.0.0.1:1", 2, 0)
+    assert settings.get("jax_enable_compilation_cache", True) == caches
+    assert "heartbeat_timeout_seconds" in settings and "shutdown_timeout_seconds" not in settings
 
 
 def test_devices_draw_different_masks():

@@ -1,5 +1,3 @@
-import collections
-
 import numpy as np
 import pytest
 from flax import nnx
@@ -7,7 +5,7 @@ from flax import nnx
 import nli_jax
 from nli_jax import InputError
 from nli_jax.data import glue
-from nli_jax.data.batching import BatchOrder, MixedOrder
+from nli_jax.data.batching import MixedOrder
 from nli_jax.training.nli_task import NliTask
 from parser_port import weights
 from tests import samples
@@ -122,12 +120,12 @@ def test_mtdnn_never_starts_from_plain_bert(assets, trained, tmp_path):
 
 
 def test_tasks_get_batches_in_proportion_to_their_size():
-    order = MixedOrder([BatchOrder(np.zeros((count, 1), int), 4, 0) for count in (40, 7)], seed=0)
+    order = MixedOrder([np.zeros((count, 1), int) for count in (40, 7)], 4, seed=0)
     epochs = [[order[step] for step in range(start, start + 12)] for start in (0, 12)]
     for epoch in epochs:
-        seen = collections.Counter((task, index) for task, batch in epoch for index in batch)
-        assert sorted(seen.elements()) == [(0, i) for i in range(40)] + [(1, i) for i in range(7)]
-    assert [task for task, _ in epochs[0]] != [task for task, _ in epochs[1]]
+        assert sorted(np.concatenate(epoch)) == list(range(47))
+        assert all(len(set(batch < 40)) == 1 for batch in epoch), "a batch has one task"
+    assert [batch[0] < 40 for batch in epochs[0]] != [batch[0] < 40 for batch in epochs[1]]
 
 
 GLUE_ROWS = {

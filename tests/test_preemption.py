@@ -14,10 +14,10 @@ import pytest
 import nli_jax
 from nli_jax import InputError
 from nli_jax.training.checkpoints import Checkpoints
-from nli_jax.training.nli_task import NliTask
 from nli_jax.training.recorder import Recorder
 from tests import samples
 from tests.processes import Process, tokenised_config
+from tests.stepping import before_each_call
 
 KILLS = int(os.environ.get("NLI_JAX_TEST_KILLS", "1"))
 
@@ -35,8 +35,8 @@ def outcome(workdir):
     last = json.loads((workdir / f"checkpoints/{results['steps']}/progress.json").read_text())
     files = ("metrics.jsonl", "model/weights.safetensors", "predictions/test.jsonl")
     return (
-        results | {"train_seconds": None},
-        last | {"seconds": None, "checksum": None},
+        results | dict.fromkeys(["train_seconds", "compile_seconds", "pairs_per_second"]),
+        last | dict.fromkeys(["seconds", "compile_seconds", "timed_seconds", "checksum"]),
         {name: (workdir / name).read_bytes() for name in files},
         samples.checkpoint_bits(workdir / f"checkpoints/{results['steps']}"),
     )
@@ -102,31 +102,25 @@ def test_kills_at_random_moments(config, whole, tmp_path):
     ("number", "error"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)]
 )
 def test_a_signal_saves_and_exits(config, in_process, tmp_path, monkeypatch, number, error):
-    batch, handler = NliTask.batch, signal.getsignal(number)
-
-    def signalling(task, step):
-        if step == 6:
-            signal.raise_signal(number)
-        return batch(task, step)
-
+    handler = signal.getsignal(number)
     with monkeypatch.context() as patch, pytest.raises(error):
-        patch.setattr(NliTask, "batch", signalling)
+        before_each_call(patch, lambda step: step == 6 and signal.raise_signal(number))
         nli_jax.train_and_evaluate(config, tmp_path)
-    assert Checkpoints(tmp_path / "checkpoints").steps() == [6, 7]
+    assert Checkpoints(tmp_path / "checkpoints").steps() == [6, 8], "the call under way ends"
     assert signal.getsignal(number) is handler
     nli_jax.train_and_evaluate(config, tmp_path)
     assert outcome(tmp_path) == outcome(in_process)
 
 
 def test_training_goes_on_while_a_checkpoint_is_written(config, tmp_path, monkeypatch):
-    batch, save, went_on = NliTask.batch, Checkpoints.save, threading.Event()
+    save, went_on = Checkpoints.save, threading.Event()
 
     def slow_save(*arguments):
         assert went_on.wait(60)
         save(*arguments)
 
     monkeypatch.setattr(Checkpoints, "save", slow_save)
-    monkeypatch.setattr(NliTask, "batch", lambda t, n: (n == 3 and went_on.set(), batch(t, n))[1])
+    before_each_call(monkeypatch, lambda step: step == 3 and went_on.set())
     assert nli_jax.train_and_evaluate(config, tmp_path)["steps"] > 3
 
 

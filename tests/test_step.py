@@ -11,11 +11,18 @@ import pytest
 from flax import nnx
 
 from nli_jax import devices
+from nli_jax.devices import Cluster
+from nli_jax.training.batches import Batch, Batches
+from nli_jax.training.feed import Feed
 from nli_jax.training.multitask import MultiTaskTraining
 from nli_jax.training.nli_task import NliTask
 from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.step import Batch, assemble, initial_state, make_step
+from nli_jax.training.stacked_layers import stacked
+from nli_jax.training.step import assemble, initial_state
+from parser_port.local_devices import replicate
+from parser_port.tuning import TUNINGS
 from tests import samples
+from tests.stepping import bundle_of, first_batch, make_step
 
 FAMILIES = ["da_sa", "esim_lf", "deiste_sa", "bert_sa", "mtdnn_multitask"]
 
@@ -34,13 +41,14 @@ def gradients(task, *, dropout, **options):
     """The loss, and the change that plain gradient descent at rate 1 makes."""
     model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
     losses = task.losses if dropout else lambda model, rows, _: task.losses(model, rows, None)
-    step = make_step(nnx.graphdef(model), losses, optax.sgd(1.0), 0, **options)
-    before = jax.tree.map(np.array, initial_state(model, optax.sgd(1.0)))
-    batch = task.batch(0)
-    after, (loss, _) = step(devices.replicate(before), 0, batch._replace(real=np.arange(8) < 5))
+    step = make_step(model, losses, optax.sgd(1.0), **options)
+    before = stacked(jax.tree.map(np.array, initial_state(model, optax.sgd(1.0))))
+    batch = first_batch(task, micro_batches=options.get("micro_batches", 1))
+    batch = batch._replace(real=np.arange(len(batch.real)) < 5)
+    after, (loss, _) = step(replicate(jax.tree.map(np.copy, before)), bundle_of(batch))
     assert {leaf.dtype for leaf in jax.tree.leaves((after, loss))} == {np.dtype("float32")}
     change = jax.tree.leaves(optax.tree.sub(before.params, after.params))
-    return float(loss), np.concatenate([np.ravel(leaf) for leaf in change])
+    return loss.item(), np.concatenate([np.ravel(leaf) for leaf in change])
 
 
 def test_micro_batches_give_the_mean_gradient_of_the_real_pairs(tasks):
@@ -71,10 +79,11 @@ def test_bfloat16_follows_float32_closely(tasks, name):
 def test_the_average_is_the_plain_mean_at_first_and_then_decays():
     model, optimizer = nnx.Linear(2, 1, rngs=nnx.Rngs(0)), optax.sgd(0.1)
     graph, state = nnx.graphdef(model), initial_state(model, optimizer, averaged=True)
-    step = make_step(graph, lambda m, x, _: m(x)[:, 0] ** 2, optimizer, 0, average_decay=0.75)
+    step = make_step(model, lambda m, x, _: m(x)[:, 0] ** 2, optimizer, average_decay=0.75)
     seen = []
     for number in range(6):
-        state, _ = step(state, number, Batch(np.eye(2, dtype=np.float32), np.ones(2, bool)))
+        batch = Batch(np.eye(2, dtype=np.float32), np.ones(2, bool))
+        state, _ = step(state, bundle_of(batch, number))
         seen.append(np.array(state.params["kernel"]))
     expected = 0.75**2 * np.mean(seen[:4], axis=0) + 0.75 * 0.25 * seen[4] + 0.25 * seen[5]
     np.testing.assert_allclose(assemble(graph, state).kernel[...], expected, rtol=1e-5)
@@ -82,11 +91,13 @@ def test_the_average_is_the_plain_mean_at_first_and_then_decays():
 
 def lowered(task, config, platforms, **options):
     optimizer = make_optimizer(config.optimizer, 10)
-    graph = nnx.graphdef(nnx.eval_shape(lambda: task.build(nnx.Rngs(0))))
-    state = jax.eval_shape(lambda: initial_state(task.build(nnx.Rngs(0)), optimizer))
-    step = make_step(graph, task.losses, optimizer, 0, **options)
-    export = jax.export.export(jax.jit(lambda s, b: step(s, 0, b)), platforms=platforms)
-    return export(state, task.batch(0))
+    model = nnx.eval_shape(lambda: task.build(nnx.Rngs(0)))
+    state = jax.eval_shape(
+        lambda: stacked(initial_state(task.build(nnx.Rngs(0)), optimizer), jax.numpy.stack)
+    )
+    step = make_step(model, task.losses, optimizer, "accelerator", **options)
+    feed = Feed([Batches(task.examples, 8, 0, Cluster(TUNINGS["accelerator"]), 2)], 4)
+    return jax.export.export(jax.jit(step), platforms=platforms)(state, feed.call([0], 4).bundle)
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
@@ -98,6 +109,13 @@ def test_the_step_lowers_with_bfloat16_products_and_float32_softmax(tasks, name,
     assert re.search(r"dot_general.*bf16>, tensor<[\dx]*bf16>", text)
     assert re.search(r"stablehlo\.exponential.*f32", text)
     assert not re.search(r"stablehlo\.(exponential|log) .*bf16", text)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_float32_asks_a_tpu_for_float32_products(tasks, name):
+    text = lowered(*tasks(name), ["tpu"]).mlir_module()
+    products = re.findall(r"stablehlo\.dot_general.*", text)
+    assert products and all("precision = [HIGHEST, HIGHEST]" in line for line in products)
 
 
 def test_rematerialisation_computes_the_layers_again(tasks):
@@ -118,5 +136,5 @@ def test_rematerialisation_computes_the_layers_again(tasks):
 )
 def test_bfloat16_is_the_default_where_the_device_has_it(monkeypatch, device, expected):
     monkeypatch.setattr(jax, "local_devices", lambda: [device])
-    assert devices.training_dtype("auto") == expected
-    assert devices.training_dtype("float32") == "float32"
+    assert devices.chosen_dtype("auto") == expected
+    assert devices.chosen_dtype("float32") == "float32"

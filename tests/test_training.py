@@ -8,10 +8,12 @@ import nli_jax
 from nli_jax import InputError
 from nli_jax.data.batching import BatchOrder
 from nli_jax.data.splits import read_splits
+from nli_jax.training.batches import Batches
 from nli_jax.training.nli_task import NliTask
 from nli_jax.training.workdir import Workdir
 from parser_port import weights
 from tests import samples
+from tests.stepping import before_each_call
 
 
 @pytest.fixture
@@ -69,17 +71,16 @@ def test_a_run_learns_and_fills_its_workdir(config, tmp_path, capsys):
 
 
 def test_an_interrupted_run_resumes_to_the_same_bits(config, tmp_path, monkeypatch):
-    config.train.checkpoint_every = 5
+    config.train.checkpoint_every, config.train.steps_per_call = 5, 1
     whole = nli_jax.train_and_evaluate(config, tmp_path / "whole")
-    batch, steps = NliTask.batch, []
+    steps = []
 
-    def interrupted(task, step):
+    def interrupt(step):
         steps.append(step)
         if len(steps) == 8:
             raise KeyboardInterrupt
-        return batch(task, step)
 
-    monkeypatch.setattr(NliTask, "batch", interrupted)
+    before_each_call(monkeypatch, interrupt)
     with pytest.raises(KeyboardInterrupt):
         nli_jax.train_and_evaluate(config, tmp_path / "resumed")
     resumed = nli_jax.train_and_evaluate(config, tmp_path / "resumed")
@@ -124,20 +125,22 @@ def test_a_finished_run_is_not_scored_again_but_goes_on_under_a_higher_limit(
     assert nli_jax.train_and_evaluate(config, workdir)["steps"] == 6
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(config, tmp_path, monkeypatch):
-    batch, calls = NliTask.batch, iter(range(1, 99))
+@pytest.mark.parametrize(("saving", "kept"), [(1, [4, 5]), (0, [4])])
+def test_a_loss_that_is_not_finite_stops_the_run(config, tmp_path, monkeypatch, saving, kept):
+    build = Batches.build
 
-    def poisoned(task, step):
-        made = batch(task, step)
+    def poisoned(batches, step, shape):
+        made = build(batches, step, shape)
         (_, syntax), _ = made.examples
-        syntax.term[...] *= np.nan if next(calls) == 6 else 1
+        syntax.term[...] *= np.nan if step == 5 else 1
         return made
 
-    monkeypatch.setattr(NliTask, "batch", poisoned)
-    config.train.checkpoint_every = 1
-    with pytest.raises(InputError, match=r"not finite \(nan\) at step 6.*of step 5"):
-        nli_jax.train_and_evaluate(config, tmp_path)
-    assert checkpoint_steps(tmp_path) == [4, 5]
+    config.train.checkpoint_every = saving
+    with monkeypatch.context() as patch:
+        patch.setattr(Batches, "build", poisoned)
+        with pytest.raises(InputError, match=rf"not finite \(nan\) at step 6.*of step {kept[-1]}"):
+            nli_jax.train_and_evaluate(config, tmp_path)
+    assert checkpoint_steps(tmp_path) == kept
     assert not (tmp_path / "results.json").exists()
     assert nli_jax.train_and_evaluate(config, tmp_path)["steps"] == 12
 

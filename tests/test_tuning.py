@@ -1,94 +1,99 @@
 """What is there for speed changes no result, and compiles few programs."""
 
-import itertools
-
 import jax
 import numpy as np
+import optax
 import pytest
 from flax import nnx
 
-from nli_jax import devices
-from nli_jax.data.batching import BatchOrder
-from nli_jax.models.bert import BertClassifier
-from nli_jax.models.fusion import Fusion
-from nli_jax.models.inputs import PiecePairs, Syntax
-from nli_jax.packing import packed
+import nli_jax
+from nli_jax.devices import Cluster
+from nli_jax.training.batches import Batches
+from nli_jax.training.feed import Feed
 from nli_jax.training.nli_task import NliTask
+from nli_jax.training.optimizers import make_optimizer
+from nli_jax.training.stacked_layers import by_layer, stacked
+from nli_jax.training.step import initial_state
 from parser_port.dropout import dropout
 from parser_port.encoder import BiLstm
-from parser_port.padding import bucket_length
+from parser_port.local_devices import replicate
+from parser_port.tuning import TUNINGS
 from tests import samples
+from tests.stepping import bundle_of, make_step
 
 
-def pieces(lengths, width=32):
-    mask = np.arange(width) < np.array(lengths)[:, None]
-    ids = np.random.default_rng(0).integers(1, len(samples.PIECES), mask.shape) * mask
-    return PiecePairs(ids, ids % 2, mask)
-
-
-def test_packing_changes_neither_logits_nor_gradients():
-    model = samples.randomised(
-        lambda: BertClassifier(
-            encoder=samples.TINY_BERT,
-            pooled_dropout=0,
-            classes=2,
-            fusion=Fusion("sa"),
-            rngs=nnx.Rngs(0),
-        ),
-        seed=0,
-    )
+@pytest.fixture(scope="module")
+def uneven(tmp_path_factory):
+    """One batch of 64, in which most sentences are much shorter than the longest."""
     random = np.random.default_rng(0)
-    inputs = pieces([0, 32, *random.integers(15, 33, 30)])
-    syntax = Syntax(term=random.normal(size=(32, 32, 32)).astype(np.float32))
-    assert packed(inputs, 1).room.shape == (32, 28)
-
-    @jax.jit
-    @jax.value_and_grad
-    def loss(model, inputs):
-        return (model(inputs, syntax)[1:] ** 2).mean() + model.encoder(inputs)[1].mean()
-
-    for plain, tight in zip(
-        *(jax.tree.leaves(loss(model, each)) for each in (inputs, packed(inputs, 1))), strict=True
-    ):
-        np.testing.assert_allclose(tight, plain, atol=1e-5, rtol=1e-4)
+    sentences = [" ".join(random.choice(samples.WORDS, n)) for n in random.integers(1, 15, 128)]
+    rows = [
+        {"premise": p, "hypothesis": h, "label": ("neutral", "entailment")[len(p) % 2]}
+        for p, h in zip(sentences[:64], sentences[64:], strict=True)
+    ]
+    return str(samples.write_rows(tmp_path_factory.mktemp("uneven") / "train.jsonl", rows))
 
 
-def test_every_slice_of_a_packed_batch_fits_its_room():
-    random, rooms = np.random.default_rng(0), set()
-    for parts, least in itertools.product((1, 2, 4), range(33)):
-        inputs = pieces(np.sort(random.integers(least, 33, 128)))
-        room = packed(inputs, parts).room
-        rooms.add(None if room is None else room.shape[1])
-        if room is not None:
-            assert inputs.mask.reshape(parts, -1).sum(axis=1).max() <= room.size // parts
-    assert rooms == {28, None}
+@pytest.mark.parametrize("name", ["da_sa", "esim_sa", "deiste_sa", "bert_sa"])
+def test_packing_and_joined_lstms_change_no_gradient_even_under_dropout(name, assets, uneven):
+    task = NliTask(samples.tiny_config(name, assets, data__train=uneven), None)
+    model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
+    batches = Batches(task.examples, 64, 0, Cluster(TUNINGS["cpu"]))
+    need = batches.need_at(0)
+    lengths, rooms = need[: len(need) // 2], need[len(need) // 2 :]
+    assert all(np.less(rooms, lengths))
+
+    def after(shape, tuning):
+        state = replicate(jax.tree.map(np.array, stacked(initial_state(model, optax.sgd(1.0)))))
+        step = make_step(model, task.losses, optax.sgd(1.0), tuning)
+        return jax.tree.leaves(step(state, bundle_of(batches.build(0, shape))))
+
+    for plain, tuned in zip(after(lengths, "cpu"), after(need, "accelerator"), strict=True):
+        np.testing.assert_allclose(tuned, plain, atol=2e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("backend", "most"), [("cpu", 100), ("gpu", 4)])
-def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, monkeypatch, backend, most):
+def test_stacked_layers_train_as_separate_ones_do(assets):
+    config = samples.tiny_config("bert_sa", assets, optimizer__clip_tensor_norm=1e-4)
+    config.optimizer.update(learning_rate=0.1, warmup=0.0)
+    task = NliTask(config, None)
+    task.pipeline.spec.architecture["encoder"]["num_hidden_layers"] = 4
+    model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
+    optimizer = make_optimizer(config.optimizer, 10)
+    graph, params = nnx.split(model)
+    batch = Batches(task.examples, 8, 0, Cluster(TUNINGS["cpu"])).build(0)
+
+    def losses(model, examples, _=None):
+        return task.losses(model, examples, None)
+
+    gradients = jax.jit(jax.grad(lambda p: losses(nnx.merge(graph, p), batch.examples).mean()))
+    changes, _ = optimizer.update(gradients(params), optimizer.init(params), params)
+    expected = nnx.to_pure_dict(optax.apply_updates(params, changes))
+    state = stacked(jax.tree.map(np.array, initial_state(model, optimizer)))
+    assert state.params["encoder"]["stack"]["query"]["kernel"].shape == (3, 8, 8)
+    after, _ = make_step(model, losses, optimizer)(replicate(state), bundle_of(batch))
+    found = by_layer(jax.device_get(after.params))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
+
+
+@pytest.mark.parametrize(("tuning", "most"), [("cpu", 100), ("accelerator", 4)])
+def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, tuning, most):
     lengths = np.random.default_rng(0).geometric(0.03, (1500, 2)).tolist()
     rows = [
         {"premise_tokens": ["a"] * p, "hypothesis_tokens": ["a"] * h, "label": "neutral"}
         for p, h in lengths
     ]
-    config = samples.tiny_config("da", assets, train__batch_size=4)
+    config = samples.tiny_config("da", assets)
     config.data.train = str(samples.write_rows(tmp_path / "train.jsonl", rows + samples.rows(4, 0)))
-    task = NliTask(config, None)
-    monkeypatch.setattr(devices.jax, "default_backend", lambda: backend)
-    batches = map(task.batch, range(2 * task.steps_per_epoch))
-    assert 1 < len({tuple(map(np.shape, jax.tree.leaves(batch))) for batch in batches}) <= most
+    batches = Batches(NliTask(config, None).examples, 16, 1, Cluster(TUNINGS[tuning]))
+    feed, steps = Feed([batches], 1), range(2 * batches.order.steps_per_epoch)
+    assert 1 < len({feed.call([step], 1).bundle.layouts for step in steps}) <= most
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_rare_shapes_join_larger_ones_at_little_cost(seed):
-    lengths = np.random.default_rng(seed).negative_binomial(5, (0.2, 0.3), (4000, 2))
-    buckets = np.vectorize(bucket_length)(lengths)
-    order = BatchOrder(buckets, 16, seed)
-    batches = [order[step] for step in range(2 * order.steps_per_epoch)]
-    tight = np.array([buckets[batch].max(axis=0) for batch in batches])
-    padded = np.array([order.shape(batch) for batch in batches])
-    assert (padded >= tight).all() and padded.sum() < 1.02 * tight.sum()
-    assert len(np.unique(padded, axis=0)) < 0.8 * len(np.unique(tight, axis=0))
+def test_an_unknown_tuning_is_refused(trained, monkeypatch):
+    predictor = nli_jax.load(trained("da"))
+    monkeypatch.setenv("NLI_JAX_TUNING", "fast")
+    with pytest.raises(nli_jax.InputError, match="cpu or accelerator, not 'fast'"):
+        predictor.predict([("a", "cat")])
 
 
 def test_dropout_masks_are_independent_across_places_calls_and_seeds():

@@ -1,6 +1,6 @@
 """Transformers' own BERT and tokenizer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -28,6 +28,24 @@ class Bert(nn.Module):
         return self.model.classifier(torch.cat([pooled, finals], -1))
 
 
+class BiasedBert(Bert):
+    """+SA: Transformers' layers, each given the term times its heads' weights as its mask."""
+
+    def __init__(self, encoder: Mapping[str, Any], classes: int):
+        super().__init__(encoder, classes)
+        shape = encoder["num_hidden_layers"], encoder["num_attention_heads"]
+        self.term_weights = nn.Parameter(torch.zeros(shape))
+
+    def forward(self, inputs: Mapping[str, Tensor], term: Any = None) -> Tensor:
+        bert = self.model.bert
+        states = bert.embeddings(inputs["input_ids"], inputs["token_type_ids"])
+        padding = -1e9 * (1 - inputs["attention_mask"][:, None, None])
+        biases = self.term_weights[:, None, :, None, None] * term[:, None] + padding
+        for layer, bias in zip(bert.encoder.layer, biases.unbind(), strict=True):
+            states = layer(states, bias)
+        return self.model.classifier(self.model.dropout(bert.pooler(states)))
+
+
 class PairTokenizer:
     def __init__(self, tokenizer_json: str, max_pieces: int):
         self._max_pieces = max_pieces
@@ -50,7 +68,7 @@ class PairTokenizer:
 
 @torch.inference_mode()
 def predict(
-    model: nn.Module, tokenizer: PairTokenizer, texts: Sequence[tuple[str, str]], device: str
+    model: Callable, tokenizer: PairTokenizer, texts: Sequence[tuple[str, str]], device: str
 ) -> Tensor:
     """Each pair's probabilities, from batches that are sorted by length."""
     rows = tokenizer.encode(texts)

@@ -9,30 +9,16 @@ from torch import Tensor, nn
 
 from benchmarks.peers.inputs import Sentences
 from benchmarks.peers.parser import ParserEncoder
+from benchmarks.peers.trial import PeerTrial
 from benchmarks.peers.updates import Update
 from benchmarks.peers.word_models import WORD_MODELS
-from benchmarks.settings import PARSER_TAGS, PUBLISHED_PARSER, VECTOR_SIZE, Row, Settings
-from benchmarks.timing import Trial
+from benchmarks.settings import ONNX, PARSER_TAGS, PUBLISHED_PARSER, VECTOR_SIZE, Row, Settings
+from benchmarks.timing import Task
 from benchmarks.workload import Workload
 from nli_jax.config import get_config
 from nli_jax.data.pairs import Pair
-from parser_port.errors import InputError
 
 Collate = Callable[[Sequence[int]], Any]
-
-
-class _PeerTrial(Trial):
-    def __init__(self, settings: Settings, tf32: bool):
-        self.effort, self.device = settings.effort, settings.device
-        torch.manual_seed(0)
-        torch.set_flush_denormal(True)  # As XLA does; they would slow a CPU many times over.
-        if self.device == "cuda":
-            if not torch.cuda.is_available():
-                raise InputError("JAX has a GPU and PyTorch has none. Install its CUDA build.")
-            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
-
-    def device_bytes(self) -> int | None:
-        return torch.cuda.max_memory_allocated() if self.device == "cuda" else None
 
 
 def _word_ids(
@@ -47,7 +33,7 @@ def _word_ids(
     ]
 
 
-class Training(_PeerTrial):
+class Training(PeerTrial):
     """Steps on the pairs of our sampled `batches`, each padded to its longest sentence.
 
     A `run` row works as the original does: the parser is in every step, and BERT's pairs are
@@ -59,13 +45,12 @@ class Training(_PeerTrial):
     ):
         if not batches:
             raise RuntimeError("Our side failed before it sampled the batches.")
-        super().__init__(settings, tf32=True)  # JAX's default on a GPU.
+        super().__init__(settings.device, settings.dtype)
         workload, config = Workload.load(settings.workload), get_config(row.config)
         pairs = [workload.train[index] for batch in batches for index in batch]
         places = iter(range(len(pairs)))
         self._batches = [[next(places) for _ in batch] for batch in batches]
-        self.units, self._fusion = len(batches), config.syntax.fusion
-        self._autocast = settings.dtype == "bfloat16"
+        self.tasks, self._fusion = {"step": Task(self._run, len(batches))}, config.syntax.fusion
         labels = workload.labels
         self._targets = torch.tensor([labels.index(str(pair.label)) for pair in pairs])
 
@@ -79,7 +64,7 @@ class Training(_PeerTrial):
             self._parser = ParserEncoder(words, PARSER_TAGS, **PUBLISHED_PARSER).to(self.device)
             self._tagged = [[torch.stack([s, s % PARSER_TAGS], 1) for s in side] for side in sides]
         fixed_shape = row.kind == "run" and row.is_bert
-        self._brief_warm_up = fixed_shape and self.effort.quick and self.device == "cpu"
+        self._brief_warm_up = fixed_shape and settings.effort.quick and self.device == "cpu"
         if compile_mode:
             self._model.compile(mode=compile_mode, dynamic=not fixed_shape)
             if row.kind == "run":
@@ -115,17 +100,14 @@ class Training(_PeerTrial):
             sides = ([side[index] for index in batch] for side in self._tagged)
             syntax = self._parser.syntax(self._fusion, *sides)
         targets = self._targets[batch].to(self.device, non_blocking=True)
-        with torch.autocast(self.device, torch.bfloat16, enabled=self._autocast):
-            loss = nn.functional.cross_entropy(self._model(self._collate(batch), syntax), targets)
-        loss.backward()
+        loss = self.backward(self._model, self._collate(batch), syntax, targets)
         self._update()
-        return loss.detach()
+        return loss
 
-    def run(self, passes: int) -> None:
+    def _run(self, passes: int) -> None:
         for batch in self._batches * passes:
             loss = self._step(batch)
-        if not loss.isfinite():  # Reading it waits for all that was queued before.
-            raise FloatingPointError(f"The loss is {loss}.")
+        self.wait_for(loss)
 
     def warm_up(self) -> None:
         whole = self._batches
@@ -135,21 +117,27 @@ class Training(_PeerTrial):
         self._batches = whole
 
 
-class Prediction(_PeerTrial):
+class Prediction(PeerTrial):
     def __init__(self, row: Row, settings: Settings, compile_mode: str | None):
         from benchmarks.peers import bert
 
-        super().__init__(settings, tf32=False)  # Our predictions use full float32.
+        super().__init__(settings.device, "float32")
         workload, config = Workload.load(settings.workload), get_config(row.config)
         tokenizer = bert.PairTokenizer(workload.tokenizer_json, config.data.max_pieces)
-        texts, labels = workload.dev[: self.effort.predicted_pairs], workload.labels
-        model = bert.Bert(workload.encoder, len(labels)).to(self.device).eval()
+        texts, labels = workload.dev[: settings.effort.predicted_pairs], workload.labels
+        model, device = bert.Bert(workload.encoder, len(labels)).eval(), self.device
+        if row.peer == ONNX:
+            from benchmarks.peers.onnx_runtime import exported
+
+            example = tokenizer.collate(tokenizer.encode(texts[:2]), "cpu", to_limit=True)
+            model, device = exported(model, example, settings.scratch / "bert.onnx", device), "cpu"
+        else:
+            model.to(device)
         if compile_mode:
             model.compile(mode=compile_mode, dynamic=True)
-        self._predict = lambda: [
-            labels[i] for i in bert.predict(model, tokenizer, texts, self.device).argmax(1).tolist()
-        ]
 
-    def run(self, passes: int) -> None:
-        for _ in range(passes):
-            self._predict()
+        def predict() -> list[str]:
+            best = bert.predict(model, tokenizer, texts, device).argmax(1)
+            return [labels[number] for number in best.tolist()]
+
+        self.tasks = {"predict": Task(lambda passes: [predict() for _ in range(passes)])}

@@ -11,7 +11,6 @@ from nli_jax.data.columns import EXPECTED, HINT, SENTENCES, Chosen, find_columns
 from nli_jax.data.json_rows import read_json_rows
 from nli_jax.data.labels import standard_label
 from nli_jax.data.pairs import HansCase, Pair, Sentence
-from nli_jax.data.rte_xml import read_rte
 from nli_jax.data.tables import read_table
 from parser_port.errors import InputError
 from parser_port.text_files import decode, open_bytes, whole_lines
@@ -56,6 +55,8 @@ def read_rows(
         if _JSON.match(first.lstrip()):
             rows = read_json_rows(itertools.chain(["\n"] * blank_lines, pieces), path, chosen)
         elif _XML.match(first.lstrip()):
+            from nli_jax.data.rte_xml import read_rte
+
             rows = read_rte(pieces, path)
         else:
             lines = whole_lines(pieces, path, blank_lines + 1)

@@ -4,26 +4,18 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
+from nli_jax.data.encoded import EncodedPieces
+from nli_jax.data.flat import Flat
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.models.inputs import PiecePairs
 from parser_port.errors import InputError
-from parser_port.padding import bucket_length, pad_stack
 from parser_port.storage import read_json, write_json
 
 logger = logging.getLogger(__name__)
-_BUCKETS = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512)
-
-
-class _Example(NamedTuple):
-    ids: np.ndarray
-    second_starts: int
-    # For the premise and the hypothesis: each piece's token in that sentence, or else -1.
-    owners: np.ndarray | None
 
 
 def fit_lengths(first: int, second: int, room: int) -> tuple[int, int]:
@@ -33,14 +25,14 @@ def fit_lengths(first: int, second: int, room: int) -> tuple[int, int]:
 
 
 def _owning_tokens(sentence: Sentence, pieces: Encoding) -> list[int]:
-    """The token that covers most of each piece's characters, or -1 if none covers any."""
-    by_character, end = [-1] * len(sentence.text), 0
-    for number, token in enumerate(sentence.tokens or ()):
+    """The token, from 1, that covers most of each piece's characters, or 0 if none covers any."""
+    by_character, end = [0] * len(sentence.text), 0
+    for number, token in enumerate(sentence.tokens or (), 1):
         if (start := sentence.text.find(token, end)) >= 0:
             end = start + len(token)
             by_character[start:end] = [number] * len(token)
-    covered = ([n for n in by_character[start:end] if n >= 0] for start, end in pieces.offsets)
-    return [max(tokens, key=tokens.count, default=-1) for tokens in covered]
+    covered = ([n for n in by_character[start:end] if n] for start, end in pieces.offsets)
+    return [max(tokens, key=tokens.count, default=0) for tokens in covered]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,26 +77,28 @@ class PieceReader:
         self.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
         write_json(folder / "tokenizer_config.json", self.tokenizer_config)
 
-    def encode(self, pairs: Sequence[Pair]) -> list[_Example]:
+    def encode(self, pairs: Sequence[Pair]) -> EncodedPieces:
         order = [0] if self.premise_only else [1, 0] if self.hypothesis_first else [0, 1]
-        examples, cut = [], 0
+        ids, second_starts, all_owners, cut = [], [], [], 0
         for pair in pairs:
             texts = [pair.sentences[role].text for role in order]
             sides = [self.tokenizer.encode(text, add_special_tokens=False) for text in texts]
             cut += self._shorten(sides)
             joined = self.tokenizer.post_process(sides[0], sides[1] if len(sides) == 2 else None)
-            owners = None
             if pair.premise.tokens is not None:
-                owners = np.full((2, len(joined)), -1, np.int32)
+                owners = np.zeros((2, len(joined)), np.int32)
                 places = np.flatnonzero(np.logical_not(joined.special_tokens_mask))
                 for role, side, own in zip(
                     order, sides, np.split(places, [len(sides[0])]), strict=False
                 ):
                     owners[role, own] = _owning_tokens(pair.sentences[role], side)
-            examples.append(_Example(np.array(joined.ids, np.int32), len(sides[0]) + 2, owners))
+                all_owners.append(owners)
+            ids.append(np.array(joined.ids, np.int32))
+            second_starts.append(len(sides[0]) + 2)
         if cut:
             logger.warning("Cut %d pair(s) to data.max_pieces, %d pieces.", cut, self.max_pieces)
-        return examples
+        owned = Flat.of(all_owners) if len(all_owners) == len(pairs) else None
+        return EncodedPieces(Flat.of(ids), np.array(second_starts), owned)
 
     def _shorten(self, sides: list[Encoding]) -> bool:
         if sum(map(len, sides)) <= self._room:
@@ -115,22 +109,3 @@ class PieceReader:
             side.truncate(length + 1)
             side.truncate(length)
         return True
-
-    def lengths(self, example: _Example) -> list[int]:
-        return [bucket_length(len(example.ids), _BUCKETS)]
-
-    def stack(
-        self, examples: Sequence[_Example], rows: int, lengths: Sequence[int], training: bool
-    ) -> PiecePairs:
-        segments = [np.arange(len(e.ids)) >= e.second_starts for e in examples]
-        return PiecePairs(
-            pad_stack([example.ids for example in examples], rows, *lengths),
-            pad_stack(segments, rows, *lengths).astype(np.int32),
-            pad_stack([np.ones(len(example.ids), bool) for example in examples], rows, *lengths),
-        )
-
-    def place_term(self, example: Any, term: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
-        """The term by pieces: symmetric, and zero within a sentence and on special pieces."""
-        premise, hypothesis = example.owners
-        across = np.pad(term, (0, 1))[np.ix_(premise, hypothesis)]  # Owner -1 finds the zeros.
-        return np.pad(across + across.T, (0, lengths[0] - len(premise)))

@@ -1,17 +1,22 @@
 """What was read from a large vector file, kept on disk, since parsing GloVe takes half a minute."""
 
+from __future__ import annotations
+
 import contextlib
 import hashlib
 import json
 import zipfile
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Float
 
 from nli_jax.data.locations import cache_folder
 from nli_jax.data.vector_files import find_vectors, read_vectors
 from parser_port.storage import atomic_file
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 LARGE_FILE_BYTES = 2**24
 _VERSION = 1

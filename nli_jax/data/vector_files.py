@@ -1,5 +1,7 @@
 """Streams word vectors from GloVe and word2vec files: text or binary, plain or compressed."""
 
+from __future__ import annotations
+
 import codecs
 import io
 import itertools
@@ -7,13 +9,16 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Float
 
 from nli_jax.data.locations import DataFile, Release
 from parser_port.errors import InputError
 from parser_port.text_files import open_bytes
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 logger = logging.getLogger(__name__)
 

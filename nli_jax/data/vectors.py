@@ -1,18 +1,22 @@
 """A vector for every word: pretrained if there is one, else random but fixed by the spelling."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import hashlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from jaxtyping import Float
 
 from nli_jax.data.vector_cache import cached_vectors
 from parser_port.errors import InputError
 from parser_port.storage import read_json, write_json
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 COMMON_WORDS = 200_000  # Kept beside the data's own words, for the text that users bring.
 _RANDOM_SIZE = 300

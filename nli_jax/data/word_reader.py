@@ -1,29 +1,24 @@
 """Pairs to word ids, for the models that start from word vectors."""
 
+import collections
 import dataclasses
+import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
+from nli_jax.data.encoded import EncodedWords
+from nli_jax.data.flat import Flat
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.data.vectors import WordVectors
-from nli_jax.models.inputs import UNSEEN_ID, WordIds, WordPairs
+from nli_jax.models.inputs import PADDING_ID, UNSEEN_ID
 from parser_port.lexicon import Index
-from parser_port.padding import bucket_length, pad_stack
 from parser_port.storage import read_json, write_json
 
 logger = logging.getLogger(__name__)
-
-
-class _Encoded(NamedTuple):
-    ids: np.ndarray
-    unseen_words: tuple[str, ...]
-
-
-_Example = tuple[_Encoded, ...]
 
 
 def _distinct_words(pairs: Iterable[Pair]) -> set[str]:
@@ -74,35 +69,19 @@ class WordReader:
         if self.vectors:
             self.vectors.save(folder)
 
-    def encode(self, pairs: Sequence[Pair]) -> list[_Example]:
-        return [tuple(map(self._encode, pair.sentences)) for pair in pairs]
+    def encode(self, pairs: Sequence[Pair]) -> EncodedWords:
+        numbers: dict[str, int] = collections.defaultdict(itertools.count(1).__next__)
 
-    def _encode(self, sentence: Sentence) -> _Encoded:
-        tokens = [*self.start_tokens, *(sentence.tokens or ()), *self.end_tokens]
-        words = [token.lower() for token in tokens] if self.lowercase else tokens
-        ids = self.vocabulary.ids(words)
-        return _Encoded(ids, tuple(words[i] for i in np.flatnonzero(ids == UNSEEN_ID)))
+        def numbered(sentences: Sequence[Sentence]) -> Flat:
+            marked = [(*self.start_tokens, *(s.tokens or ()), *self.end_tokens) for s in sentences]
+            values = np.fromiter(map(numbers.__getitem__, itertools.chain(*marked)), np.int32)
+            return Flat.joined([values], np.array(list(map(len, marked)))[:, None], np.int32)
 
-    def lengths(self, example: _Example) -> list[int]:
-        return [bucket_length(len(sentence.ids)) for sentence in example]
-
-    def stack(
-        self, examples: Sequence[_Example], rows: int, lengths: Sequence[int], training: bool
-    ) -> WordPairs:
-        # Only fine-tuning meets training words that have no row in the model's own table.
-        with_unseen = not training or any(s.unseen_words for example in examples for s in example)
-        sides = []
-        for sentences, length in zip(zip(*examples, strict=True), lengths, strict=True):
-            ids = pad_stack([sentence.ids for sentence in sentences], rows, length)
-            unseen = None
-            if self.vectors and with_unseen:
-                unseen = np.zeros((rows, length, self.vectors.size), np.float32)
-                words = [word for sentence in sentences for word in sentence.unseen_words]
-                unseen[ids == UNSEEN_ID] = self.vectors.lookup(words)
-            sides.append(WordIds(ids, unseen))
-        return WordPairs(*sides)
-
-    def place_term(self, example: _Example, term: np.ndarray, lengths: Sequence[int]) -> np.ndarray:
-        placed, start = np.zeros(lengths, np.float32), len(self.start_tokens)
-        placed[start : start + term.shape[0], start : start + term.shape[1]] = term
-        return placed
+        sides = numbered([p.premise for p in pairs]), numbered([p.hypothesis for p in pairs])
+        words = [token.lower() if self.lowercase else token for token in numbers]
+        ids = np.insert(self.vocabulary.ids(words), 0, PADDING_ID)
+        unseen, vectors = ids == UNSEEN_ID, None
+        if self.vectors:
+            found = self.vectors.lookup(list(itertools.compress(words, unseen[1:])))
+            vectors = np.insert(found, 0, 0, axis=0)
+        return EncodedWords(sides, ids, unseen * unseen.cumsum(), vectors, len(self.start_tokens))

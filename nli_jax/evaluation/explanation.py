@@ -49,7 +49,7 @@ def explain(predictor: Predictor, pair: Pair) -> Explanation:
     sentences = dataset.pairs[0].sentences
     own_tokens = [sentence.tokens or () for sentence in sentences]
     tokens = [[*reader.start_tokens, *own, *reader.end_tokens] for own in own_tokens]
-    padded = _scores_inside(model, dataset.batch(np.array([0]), 1))
+    padded = _scores_inside(model, dataset.batch(np.array([0])))
     words, syntax, scores = jax.tree.map(lambda m: m[0, : len(tokens[0]), : len(tokens[1])], padded)
     parser = pipeline.parser or parser_port.load()
     return Explanation(

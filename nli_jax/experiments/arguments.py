@@ -15,7 +15,7 @@ def _names(text: str) -> list[str]:
     return names
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"give a whole number from 1, not {text!r}")
     return int(text)
@@ -43,7 +43,7 @@ def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None
     )
     what.add_argument(
         "--search",
-        type=_count,
+        type=count,
         nargs="?",
         const=0,
         metavar="TRIALS",
@@ -59,7 +59,10 @@ def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None
         help="also score each finished run on these",
     )
     how = sweep.add_argument_group("how to run it")
-    how.add_argument("--jobs", type=_count, default=1, metavar="N", help="runs at a time")
+    how.add_argument("--jobs", type=count, default=1, metavar="N", help="runs at a time")
+    how.add_argument(
+        "--together", action="store_true", help="a row's seeds share one step, to fill a GPU or TPU"
+    )
     how.add_argument("--dry-run", action="store_true", help="print the commands, and run none")
     how.add_argument(
         "--runs", type=Path, default=Path("runs"), metavar="DIR", help="where the workdirs go"

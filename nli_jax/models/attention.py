@@ -1,17 +1,21 @@
 """Attention between two sentences, with the syntactic term of Pang et al.'s Equation 4."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
 
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax
 from nli_jax.models.layers import masked_softmax
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Bool, Float
 
 
 class SyntacticTerm(nnx.Module):

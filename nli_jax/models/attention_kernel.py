@@ -4,18 +4,22 @@ A program takes one whole pair, so the attention weights never leave the chip. T
 makes them again from the scores, which are an output anyway.
 """
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from jaxtyping import Array
 
-_Sides = tuple[Array, Array]  # The premise's and the hypothesis's.
-_Outputs = tuple[Array, _Sides]  # The scores, and what each sentence attends to.
+if TYPE_CHECKING:
+    from jaxtyping import Array
+
+_Sides = tuple[jax.Array, jax.Array]  # The premise's and the hypothesis's.
+_Outputs = tuple[jax.Array, _Sides]  # The scores, and what each sentence attends to.
 
 _VECTOR_MEMORY = 16 * 2**20  # The least that a TPU core gives a kernel, in bytes.
 _LANES = 128  # On the chip, a matrix's rows are padded to a multiple of this.

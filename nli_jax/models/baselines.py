@@ -1,13 +1,19 @@
 """Yin et al.'s (2018) baselines, which show what a data set gives away."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
 from nli_jax.models.convolution import PooledConvolution, small_linear
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import Frozen, WordEmbedding
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 
 class OneSentence(nnx.Module):
@@ -34,7 +40,7 @@ class OneSentence(nnx.Module):
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch classes"]:
         words = getattr(inputs, self.sentence)
-        return self.output(self.convolution(self.embedding([words])[0], words.mask))
+        return self.output(self.convolution(self.embedding([words])[0], words.packing))
 
 
 class Majority(nnx.Module):

@@ -1,17 +1,21 @@
 """BERT or RoBERTa as a pair classifier, with +LF and +SA."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
 from nli_jax.models.attention import SyntacticTerm
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
-from nli_jax.models.transformer import Encoder, EncoderSizes, bert_linear
+from nli_jax.models.transformer import Bias, Encoder, EncoderSizes, bert_linear
 from parser_port.dropout import dropout
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 
 class BertClassifier(nnx.Module):
@@ -37,9 +41,9 @@ class BertClassifier(nnx.Module):
     def __call__(
         self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch classes"]:
-        term, biases = self.term(syntax), None
+        term, bias = self.term(syntax), None
         if term is not None and self.term_weights is not None:
-            biases = [by_head[:, None, None] * term[:, None] for by_head in self.term_weights[...]]
-        first = self.encoder(inputs, rngs, biases, first_only=True)[:, 0]
+            bias = Bias(term, self.term_weights[...])
+        first = self.encoder(inputs, rngs, bias, first_only=True)[:, 0]
         pooled = dropout(jnp.tanh(self.pooler(first)), self.pooled_dropout, rngs)
         return self.output(late_fusion([pooled], syntax))

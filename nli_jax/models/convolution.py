@@ -1,11 +1,18 @@
 """The pieces of Yin et al.'s (2018) convolutional models."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
 
 from nli_jax.models.layers import masked_max
+from parser_port.packing import Packing
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 
 def small_linear(input_size: int, size: int, rngs: nnx.Rngs, bias: bool = True) -> nnx.Linear:
@@ -24,10 +31,12 @@ class PooledConvolution(nnx.Module):
     def __call__(
         self,
         values: Float[Array, "batch tokens input"],
-        mask: Bool[Array, "batch tokens"],
-        added: Float[Array, "batch tokens size"] | float = 0.0,
+        packing: Packing,
+        added: Float[Array, "listed size"] | float = 0.0,
     ) -> Float[Array, "batch size"]:
+        mask = packing.mask
         padded = jnp.pad(values * mask[..., None], ((0, 0), (1, 1), (0, 0)))
-        windows = jnp.concatenate([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], axis=-1)
+        parts = [padded[:, :-2], padded[:, 1:-1], padded[:, 2:]]
+        windows = jnp.concatenate(list(map(packing.listed, parts)), axis=-1)
         # tanh rises, so it can follow the maximum and run once for each sentence.
-        return jnp.tanh(masked_max(self.window(windows) + added, mask))
+        return jnp.tanh(masked_max(packing.padded(self.window(windows) + added), mask))

@@ -1,15 +1,20 @@
 """Decomposable attention (Parikh et al., 2016), with +LF and +SA."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
 from nli_jax.models.attention import KERNELS, SyntacticTerm
 from nli_jax.models.fusion import Fusion, late_fusion
-from nli_jax.models.inputs import Syntax, WordPairs
+from nli_jax.models.inputs import Syntax, WordIds, WordPairs
 from nli_jax.models.layers import FeedForward, WordEmbedding, masked_sum, xavier_linear
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 
 class DecomposableAttention(nnx.Module):
@@ -45,13 +50,16 @@ class DecomposableAttention(nnx.Module):
     def __call__(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch classes"]:
-        vectors = self.embedding(inputs)
-        masks = [words.mask for words in inputs]
-        keys = [self.attend(sentence, rngs) for sentence in vectors]
-        alignments = self.align(keys, vectors, masks, self.term(syntax))
-        summaries = [
-            masked_sum(self.compare(jnp.concatenate([own, other], axis=-1), rngs), mask)
-            for own, (_, other), mask in zip(vectors, alignments, masks, strict=True)
-        ]
+        def by_token(layers: FeedForward, words: WordIds, listed: Array) -> Array:
+            return words.packing.padded(layers(listed, rngs, words.packing.listed(words.places)))
+
+        sides = list(zip(inputs, self.embedding.listed(inputs), strict=True))
+        keys = [by_token(self.attend, *side) for side in sides]
+        vectors = [words.packing.padded(own) for words, own in sides]
+        alignments = self.align(keys, vectors, [words.mask for words in inputs], self.term(syntax))
+        summaries = []
+        for (words, own), (_, other) in zip(sides, alignments, strict=True):
+            both = jnp.concatenate([own, words.packing.listed(other)], axis=-1)
+            summaries.append(masked_sum(by_token(self.compare, words, both), words.mask))
         summary = late_fusion(summaries, syntax, interleave=self.interleaves_swrs)
         return self.output(self.aggregate(summary, rngs))

@@ -1,9 +1,12 @@
 """DEISTE (Yin et al., 2018) in the released code's wiring or the paper's, with +LF and +SA."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
 
 from nli_jax.models.attention import KERNELS, Alignment, SyntacticTerm
 from nli_jax.models.convolution import PooledConvolution, small_linear
@@ -11,6 +14,10 @@ from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import WordEmbedding
 from parser_port.dropout import dropout
+from parser_port.packing import Packing
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Bool, Float
 
 _TIE = 1e-5  # A word that occurs twice scores the same but for rounding; the first one wins.
 
@@ -62,10 +69,13 @@ class Deiste(nnx.Module):
             keys = [v * jax.lax.rsqrt((v * v).sum(-1, keepdims=True) + 1e-12) for v in vectors]
         alignments = self.align(keys, vectors, masks, self.term(syntax))
         # After the alignment, since dropout would blur which words are the same.
-        vectors = [dropout(sentence, self.dropout_rate, rngs) for sentence in vectors]
-        parts = self._encode(vectors[0], alignments[0], masks[0], masks[1])
+        vectors = [
+            dropout(sentence, self.dropout_rate, rngs, places=words.places)
+            for sentence, words in zip(vectors, inputs, strict=True)
+        ]
+        parts = self._encode(vectors[0], alignments[0], inputs.premise.packing, masks[1])
         if self.released:
-            others = self._encode(vectors[1], alignments[1], masks[1], masks[0])
+            others = self._encode(vectors[1], alignments[1], inputs.hypothesis.packing, masks[0])
             parts = [part for p, h in zip(parts, others, strict=True) for part in (p, h, p * h)]
         return self.output(dropout(late_fusion(parts, syntax), self.dropout_rate, rngs))
 
@@ -73,7 +83,7 @@ class Deiste(nnx.Module):
         self,
         vectors: Float[Array, "batch tokens size"],
         alignment: Alignment,
-        mask: Bool[Array, "batch tokens"],
+        packing: Packing,
         other_mask: Bool[Array, "batch other_tokens"],
     ) -> list[Float[Array, "batch hidden"]]:
         scores = jnp.where(other_mask[:, None], alignment.scores, -1e30)
@@ -82,10 +92,10 @@ class Deiste(nnx.Module):
         if self.dynamic is not None:
             # Equation 3. The code's ReLU bounds it; the paper's form only needs its pole kept away.
             importance = 1 / (1 + jnp.maximum(best, 0 if self.released else -0.99))
-            parts.append(self.dynamic(importance * vectors, mask))
+            parts.append(self.dynamic(importance * vectors, packing))
         if self.positions is not None:  # Equations 5 and 6.
             location = jnp.argmax(scores >= best - _TIE * jnp.abs(best), axis=-1)
             located = self.positions[location.clip(max=self.positions.shape[0] - 1)]
             vectors = jnp.concatenate([vectors, located], axis=-1)
-        matched = 0.0 if self.match is None else self.match(alignment.attended)
-        return [*parts, self.attentive(vectors, mask, matched)]  # Equation 7.
+        matched = 0.0 if self.match is None else self.match(packing.listed(alignment.attended))
+        return [*parts, self.attentive(vectors, packing, matched)]  # Equation 7.

@@ -1,10 +1,12 @@
 """ESIM (Chen et al., 2017) as AllenNLP wires it, with +LF and +SA."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
 
 from nli_jax.models.attention import KERNELS, SyntacticTerm
 from nli_jax.models.fusion import Fusion, late_fusion
@@ -12,6 +14,9 @@ from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import FeedForward, WordEmbedding, masked_max, masked_sum
 from parser_port.dropout import dropout
 from parser_port.encoder import BiLstm
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 _xavier = nnx.initializers.xavier_uniform()
 
@@ -58,18 +63,20 @@ class Esim(nnx.Module):
     def __call__(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch classes"]:
-        def run(lstm: BiLstm, values: Array, mask: Bool[Array, "batch tokens"]) -> Array:
-            return lstm(dropout(values, self.dropout_rate, rngs, shared_axis=1), mask)
+        def run(lstm: BiLstm, sentences: Sequence[Array]) -> list[Array]:
+            dropped = [dropout(s, self.dropout_rate, rngs, shared_axis=1) for s in sentences]
+            return lstm.each(dropped, masks, [words.room for words in inputs])
 
         masks = [words.mask for words in inputs]
-        encoded = [
-            run(self.encoder, *side) for side in zip(self.embedding(inputs), masks, strict=True)
-        ]
+        encoded = run(self.encoder, self.embedding(inputs))
         alignments = self.align(encoded, encoded, masks, self.term(syntax))
+        enhanced = []
+        for words, own, (_, other) in zip(inputs, encoded, alignments, strict=True):
+            own, other = map(words.packing.listed, (own, other))
+            features = jnp.concatenate([own, other, own - other, own * other], axis=-1)
+            enhanced.append(words.packing.padded(self.enhance(features, rngs)))
         pooled = []
-        for own, (_, other), mask in zip(encoded, alignments, masks, strict=True):
-            enhanced = jnp.concatenate([own, other, own - other, own * other], axis=-1)
-            states = run(self.inference, self.enhance(enhanced, rngs), mask)
+        for states, mask in zip(run(self.inference, enhanced), masks, strict=True):
             lengths = jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
             pooled += [masked_sum(states, mask) / lengths, masked_max(states, mask)]
         summary = dropout(late_fusion(pooled, syntax), self.dropout_rate, rngs)

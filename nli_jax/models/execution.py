@@ -1,29 +1,44 @@
-"""How a training step runs a model: in which precision, and keeping which activations."""
+"""How a model is run: in which precision, in which form, and keeping which activations."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array
 
 from nli_jax.models.transformer import Encoder
-from parser_port.encoder import Direction
+from parser_port.encoder import BiLstm, Direction
 from parser_port.products import product
+from parser_port.tuning import Tuning
+
+if TYPE_CHECKING:
+    from jaxtyping import Array
 
 
 def _dense_product(values: Array, kernel: Array, *_: Any, **__: Any) -> Array:
     return product(values, kernel).astype(kernel.dtype)
 
 
-def set_execution(model: nnx.Module, dtype: str, rematerialize: bool) -> None:
-    """Dense layers and LSTMs multiply in `dtype`; the weights themselves stay float32.
+def set_precision(model: nnx.Module, dtype: str) -> None:
+    """Dense layers and LSTMs multiply in `dtype`. It rounds their kernels, so give it a copy.
 
-    So do embeddings, normalisation, the LSTMs' memory, attention scores, softmax and the loss.
+    Embeddings, normalisation, the LSTMs' memory, attention scores and softmax stay float32.
     """
+    for _, module in nnx.iter_modules(model) if dtype != "float32" else ():
+        kernels = []
+        if isinstance(module, nnx.Linear):
+            module.dtype, module.dot_general = jnp.dtype(dtype), _dense_product
+            kernels = [module.kernel]
+        elif isinstance(module, Direction):
+            kernels = [module.input_kernel, module.state_kernel]
+        for kernel in kernels:
+            kernel.set_value(kernel[...].astype(dtype))
+
+
+def set_training_form(model: nnx.Module, tuning: Tuning, rematerialize: bool) -> None:
     for _, module in nnx.iter_modules(model):
-        if isinstance(module, nnx.Linear | Direction):
-            module.dtype = jnp.dtype(dtype)
-        if isinstance(module, nnx.Linear) and dtype != "float32":
-            module.dot_general = _dense_product
-        if isinstance(module, Encoder):
+        if isinstance(module, BiLstm):
+            module.joined, module.unroll = tuning.joined_lstms, tuning.unrolled_tokens
+        elif isinstance(module, Encoder):
             module.rematerialize = rematerialize

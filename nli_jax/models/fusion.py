@@ -1,12 +1,17 @@
 """How a model takes syntax, and late fusion (+LF): Equation 2 of Pang et al. (2019)."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
 from nli_jax.models.inputs import Syntax
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 
 @dataclasses.dataclass(frozen=True)

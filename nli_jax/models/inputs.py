@@ -1,23 +1,49 @@
-"""The arrays that models read."""
+"""The arrays that models read.
 
-from typing import NamedTuple
+Only the shape of a `room` counts: it promises that the real tokens number at most its size.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from parser_port.packing import Packing
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 PADDING_ID = 0
 UNSEEN_ID = 1
 
 
 class WordIds(NamedTuple):
-    """`unseen` has the vectors of the tokens whose id is `UNSEEN_ID`; training has none."""
+    """`unseen` has the vectors of the tokens whose id is `UNSEEN_ID`; training has none.
+
+    `stride` is the length that a training batch would have alone. Seeds that share a step pad it
+    further, and must still draw their own dropout masks.
+    """
 
     ids: Int[ArrayLike, "batch tokens"]
     unseen: Float[ArrayLike, "batch tokens vector_size"] | None = None
+    stride: Int[ArrayLike, " batch"] | None = None
+    room: Bool[ArrayLike, "batch mean_tokens"] | None = None
 
     @property
     def mask(self) -> Bool[Array, "batch tokens"]:
         return jnp.asarray(self.ids) != PADDING_ID
+
+    @property
+    def packing(self) -> Packing:
+        return Packing.of(self.mask, self.room)
+
+    @property
+    def places(self) -> Int[Array, "batch tokens"]:
+        """Each token's number, for `dropout`."""
+        rows, length = jnp.shape(self.ids)
+        starts = jnp.arange(rows) * (length if self.stride is None else self.stride)
+        return starts[:, None] + jnp.arange(length)
 
 
 class WordPairs(NamedTuple):
@@ -26,10 +52,7 @@ class WordPairs(NamedTuple):
 
 
 class PiecePairs(NamedTuple):
-    """Both sentences as one sequence of word pieces.
-
-    Only the shape of `room` counts: it promises that the real pieces number at most its size.
-    """
+    """Both sentences as one sequence of word pieces."""
 
     ids: Int[ArrayLike, "batch pieces"]
     segments: Int[ArrayLike, "batch pieces"]

@@ -1,15 +1,20 @@
 """Layers that several models share."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
 
 from nli_jax.models.inputs import UNSEEN_ID, WordIds
 from parser_port.dropout import dropout
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Bool, Float, Int
 
 _xavier_normal = nnx.initializers.variance_scaling(1.0, "fan_avg", "normal")
 
@@ -32,15 +37,20 @@ class WordEmbedding(nnx.Module):
         self.size = projection_size or size
 
     def __call__(self, sentences: Sequence[WordIds]) -> list[Float[Array, "batch _ size"]]:
-        # One look-up for all, since each would bring a gradient of the table's size.
-        found = self.table[jnp.concatenate([words.ids for words in sentences], axis=1)]
-        ends = itertools.accumulate(jnp.shape(words.ids)[1] for words in sentences[:-1])
-        return list(map(self._completed, sentences, jnp.split(found, list(ends), axis=1)))
+        return [w.packing.padded(v) for w, v in zip(sentences, self.listed(sentences), strict=True)]
 
-    def _completed(self, words: WordIds, vectors: Array) -> Array:
+    def listed(self, sentences: Sequence[WordIds]) -> list[Float[Array, "_ size"]]:
+        """As each sentence's `packing` lists its tokens."""
+        ids = [words.packing.listed(jnp.asarray(words.ids)) for words in sentences]
+        # One look-up for all, since each would bring a gradient of the table's size.
+        found = self.table[jnp.concatenate(ids)]
+        ends = list(itertools.accumulate(map(len, ids[:-1])))
+        return list(map(self._completed, sentences, ids, jnp.split(found, ends)))
+
+    def _completed(self, words: WordIds, ids: Array, vectors: Array) -> Array:
         if words.unseen is not None:
-            is_unseen = jnp.asarray(words.ids)[..., None] == UNSEEN_ID
-            vectors = jnp.where(is_unseen, words.unseen, vectors)
+            unseen = words.packing.listed(jnp.asarray(words.unseen))
+            vectors = jnp.where(ids[:, None] == UNSEEN_ID, unseen, vectors)
         return vectors if self.projection is None else self.projection(vectors)
 
 
@@ -71,10 +81,13 @@ class FeedForward(nnx.Module):
         self.size = [input_size, *sizes][-1]
 
     def __call__(
-        self, values: Float[Array, "*batch input"], rngs: nnx.Rngs | None
+        self,
+        values: Float[Array, "*batch input"],
+        rngs: nnx.Rngs | None,
+        places: Int[Array, "*batch"] | None = None,
     ) -> Float[Array, "*batch size"]:
         for layer in self.layers:
-            values = dropout(nnx.relu(layer(values)), self.dropout_rate, rngs)
+            values = dropout(nnx.relu(layer(values)), self.dropout_rate, rngs, places=places)
         return values
 
 

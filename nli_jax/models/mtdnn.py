@@ -1,11 +1,12 @@
 """MT-DNN (Liu et al., 2019): one BERT encoder under a head for each task."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
 
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
@@ -13,6 +14,9 @@ from nli_jax.models.layers import Frozen
 from nli_jax.models.san import AnswerModule
 from nli_jax.models.transformer import Encoder, EncoderSizes, bert_linear
 from parser_port.dropout import dropout
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 
 class LinearHead(nnx.Module):

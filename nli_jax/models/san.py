@@ -1,13 +1,19 @@
 """MT-DNN's stochastic answer network (Liu et al., 2019)."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
 
 from nli_jax.models.layers import masked_softmax
 from nli_jax.models.transformer import bert_linear
 from parser_port.dropout import dropout
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Bool, Float
 
 _STEPS = 5
 _KEEP_STEP = 0.9

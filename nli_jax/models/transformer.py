@@ -1,18 +1,23 @@
 """The encoder of BERT (Devlin et al., 2019) and of RoBERTa (Liu et al., 2019)."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
 
 from nli_jax.models.inputs import PiecePairs
 from nli_jax.models.layers import masked_softmax
 from parser_port.dropout import dropout
+from parser_port.packing import Packing
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 
 def _gelu(values: Array) -> Array:
@@ -29,6 +34,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": nnx.silu,
     "swish": nnx.silu,
 }
+_KEPT = jax.checkpoint_policies.dots_saveable
 _normal = nnx.initializers.normal(0.02)
 
 
@@ -70,29 +76,11 @@ def _layer_norm(sizes: EncoderSizes, rngs: nnx.Rngs) -> nnx.LayerNorm:
     )
 
 
-class _Layout(NamedTuple):
-    """Dense layers see a list of pieces. With `places`, padding is left out of it."""
+class Bias(NamedTuple):
+    """A term that joins the attention scores, with a weight for each head."""
 
-    mask: Bool[Array, "batch pieces"]
-    places: Int[Array, " rows"] | None  # Each row's index among the padded pieces.
-    rows: Int[Array, "batch pieces"] | None  # Each piece's row; past the end for padding.
-
-    @classmethod
-    def of(cls, inputs: PiecePairs) -> Self:
-        mask = jnp.asarray(inputs.mask)
-        if inputs.room is None:
-            return cls(mask, None, None)
-        places = jnp.flatnonzero(mask, size=jnp.size(inputs.room), fill_value=mask.size)
-        return cls(mask, places, jnp.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.size))
-
-    def listed(self, values: Float[Array, "batch pieces size"]) -> Float[Array, "rows size"]:
-        values = values.reshape(self.mask.size, -1)
-        return values if self.places is None else jnp.take(values, self.places, 0, fill_value=0)
-
-    def padded(self, values: Float[Array, "rows size"]) -> Float[Array, "batch pieces size"]:
-        if self.rows is None:
-            return values.reshape(*self.mask.shape, -1)
-        return jnp.take(values, self.rows, 0, fill_value=0)
+    term: Float[Array, "batch pieces pieces"]
+    weights: Float[Array, "*layers heads"]
 
 
 class _Layer(nnx.Module):
@@ -111,8 +99,8 @@ class _Layer(nnx.Module):
     def __call__(
         self,
         states: Float[Array, "rows size"],
-        layout: _Layout,
-        bias: Float[Array, "batch heads pieces pieces"] | None,
+        packing: Packing,
+        bias: Bias | None,
         first_only: bool,
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "_ size"]:
@@ -121,31 +109,38 @@ class _Layer(nnx.Module):
         def by_head(values: Float[Array, "batch _ size"]) -> Array:
             return values.reshape(*values.shape[:2], heads, -1).swapaxes(1, 2)
 
-        key, value = (by_head(layout.padded(linear(states))) for linear in (self.key, self.value))
+        def drop(values: Array) -> Array:
+            places = None if first_only else packing.numbers
+            return dropout(values, sizes.hidden_dropout_prob, rngs, places=places)
+
+        key, value = (by_head(packing.padded(linear(states))) for linear in (self.key, self.value))
         if first_only:
-            states = layout.padded(states)[:, 0]
+            states = packing.padded(states)[:, 0]
         query = self.query(states)
-        query = by_head(query[:, None] if first_only else layout.padded(query))
+        query = by_head(query[:, None] if first_only else packing.padded(query))
         scores = jnp.matmul(query, key.mT, precision="highest", preferred_element_type=jnp.float32)
         scores *= query.shape[-1] ** -0.5
         if bias is not None:
-            scores += bias[:, :, : scores.shape[2]]
-        weights = masked_softmax(scores, layout.mask[:, None, None])
-        weights = dropout(weights, sizes.attention_probs_dropout_prob, rngs).astype(value.dtype)
-        attended = (weights @ value).swapaxes(1, 2)
-        attended = attended.reshape(states.shape) if first_only else layout.listed(attended)
-        attended = self.attention_output(attended)
-        states = self.attention_norm(states + dropout(attended, sizes.hidden_dropout_prob, rngs))
+            scores += bias.weights[:, None, None] * bias.term[:, None, : scores.shape[2]]
+        weights = masked_softmax(scores, packing.mask[:, None, None])
+        places = heads * packing.rows[:, None, : scores.shape[2]] + jnp.arange(heads)[:, None]
+        rate = sizes.attention_probs_dropout_prob
+        weights = dropout(weights, rate, rngs, places=places, stride=sizes.max_pieces)
+        attended = (weights.astype(value.dtype) @ value).swapaxes(1, 2)
+        attended = attended.reshape(*attended.shape[:2], -1)
+        attended = self.attention_output(attended[:, 0] if first_only else packing.listed(attended))
+        states = self.attention_norm(states + drop(attended))
         expanded = self.expand(states).astype(jnp.float32)
         change = self.contract(ACTIVATIONS[sizes.hidden_act](expanded))
-        return self.output_norm(states + dropout(change, sizes.hidden_dropout_prob, rngs))
+        return self.output_norm(states + drop(change))
 
 
-def _run_layer(
-    layer: _Layer, first_only: bool, states: Array, layout: _Layout, bias: Any, key: Array | None
-) -> Array:
+@functools.partial(jax.jit, static_argnums=0)
+def _run_layer(first_only: bool, packing: Packing, term: Any, states: Array, own: tuple) -> Array:
     """Takes a key, not `Rngs`, so that running it again gives the same masks."""
-    return layer(states, layout, bias, first_only, None if key is None else nnx.Rngs(dropout=key))
+    layer, weights, key = own
+    bias = None if term is None else Bias(term, weights)
+    return layer(states, packing, bias, first_only, None if key is None else nnx.Rngs(dropout=key))
 
 
 class Encoder(nnx.Module):
@@ -160,28 +155,41 @@ class Encoder(nnx.Module):
         self.segments = table(sizes.type_vocab_size)
         self.embedding_norm = _layer_norm(sizes, rngs)
         self.layers = nnx.List([_Layer(sizes, rngs) for _ in range(sizes.num_hidden_layers)])
+        self.stack: _Layer | None = nnx.data(None)  # In training, all layers but the last.
 
     def __call__(
         self,
         inputs: PiecePairs,
         rngs: nnx.Rngs | None = None,
-        biases: Sequence[Float[Array, "batch heads pieces pieces"]] | None = None,
+        bias: Bias | None = None,
         first_only: bool = False,
     ) -> Float[Array, "batch _ size"]:
-        """`biases` join each layer's scores. `first_only` spares the last layer its other rows."""
-        sizes, layout = self.sizes, _Layout.of(inputs)
-        length = layout.mask.shape[1]
+        """`first_only` spares the last layer its other rows."""
+        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.room)
+        length = packing.mask.shape[1]
         # A bucket may be longer than the position table, but only by padding.
         positions = sizes.first_position + jnp.arange(length).clip(max=sizes.max_pieces - 1)
         has_segments = sizes.model_type == "bert" and sizes.type_vocab_size > 1
         segments = self.segments[inputs.segments if has_segments else 0]
         summed = self.pieces[inputs.ids] + segments + self.positions[positions]
-        states = self.embedding_norm(layout.listed(summed))
-        states = dropout(states, sizes.hidden_dropout_prob, rngs)
-        for number, layer in enumerate(self.layers):
-            bias = None if biases is None else biases[number]
-            last = first_only and number == len(self.layers) - 1
-            run = functools.partial(_run_layer, layer, last)
-            key = None if rngs is None else rngs.dropout()
-            states = (jax.checkpoint(run) if self.rematerialize else run)(states, layout, bias, key)
-        return states[:, None] if first_only else layout.padded(states)
+        states = self.embedding_norm(packing.listed(summed))
+        states = dropout(states, sizes.hidden_dropout_prob, rngs, places=packing.numbers)
+
+        def run(states: Array, own: tuple, last: bool = False) -> Array:
+            apply = functools.partial(_run_layer, last, packing, bias and bias.term)
+            # A scan copies all that it keeps for the gradient, so it keeps only the products.
+            kept = None if self.rematerialize else _KEPT
+            return jax.checkpoint(apply, policy=kept, prevent_cse=False)(states, own)
+
+        depth, stacked = sizes.num_hidden_layers, sizes.num_hidden_layers - len(self.layers)
+        keys = None if rngs is None else jax.random.split(rngs.dropout(), depth)
+
+        def own(layer: _Layer, place: int | slice) -> tuple:
+            return layer, *jax.tree.map(lambda array: array[place], (bias and bias.weights, keys))
+
+        if self.stack is not None:
+            scanned = own(self.stack, slice(stacked))
+            states = jax.lax.scan(lambda *both: (run(*both), None), states, scanned)[0]
+        for number, layer in enumerate(self.layers, stacked):
+            states = run(states, own(layer, number), last=first_only and number == depth - 1)
+        return states[:, None] if first_only else packing.padded(states)

@@ -1,24 +1,29 @@
 """Syntax features on disk, in fixed shards that are named by all that decides their content."""
 
+from __future__ import annotations
+
 import functools
 import hashlib
 import json
 import logging
-import math
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Bool
 
 from nli_jax import hosts
+from nli_jax.data.flat import Flat
 from nli_jax.data.locations import cache_folder
 from nli_jax.data.pairs import Pair
 from nli_jax.progress import progress_bar
 from nli_jax.syntax.features import compute_features, feature_shape
 from parser_port.parser import Parser
 from parser_port.storage import atomic_file
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool
 
 logger = logging.getLogger(__name__)
 SHARD_PAIRS = 4096
@@ -30,9 +35,8 @@ class _Shard:
     def __init__(self, parser: Parser, fusion: str, pairs: Sequence[Pair]):
         self.pairs = pairs
         self._compute = functools.partial(compute_features, parser, fusion, pairs)
-        self._shapes = [feature_shape(parser, fusion, pair) for pair in pairs]
-        self._ends = np.cumsum([math.prod(shape) for shape in self._shapes])
-        self.count = int(self._ends[-1])
+        self.shapes = np.array([feature_shape(parser, fusion, pair) for pair in pairs])
+        self.count = int(self.shapes.prod(axis=1).sum())
         sentences = [(s.tokens, s.tags) for pair in pairs for s in pair.sentences]
         key = hashlib.sha256(json.dumps([_VERSION, parser.fingerprint, sentences]).encode())
         self.path = cache_folder() / "syntax" / f"{fusion}-{key.hexdigest()[:32]}.bin"
@@ -41,7 +45,7 @@ class _Shard:
     def compute(self) -> None:
         if self.path.exists():
             logger.warning("The cached syntax in %s is damaged; computing it again.", self.path)
-        self.store(np.concatenate([feature.ravel() for feature in self._compute()]))
+        self.store(self._compute().values[: self.count])
 
     def store(self, values: np.ndarray) -> None:
         content = values.astype("<f4").tobytes()
@@ -53,14 +57,15 @@ class _Shard:
         saved = _read(self.path, self.count)
         self.values = values if saved is None else saved
 
-    def features(self) -> list[np.ndarray]:
-        assert self.values is not None
-        parts = np.split(self.values, self._ends[:-1])
-        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=True)]
+    def release(self) -> np.ndarray:
+        """Gives the values away, so that their file is unmapped once they are copied."""
+        values, self.values = self.values, None
+        assert values is not None
+        return values
 
 
-def cached_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> list[np.ndarray]:
-    """What `compute_features` gives, as views of memory-mapped shards. All hosts call it."""
+def cached_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> Flat:
+    """What `compute_features` gives, from the shards that have it. All hosts call it."""
     starts = range(0, len(pairs), SHARD_PAIRS)
     shards = [_Shard(parser, fusion, pairs[start : start + SHARD_PAIRS]) for start in starts]
     hosts.require_same("data or parser", " ".join(shard.path.name for shard in shards))
@@ -71,7 +76,8 @@ def cached_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> list[
             shard.compute()
             bar.update(len(shard.pairs))
     _exchange(shards)
-    return [feature for shard in shards for feature in shard.features()]
+    shapes = np.concatenate([shard.shapes for shard in shards])
+    return Flat.joined(map(_Shard.release, shards), shapes, np.float32)
 
 
 def _holders(shards: Sequence[_Shard]) -> Bool[np.ndarray, "hosts shards"]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nli_jax.data.flat import Flat
 from nli_jax.data.pairs import Pair
 from parser_port.parser import Parser
 
@@ -14,7 +15,13 @@ def feature_shape(parser: Parser, fusion: str, pair: Pair) -> tuple[int, int]:
     return len(pair.premise.tokens or ()), len(pair.hypothesis.tokens or ())
 
 
-def compute_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> list[np.ndarray]:
+def blank_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> Flat:
+    """Zeros in the features' place, for a run that is only planned."""
+    shapes = np.array([feature_shape(parser, fusion, pair) for pair in pairs])
+    return Flat.joined([np.zeros(shapes.prod(axis=1).sum(), np.float32)], shapes, np.float32)
+
+
+def compute_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> Flat:
     """For tokenised pairs: both final SWRs under `lf`, the SWRs' dot products under `sa`."""
     distinct = list(dict.fromkeys((s.tokens, s.tags) for pair in pairs for s in pair.sentences))
     encoded = parser.encode(
@@ -23,6 +30,6 @@ def compute_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> list
     states = dict(zip(distinct, encoded, strict=True))
     by_pair = ([states[s.tokens, s.tags] for s in pair.sentences] for pair in pairs)
     if fusion == "sa":
-        return [premise @ hypothesis.T for premise, hypothesis in by_pair]
+        return Flat.of([premise @ hypothesis.T for premise, hypothesis in by_pair])
     # The whole state at the last token, as in the authors' code; zeros for an empty sentence.
-    return [np.stack([side[-1:].sum(axis=0) for side in both]) for both in by_pair]
+    return Flat.of([np.stack([side[-1:].sum(axis=0) for side in both]) for both in by_pair])

@@ -1,5 +1,6 @@
 """Checkpoints: a folder for each step, with Orbax's arrays and the loop's progress."""
 
+import contextlib
 import dataclasses
 import json
 import logging
@@ -10,14 +11,15 @@ from typing import Any
 
 import jax
 import numpy as np
+from flax.traverse_util import unflatten_dict
 
 from nli_jax.training.step import TrainState
 from parser_port.errors import InputError
 from parser_port.storage import atomic_folder, check_version, read_json, write_versioned
 
 logger = logging.getLogger(__name__)
-FORMAT_VERSION = 1
-_KEPT = 2
+FORMAT_VERSION = 2  # Version 1 has one level of dotted names in place of the tree, and no timing.
+_DATA_FILE_BYTES = 2**26  # So that a bucket gets several files, side by side.
 _PROGRESS = "progress.json"
 
 
@@ -33,13 +35,20 @@ class Progress:
     scorings_without_gain: int = 0
     unlogged_losses: list[float] = dataclasses.field(default_factory=list)
     seconds: float = 0.0
+    compile_seconds: float = 0.0
+    timed_seconds: float = 0.0  # Of steps alone: no compilation, scoring or saving.
+    timed_rows: int = 0
+
+    @property
+    def rows_per_second(self) -> float:
+        return self.timed_rows / self.timed_seconds if self.timed_seconds else 0.0
 
 
 class _DamagedError(Exception):
     pass
 
 
-def _by_name(state: TrainState) -> dict[str, Any]:
+def _by_name(state: Any) -> dict[str, Any]:
     """Plain names keep the files independent of Flax's and Optax's classes."""
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): leaf
@@ -60,7 +69,7 @@ def _orbax() -> Any:
 
     index = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
-    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
@@ -68,9 +77,23 @@ def _first_line(error: Exception) -> str:
     return (str(error).splitlines() or [type(error).__name__])[0][:200]
 
 
+def _read_progress(path: Path) -> tuple[dict[str, Any], Any]:
+    """The fields of `Progress`, and the checksum."""
+    try:
+        values = read_json(path / _PROGRESS)
+        version = values.pop("format_version")
+    except (InputError, LookupError, AttributeError, TypeError) as error:
+        raise _DamagedError(_first_line(error)) from error
+    if version != 1:
+        check_version(path, version, FORMAT_VERSION)
+    return values, values.pop("checksum", None)
+
+
 class Checkpoints:
-    def __init__(self, folder: Path):
-        self._folder = folder
+    """The newest `kept` stay, or with 0 all. Orbax's `CheckpointManager` can open the folder."""
+
+    def __init__(self, folder: Path, kept: int = 0):
+        self._folder, self._kept = folder, kept
 
     def steps(self) -> list[int]:
         found = (path.name for path in self._folder.glob("*"))
@@ -78,6 +101,8 @@ class Checkpoints:
 
     def save(self, state: TrainState, progress: Progress) -> None:
         """Takes host arrays. An old checkpoint goes only once the new one is whole."""
+        from orbax.checkpoint.args import PyTreeSave
+
         path, arrays = self._folder / str(progress.step), _by_name(state)
         values = dataclasses.asdict(progress)
         values["checksum"] = _checksum(arrays, values)
@@ -86,14 +111,16 @@ class Checkpoints:
             return
         try:
             with atomic_folder(path) as partial, _orbax() as orbax:
-                orbax.save(partial / "state", arrays)
+                tree = unflatten_dict(arrays, sep=".")
+                saving = PyTreeSave(tree, ocdbt_target_data_file_size=_DATA_FILE_BYTES)
+                orbax.save(partial / "state", args=saving)
                 write_versioned(partial / _PROGRESS, FORMAT_VERSION, values)
         except Exception as error:  # Orbax reports a full disk as a ValueError.
             raise InputError(
                 f"The checkpoint {path} could not be written ({_first_line(error)}). The earlier "
                 "ones are kept. If the disk is full, make room; the same command resumes."
             ) from error
-        for step in self.steps()[:-_KEPT]:
+        for step in self.steps()[: -self._kept]:
             self._remove(step)
 
     def restore(self, abstract: TrainState) -> tuple[TrainState, Progress] | None:
@@ -124,21 +151,26 @@ class Checkpoints:
             self._remove(step)
         return None
 
+    def newest_progress(self) -> Progress | None:
+        """Without reading the arrays, and so without the checksum."""
+        for step in reversed(self.steps()):
+            with contextlib.suppress(_DamagedError, TypeError):
+                return Progress(**_read_progress(self._folder / str(step))[0])
+        return None
+
     def _read(self, path: Path, abstract: TrainState) -> tuple[TrainState, Progress]:
-        target = {name: np.empty(a.shape, a.dtype) for name, a in _by_name(abstract).items()}
+        from orbax.checkpoint.args import PyTreeRestore
+
+        (values, checksum), target = _read_progress(path), _by_name(abstract)
         try:
-            values = read_json(path / _PROGRESS)
-            version = values.pop("format_version")
-        except (InputError, LookupError, AttributeError, TypeError) as error:
-            raise _DamagedError(_first_line(error)) from error
-        check_version(path, version, FORMAT_VERSION)
-        try:
-            with _orbax() as orbax:
-                arrays = orbax.restore((path / "state").resolve(), target)
+            with _orbax() as orbax:  # Either version's tree gives the same names.
+                arrays = _by_name(orbax.restore((path / "state").resolve(), args=PyTreeRestore()))
         except Exception as error:  # Orbax reports unreadable arrays as a bare Exception.
             raise _DamagedError(_first_line(error)) from error
-        if values.pop("checksum", None) != _checksum(arrays, values):
+        if checksum != _checksum(arrays, values):
             raise _DamagedError("its checksum is wrong")
+        if jax.tree.map(np.shape, arrays) != {name: a.shape for name, a in target.items()}:
+            raise _DamagedError("its arrays are another model's")
         leaves = [arrays[name] for name in target]
         return jax.tree.unflatten(jax.tree.structure(abstract), leaves), Progress(**values)
 

@@ -1,12 +1,13 @@
 """A lock for a workdir in a bucket, which has no file locks: a file that its holder renews."""
 
 import contextlib
+import functools
 import itertools
 import logging
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from nli_jax.remote import reaching
@@ -18,8 +19,10 @@ _MISSED_RENEWALS = 3  # After so many, the holder is taken for dead. No clocks a
 
 
 @contextlib.contextmanager
-def lease(file: Any, refusal: str) -> Iterator[None]:
+def lease(file: Any, refusal: str) -> Iterator[Callable[[], None]]:
+    """Yields a check to make before each write: a run that was paused may have lost its lock."""
     owner, released = uuid.uuid4().hex, threading.Event()
+    using = threading.Lock()  # A read during our own write could find the file empty.
 
     def read() -> str:
         # Storage libraries remember listings, and with them a file's size; so it never changes.
@@ -28,12 +31,18 @@ def lease(file: Any, refusal: str) -> Iterator[None]:
     def write(renewal: int) -> None:
         file.write_text(f"{owner} {renewal:012}")
 
+    def confirm(then: Callable[[], None] = lambda: None) -> None:
+        with using, reaching(file):
+            if not read().startswith(owner):
+                raise InputError(f"{refusal} It has taken over the lock, so this one stops.")
+            then()
+
     def renew() -> None:
         for renewal in itertools.count(1):
             if released.wait(RENEWAL_SECONDS):
                 return
-            with contextlib.suppress(InputError), reaching(file):  # The next may get through.
-                write(renewal)
+            with contextlib.suppress(InputError):  # The next may get through.
+                confirm(then=functools.partial(write, renewal))
 
     with reaching(file.parent):
         if found := read():
@@ -43,15 +52,14 @@ def lease(file: Any, refusal: str) -> Iterator[None]:
                 if read() not in (found, ""):
                     raise InputError(refusal)
         write(0)
-        time.sleep(RENEWAL_SECONDS / 10)  # Of two runs that start together, the later write wins.
-        if not read().startswith(owner):
-            raise InputError(refusal)
+    time.sleep(RENEWAL_SECONDS / 10)  # Of two runs that start together, the later write wins.
+    confirm()
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        yield
+        yield confirm
     finally:
         released.set()
         renewer.join()
-        with contextlib.suppress(InputError), reaching(file):
-            file.unlink()
+        with contextlib.suppress(InputError):
+            confirm(then=file.unlink)

@@ -1,211 +1,188 @@
-"""The training loop: steps, dev scoring, early stopping, the best model and checkpoints."""
+"""The training loop. It keeps the devices stepping, for one seed or for several at once."""
 
 import collections
 import contextlib
 import logging
-import math
 import time
-from pathlib import Path
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from flax import nnx
 from ml_collections import ConfigDict
-from tqdm import tqdm
 
-from nli_jax import devices, hosts
+from nli_jax import devices
 from nli_jax.progress import progress_bar
 from nli_jax.training.checkpoints import Progress
-from nli_jax.training.optimizers import make_optimizer, make_schedule
-from nli_jax.training.recorder import Recorder
+from nli_jax.training.feed import Call
+from nli_jax.training.profiler import Profiler
 from nli_jax.training.resumption import starting_state
-from nli_jax.training.step import Report, TrainState, assemble, make_step
+from nli_jax.training.setup import Setup
+from nli_jax.training.stacked_layers import by_layer, stacked
+from nli_jax.training.step import CALLS_UNREAD, Report, Step, TrainState, joint_state
 from nli_jax.training.stop_signals import StopSignals
+from nli_jax.training.supervisor import Supervisor
 from nli_jax.training.task import Task
 from nli_jax.training.workdir import Workdir
 from parser_port.errors import InputError
-from parser_port.storage import atomic_folder
+from parser_port.local_devices import replicate
 
 logger = logging.getLogger(__name__)
-_STEPS_AHEAD = 2  # The host prepares batches while the device still works on earlier ones.
+_SAVE = 1  # Travels as a signal does, and gives way to any real one.
 
 
-def train(task: Task, config: ConfigDict, workdir: Workdir) -> Progress:
-    """Trains from the newest checkpoint, or from the start, until a stopping limit."""
-    loop = _Loop(task, config, workdir)
-    with loop.signals as signals, contextlib.closing(loop.recorder):
-        loop.run()
-        hosts.on_leader(loop.recorder.wait)
+class Run(NamedTuple):
+    task: Task
+    config: ConfigDict
+    workdir: Workdir
+
+
+def train(runs: Sequence[Run]) -> list[Progress | InputError]:
+    """Trains runs that differ only in their seed, each from its newest checkpoint to its limit.
+
+    A run that fails gives its error, and the others go on.
+    """
+    task, config, _ = runs[0]
+    setup = Setup(task, config, devices.Cluster.present(), devices.chosen_dtype(config.train.dtype))
+    starts = [starting_state(r.task, setup.optimizer, r.config, r.workdir) for r in runs]
+    with StopSignals() as signals, contextlib.ExitStack() as recorders:
+        # Only now is anything written, so that a mistake in the settings claims no workdir.
+        supervisors, states = [], {}
+        for run in runs:
+            state, progress = starts.pop(0)
+            supervisors.append(own := Supervisor(*run, progress, setup.timetable, setup.graph))
+            own.name = f"Seed {run.config.seed}. " * (len(runs) > 1)
+            recorders.callback(own.recorder.close)
+            own.begin(state)
+            if not own.finished:
+                states[own] = setup.batches(run.task, run.config.seed), stacked(state)
+            del state
+        errors = _Loop(setup, config, states, signals).run() if states else {}
+        for own in supervisors:
+            _attempt(own, errors, own.wait)
     if signals.granted:
-        logger.info("Saved step %d in %s. The same command resumes.", loop.progress.step, workdir)
-        signals.exit()
-    return loop.progress
+        for own in (own for own in supervisors if own not in errors):
+            logger.info(
+                "Saved step %d in %s. The same command resumes.", own.saved_step, own.workdir
+            )
+        if not errors or len(runs) > 1:
+            signals.exit()
+    return [errors.get(own, own.progress) for own in supervisors]
+
+
+def _attempt(own: Supervisor, errors: dict, action: Callable, *arguments: Any) -> None:
+    try:
+        if own not in errors:
+            action(*arguments)
+    except InputError as error:
+        errors[own] = error
 
 
 class _Loop:
-    def __init__(self, task: Task, config: ConfigDict, workdir: Workdir):
-        self.task, self.workdir = task, workdir
-        self.settings = settings = config.train
-        self.plateau_factor = config.optimizer.plateau_factor
-        # max_steps stops a run without bending its schedule, so that the run can go on later.
-        scheduled_steps = settings.epochs * task.steps_per_epoch
-        self.last_step = min(scheduled_steps, settings.max_steps or scheduled_steps)
-        self.schedule = make_schedule(config.optimizer, scheduled_steps)
-        optimizer = make_optimizer(config.optimizer, scheduled_steps)
+    """A seed that has finished keeps its place in the step, so that nothing compiles again."""
 
-        self.graph = nnx.graphdef(nnx.eval_shape(lambda: task.build(nnx.Rngs(0))))
-        self.dtype = devices.training_dtype(settings.dtype)
-        self.step = make_step(
-            self.graph,
-            task.losses,
-            optimizer,
-            config.seed,
-            dtype=self.dtype,
-            micro_batches=settings.micro_batches,
-            rematerialize=settings.get("rematerialize", False),
-            average_decay=settings.average_decay,
-        )
-        state, self.progress = starting_state(task, optimizer, config, workdir)
-        self.state: TrainState = devices.replicate(state)
-        self.saved_step = self.progress.step
+    def __init__(self, setup: Setup, config: ConfigDict, states: dict, signals: StopSignals):
+        """It empties `states`, so that the host does not keep a copy."""
+        self._setup, self._timetable, self._signals = setup, setup.timetable, signals
+        self._seeds: list[Supervisor] = list(states)
+        batches, own_states = zip(*map(states.pop, self._seeds), strict=True)
+        self._feed = setup.feed(batches)
+        self._state: TrainState = replicate(joint_state(own_states))
+        self._step = Step(setup.objective, setup.optimizer, config.train.average_decay)
+        self._profiler = Profiler(self._timetable.profiled, self._seeds[0].workdir.events)
+        self._sent = [own.progress.step for own in self._seeds]
+        self._unread: collections.deque[tuple[list[list[int]], Report]] = collections.deque()
+        self._errors: dict[Supervisor, InputError] = {}
+        self._save_asked = False
+        self._clock = time.perf_counter()
 
-        # Only now is anything written, so that a mistake in the settings claims no workdir.
-        hosts.on_leader(lambda: self._begin_workdir(config))
-        self.recorder = Recorder(workdir, self.progress, self._export)
-        self.unread: collections.deque[Report] = collections.deque()
-        self.signals = StopSignals()
-        self.began = time.monotonic() - self.progress.seconds
+    def _active(self) -> list[tuple[int, Supervisor]]:
+        going = ((n, own) for n, own in enumerate(self._seeds) if own not in self._errors)
+        return [
+            (n, own) for n, own in going if not own.finished or own.saved_step < own.progress.step
+        ]
 
-    def _begin_workdir(self, config: ConfigDict) -> None:
-        workdir = self.workdir
-        workdir.record(config)
-        if not workdir.model.exists():
-            with atomic_folder(workdir.model) as folder:
-                self.task.save_description(folder)
-        if not self._finished() or self.progress.scored_step < self.progress.step:
-            workdir.results.unlink(missing_ok=True)
-        workdir.upload()
-
-    def _export(self, state: TrainState, folder: Path) -> None:
-        self.task.save_weights(assemble(self.graph, state), folder)
-
-    def run(self) -> None:
-        progress = self.progress
-        if not self.workdir.results.exists():  # A kill may have come before the export.
-            self.recorder.export_if_best(self.state, progress)
-        if not self._finished():
-            logger.info(
-                "Training on %s %s with %s in %s, in %s.",
-                *(f"{self.task.size:,}", self.task.unit, devices.describe()),
-                *(self.dtype, self.workdir),
-            )
-            with progress_bar("train", "step", total=self.last_step, initial=progress.step) as bar:
-                while not (self._finished() or self.signals.granted):
-                    self._advance(bar)
-            if self.saved_step < progress.step:
-                self._read_reports(leave=0)
-                self._save(scoring=False, counts_for_patience=False)
-            if progress.step < self.last_step and self._finished():
-                logger.info(
-                    "Stopped early: dev has not improved since step %d.", progress.best_step
-                )
-        elif progress.scored_step < progress.step:  # A limit was lowered to before this step.
-            self._save(scoring=True, counts_for_patience=False)
-
-    def _finished(self) -> bool:
-        patience = self.settings.patience or math.inf
-        return (
-            self.progress.step >= self.last_step or self.progress.scorings_without_gain >= patience
-        )
-
-    def _advance(self, bar: tqdm) -> None:
-        progress, settings = self.progress, self.settings
-        batch = self.task.batch(progress.step)
-        self.state, report = self.step(self.state, progress.step, batch, self.signals.received)
-        self.unread.append(report)
-        progress.step += 1
-
-        def due(interval: int) -> bool:
-            return interval > 0 and progress.step % interval == 0
-
-        regular_scoring = due(settings.eval_every or self.task.steps_per_epoch)
-        scoring = regular_scoring or progress.step == self.last_step
-        saving = scoring or due(settings.checkpoint_every)
-        reporting = scoring or due(settings.log_every)
-        self._read_reports(leave=0 if saving or reporting else _STEPS_AHEAD)
-        self.recorder.check()
-        self._show(bar)
-        if reporting:
-            self._log_training()
-        if saving:
-            self._save(scoring=scoring, counts_for_patience=regular_scoring)
-
-    def _save(self, *, scoring: bool, counts_for_patience: bool) -> None:
-        progress = self.progress
-        self.recorder.wait()  # So that the host holds one copy of the state at most.
-        copy = jax.tree.map(np.array, self.state)  # The next step overwrites the original.
-        if not all(np.isfinite(array).all() for array in jax.tree.leaves(copy)):
-            self._diverged(f"The weights or gradients are not finite after step {progress.step}")
-        if scoring:
-            self._score_dev(counts_for_patience=counts_for_patience)
-        progress.seconds = time.monotonic() - self.began
-        self.recorder.save(copy._replace(rate_factor=np.array(self.state.rate_factor)), progress)
-        self.saved_step = progress.step
-
-    def _read_reports(self, leave: int) -> None:
-        while len(self.unread) > leave:
-            loss, signal = map(float, self.unread.popleft())
-            self.signals.agreed = self.signals.agreed or int(signal)
-            if not math.isfinite(loss):
-                step = self.progress.step - len(self.unread)
-                self._diverged(f"The loss is not finite ({loss}) at step {step}")
-            self.progress.unlogged_losses.append(loss)
-
-    def _show(self, bar: tqdm) -> None:
-        if (losses := self.progress.unlogged_losses) and not bar.disable:
-            steps_a_second = (bar.n + 1 - bar.initial) / max(bar.format_dict["elapsed"], 1e-9)
-            speed = steps_a_second * self.task.size / self.task.steps_per_epoch
-            text = f"loss {np.mean(losses):.3f}, {speed:.0f} {self.task.unit}/s"
-            bar.set_postfix_str(text, refresh=False)
-        bar.update()
-
-    def _log_training(self) -> None:
-        progress = self.progress
-        values = {
-            "epoch": round(progress.step / self.task.steps_per_epoch, 4),
-            "loss": float(np.mean(progress.unlogged_losses)),
-            "learning_rate": float(
-                self.schedule(progress.step - 1) * np.asarray(self.state.rate_factor)[0]
-            ),
-        }
-        self.recorder.log(progress.step, "train", values)
-        progress.unlogged_losses = []
-
-    def _score_dev(self, *, counts_for_patience: bool) -> None:
-        progress, model = self.progress, assemble(self.graph, self.state)
-        scores = hosts.from_leader(self.task.score_dev(model))  # So that all decide alike.
-        if not all(map(math.isfinite, scores.values())):
-            self._diverged(f"The dev loss is not finite at step {progress.step}")
-        self.recorder.log(progress.step, "dev", scores)
-        progress.scored_step = progress.step
-        score = scores[self.task.metric]
-        if progress.best_score is None or score > progress.best_score:
-            progress.best_score, progress.best_step = score, progress.step
-            progress.scorings_without_gain = 0
-        elif counts_for_patience:
-            progress.scorings_without_gain += 1
-            lowered = np.asarray(self.state.rate_factor) * np.float32(self.plateau_factor)
-            self.state = self.state._replace(rate_factor=devices.replicate(lowered))
+    def run(self) -> dict[Supervisor, InputError]:
+        task, last_step = self._seeds[0].task, self._timetable.last_step
         logger.info(
-            "Step %d: dev %s %.4f (best %.4f, at step %d).",
-            *(progress.step, self.task.metric, score, progress.best_score, progress.best_step),
+            "Training on %s %s with %s in %s, in %s.",
+            *(f"{task.size:,}", task.unit, devices.describe(), self._setup.objective.dtype),
+            ", ".join(str(own.workdir) for own in self._seeds),
         )
+        calls = self._feed.ahead(self._sent, last_step, self._timetable.next_pause)
+        self._bar = progress_bar("train", "step", total=last_step, initial=min(self._sent))
+        with self._bar, contextlib.closing(calls), contextlib.closing(self._profiler):
+            for call in calls:
+                self._send(call)
+                self._pause_if_due()
+                if self._signals.granted or not self._active():
+                    break
+            self._read(leave=0)
+            self._save([(n, own) for n, own in self._active() if own.saved_step < self._sent[n]])
+        return self._errors
 
-    def _diverged(self, what: str) -> NoReturn:
-        step = self.saved_step
-        kept = f"The last good checkpoint, of step {step}, is kept in {self.workdir}"
-        raise InputError(
-            f"{what}, so training stopped. {kept if step else 'No checkpoint was saved yet'}. "
-            "Try a lower optimizer.learning_rate in a new workdir."
+    def _send(self, call: Call) -> None:
+        compiling = not self._step.is_compiled(call.bundle)
+        switching = self._profiler.changes_after(self._sent[0])
+        if compiling or switching:
+            self._read(leave=0)
+            seconds = self._step.compile(self._state, call.bundle)
+            for _, own in self._active():
+                own.progress.compile_seconds += seconds
+            if switching:
+                self._profiler.switch()
+            self._clock = time.perf_counter()
+        signal = self._signals.received or _SAVE * any(s.wants_saving for _, s in self._active())
+        with jax.profiler.StepTraceAnnotation("train", step_num=self._sent[0] + 1):
+            self._state, report = self._step(self._state, call.bundle, signal)
+        self._unread.append((call.real_rows, report))
+        self._sent = [step + len(call.real_rows) for step in self._sent]
+        self._read(leave=CALLS_UNREAD)
+
+    def _read(self, leave: int) -> None:
+        while len(self._unread) > leave:
+            real_rows, report = self._unread.popleft()
+            losses, signal = np.asarray(report.losses).tolist(), int(report.signal)
+            self._save_asked |= signal == _SAVE
+            self._signals.agreed = self._signals.agreed or signal * (signal != _SAVE)
+            before, self._clock = self._clock, time.perf_counter()
+            for number, own in self._active():
+                own.progress.timed_seconds += self._clock - before
+                for loss, rows in zip(losses, real_rows, strict=False):
+                    _attempt(own, self._errors, own.note, loss[number], rows[number])
+            self._show(losses[len(real_rows) - 1], len(real_rows))
+
+    def _show(self, losses: list[float], steps: int) -> None:
+        if active := self._active():
+            recent = [(own.progress.unlogged_losses or losses[n : n + 1]) for n, own in active]
+            speed = sum(own.progress.rows_per_second for _, own in active)
+            loss = sum(map(sum, recent)) / sum(map(len, recent))
+            text = f"loss {loss:.3f}, {speed:.0f} {self._seeds[0].task.unit}/s"
+            self._bar.set_postfix_str(text, refresh=False)
+        self._bar.update(steps)
+
+    def _pause_if_due(self) -> None:
+        def due() -> list[tuple[int, Supervisor]]:
+            saves = self._timetable.saves
+            return [
+                (n, own) for n, own in self._active() if self._save_asked or saves(self._sent[n])
+            ]
+
+        if due():
+            self._read(leave=0)
+            self._save(due())
+            self._save_asked, self._clock = False, time.perf_counter()
+
+    def _save(self, due: list[tuple[int, Supervisor]]) -> None:
+        for _, own in due:  # So that the host holds one copy of the state at most.
+            _attempt(own, self._errors, own.wait)
+        # A copy, since the next step overwrites the original.
+        copy = jax.tree.map(np.array, self._state) if due else None
+        for number, own in due:
+            place = number if len(self._seeds) > 1 else ...
+            state = by_layer(jax.tree.map(lambda array, place=place: array[place], copy))
+            _attempt(own, self._errors, own.save, state, self._timetable.scores(self._sent[number]))
+        factors = np.reshape(
+            [own.rate_factor for own in self._seeds], np.shape(self._state.rate_factor)
         )
+        self._state = self._state._replace(rate_factor=replicate(factors))

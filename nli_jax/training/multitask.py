@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from nli_jax import model_folder
-from nli_jax.data.batching import BatchOrder, MixedOrder
+from nli_jax.data.flat import FILLER
 from nli_jax.data.named import dev_split
 from nli_jax.data.pairs import Pair, digest
 from nli_jax.data.splits import gold_labels, label_set
@@ -24,9 +24,28 @@ from nli_jax.evaluation import metrics
 from nli_jax.models.mtdnn import MultiTask
 from nli_jax.pipeline import Dataset, ModelSpec, Pipeline
 from nli_jax.predictor import Predictor
+from nli_jax.training.batches import Examples, Request
 from nli_jax.training.nli_task import PipelineTask, check_labels
 from nli_jax.training.starting_point import StartingPoint
-from nli_jax.training.step import Batch
+
+
+def _mixed_examples(datasets: list[Dataset]) -> Examples:
+    def targets_of(dataset: Dataset) -> np.ndarray:
+        labels, gold = dataset.spec.labels, gold_labels(dataset.pairs)
+        return np.array([labels.index(x) if labels else float(x) for x in gold], np.float32)
+
+    sizes, targets = [len(dataset.pairs) for dataset in datasets], list(map(targets_of, datasets))
+    firsts = np.cumsum([0, *sizes])
+
+    def stack(request: Request) -> tuple[Any, ...]:
+        task = firsts[1:].searchsorted(request.first, side="right")
+        own = np.where(request.indices == FILLER, FILLER, request.indices - firsts[task])
+        inputs, _ = datasets[task].batch(own, request.shape)
+        return inputs, targets[task][own], np.full(len(own), task, np.int32)
+
+    buckets = np.concatenate([dataset.buckets for dataset in datasets])
+    pieces = np.concatenate([dataset.encoded.lengths for dataset in datasets])
+    return Examples(buckets, stack, pieces, sizes)
 
 
 class MultiTaskTraining(PipelineTask):
@@ -42,11 +61,9 @@ class MultiTaskTraining(PipelineTask):
         for name, task in self._tasks.items():
             if not task.regression:
                 check_labels(self._heads[name]["labels"], task.splits)
-        self._train = [self._prepare(n, task.splits["train"]) for n, task in self._tasks.items()]
-        size, seed = config.train.batch_size, config.seed
-        self._order = MixedOrder([BatchOrder(d.lengths, size, seed) for d in self._train], seed)
-        self.size = sum(len(dataset.pairs) for dataset in self._train)
-        self.steps_per_epoch = self._order.steps_per_epoch
+        train = [self._prepare(name, task.splits["train"]) for name, task in self._tasks.items()]
+        self.examples = _mixed_examples(train)
+        self.size = len(self.examples.buckets)
 
     def _new_pipeline(self) -> Pipeline:
         settings = self._config.model
@@ -77,19 +94,6 @@ class MultiTaskTraining(PipelineTask):
     def initial_model(self, rngs: nnx.Rngs) -> MultiTask:
         return self._start.model(self.pipeline, {}, rngs)
 
-    def batch(self, step: int) -> Batch:
-        task, chosen = self._order[step]
-        dataset = self._train[task]
-        labels = dataset.pipeline.spec.labels
-
-        def stack(indices: np.ndarray, rows: int) -> tuple[Any, ...]:
-            gold = gold_labels([dataset.pairs[index] for index in indices])
-            targets = np.array([labels.index(x) if labels else float(x) for x in gold], np.float32)
-            inputs, _ = dataset.batch(indices, rows, draw=step)
-            return inputs, np.pad(targets, (0, rows - len(targets))), np.full(rows, task, np.int32)
-
-        return Batch.of(stack, chosen, self._config.train.batch_size)
-
     def losses(self, model: MultiTask, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]:
         inputs, targets, tasks = examples
         states, key = model.encoder(inputs, rngs), rngs.dropout()
@@ -111,7 +115,8 @@ class MultiTaskTraining(PipelineTask):
         dataset = self._prepare(name, self._tasks[name].splits[split])
         answering = nnx.clone(model)
         answering.task = name
-        predictor, gold = Predictor(dataset.pipeline, answering), gold_labels(dataset.pairs)
+        predictor = Predictor(model_folder.for_task(self.pipeline, name), answering)
+        gold = gold_labels(dataset.pairs)
         if self._tasks[name].regression:
             return metrics.score_regression(
                 predictor.logits(dataset, shared=shared)[:, 0], np.array(gold, float)

@@ -3,14 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import optax
 from flax import nnx
-from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from nli_jax import model_folder
-from nli_jax.data.batching import BatchOrder
 from nli_jax.data.named import dev_split
 from nli_jax.data.pairs import digest
 from nli_jax.data.splits import Splits, gold_labels, read_splits
@@ -19,8 +15,8 @@ from nli_jax.evaluation.evaluate import evaluate
 from nli_jax.evaluation.prediction_files import write_predictions
 from nli_jax.pipeline import Pipeline
 from nli_jax.predictor import Predictor
+from nli_jax.training.pair_examples import pair_examples, pair_losses
 from nli_jax.training.starting_point import StartingPoint
-from nli_jax.training.step import Batch
 from parser_port.errors import InputError
 
 
@@ -51,37 +47,23 @@ class PipelineTask:
 
 class NliTask(PipelineTask):
     metric = "accuracy"
+    losses = staticmethod(pair_losses)
 
-    def __init__(self, config: ConfigDict, begun: Path | None):
-        self._seed, self._start = config.seed, StartingPoint(config)
+    def __init__(self, config: ConfigDict, begun: Path | None, parse: bool = True):
+        self._start = StartingPoint(config)
         self._splits = splits = read_splits(config.data)
         self._dev_name = dev_split(splits)
         self.data_digest = digest(splits["train"] + splits[self._dev_name])
         self.pipeline = model_folder.load_pipeline(begun) if begun else self._start.pipeline(splits)
         check_labels(self.pipeline.spec.labels, splits)
-        self._train = self.pipeline.prepare(splits["train"], cache=True)
-        self._dev = self.pipeline.prepare(splits[self._dev_name], cache=True)
-        self._order = BatchOrder(self._train.lengths, config.train.batch_size, config.seed)
-        self.size, self.steps_per_epoch = len(splits["train"]), self._order.steps_per_epoch
+        train, self._dev = (
+            self.pipeline.prepare(splits[name], cache=True, parse=parse)
+            for name in ("train", self._dev_name)
+        )
+        self.examples, self.size = pair_examples(train), len(splits["train"])
 
     def initial_model(self, rngs: nnx.Rngs) -> Any:
         return self._start.model(self.pipeline, self._splits, rngs)
-
-    def batch(self, step: int) -> Batch:
-        def stack(indices: np.ndarray, rows: int) -> tuple[Any, np.ndarray]:
-            labels = gold_labels([self._train.pairs[index] for index in indices])
-            targets = np.array([self.pipeline.spec.labels.index(x) for x in labels], np.int32)
-            inputs = self._train.batch(
-                indices, rows, (self._seed, step), self._order.shape(indices)
-            )
-            return inputs, np.pad(targets, (0, rows - len(targets)))
-
-        return Batch.of(stack, self._order[step], self._order.largest)
-
-    def losses(self, model: Any, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]:
-        inputs, targets = examples
-        logits = model(*inputs, rngs).astype(np.float32)
-        return optax.softmax_cross_entropy_with_integer_labels(logits, targets)
 
     def score_dev(self, model: Any) -> dict[str, float]:
         predictor = Predictor(self.pipeline, model)

@@ -6,7 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from ml_collections import ConfigDict
+
+from nli_jax.training.stacked_layers import is_stacked
 
 
 def _clip_each_tensor(limit: float) -> optax.GradientTransformation:
@@ -15,7 +16,10 @@ def _clip_each_tensor(limit: float) -> optax.GradientTransformation:
             1, limit / (jnp.sqrt(jnp.vdot(gradient, gradient, precision="highest")) + 1e-6)
         )
 
-    return optax.stateless(lambda gradients, _: jax.tree.map(clip, gradients))
+    def clip_leaf(path: jax.tree_util.KeyPath, gradient: jax.Array) -> jax.Array:
+        return (jax.vmap(clip) if is_stacked(path) else clip)(gradient)
+
+    return optax.stateless(lambda gradients, _: jax.tree.map_with_path(clip_leaf, gradients))
 
 
 def _uncorrected(
@@ -57,18 +61,21 @@ SCHEDULES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def make_schedule(settings: ConfigDict, total_steps: int) -> optax.Schedule:
+def make_schedule(settings: Any, total_steps: int) -> optax.Schedule:
     def rate(step: Any) -> Any:
         passed = step / total_steps
         factor = SCHEDULES[settings.schedule](passed)
         if settings.warmup:
-            factor = jnp.where(passed < settings.warmup, passed / settings.warmup, factor)
+            # Plain arithmetic, so that logging the rate need not wait for a device.
+            warming = passed < settings.warmup
+            factor = warming * (passed / settings.warmup) + (1 - warming) * factor
         return settings.learning_rate * factor
 
     return rate
 
 
-def make_optimizer(settings: ConfigDict, total_steps: int) -> optax.GradientTransformation:
+def make_optimizer(settings: Any, total_steps: int) -> optax.GradientTransformation:
+    """`settings` has the fields of a config's `optimizer`."""
     # The chain always has the same links, since checkpoints name its state by position.
     skip = optax.identity()
     return optax.chain(

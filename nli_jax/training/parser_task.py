@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -11,16 +12,16 @@ from flax import nnx
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from nli_jax.data.batching import BatchOrder
+from nli_jax.data.flat import Flat
 from nli_jax.data.named import treebank_files, with_dev
 from nli_jax.data.vector_files import read_vectors
-from nli_jax.training.step import Batch
+from nli_jax.training.batches import Examples, Request
 from parser_port import folder as parser_folder
 from parser_port import treebank, weights
 from parser_port.folder import Networks
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
 from parser_port.networks import TAG_COLUMNS, ParserSizes, TaggerSizes, token_mask
-from parser_port.padding import BUCKETS, bucket_length, pad_stack
+from parser_port.padding import BUCKETS, bucket_lengths
 from parser_port.parser import Parser, ParserSpec
 from parser_port.scorer import arc_log_probabilities
 from parser_port.tagger import Tagger, TaggerSpec
@@ -77,9 +78,9 @@ class ParserTask:
         self._dropout = config.model.dropout
         lengths = [len(tree.tokens) for tree in self._train]
         self._mean_length = float(np.mean(lengths))
-        self._lengths = np.array([[bucket_length(length, _BUCKETS)] for length in lengths])
-        self._order = BatchOrder(self._lengths, config.train.batch_size, config.seed)
-        self.size, self.steps_per_epoch = len(lengths), self._order.steps_per_epoch
+        buckets = bucket_lengths(lengths, _BUCKETS)[:, None]
+        self.examples, self.size = Examples(buckets, self._stack), len(lengths)
+        self._flat = jax.tree.map(lambda *own: Flat.of(own), *map(self._encode, self._train))
 
     def build(self, rngs: nnx.Rngs) -> Networks:
         return Networks(
@@ -89,20 +90,18 @@ class ParserTask:
     def initial_model(self, rngs: nnx.Rngs) -> Networks:
         return self.build(rngs)
 
-    def batch(self, step: int) -> Batch:
-        return Batch.of(self._stack, self._order[step], self._order.largest)
-
-    def _stack(self, indices: np.ndarray, rows: int) -> _Examples:
-        trees = [self._train[index] for index in indices]
-        shape = (rows, int(self._lengths[indices].max()))
+    def _encode(self, tree: treebank.Tree) -> _Examples:
         return _Examples(
-            self._tagger.lexicon.batch([tree.tokens for tree in trees], *shape),
-            {
-                column: pad_stack([_positions(tree.tags[column], names) for tree in trees], *shape)
-                for column, names in self._tagger.tag_names.items()
-            },
-            pad_stack([np.array(tree.heads, np.int32) for tree in trees], *shape),
-            pad_stack([_positions(tree.labels, self._parser.labels) for tree in trees], *shape),
+            self._tagger.lexicon.encode(tree.tokens),
+            {c: _positions(tree.tags[c], names) for c, names in self._tagger.tag_names.items()},
+            np.array(tree.heads, np.int32),
+            _positions(tree.labels, self._parser.labels),
+        )
+
+    def _stack(self, request: Request) -> _Examples:
+        return jax.tree.map(
+            lambda flat: flat.padded(request.indices, *request.shape, *flat.shapes[0, 1:]),
+            self._flat,
         )
 
     def losses(

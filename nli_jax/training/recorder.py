@@ -14,10 +14,14 @@ from nli_jax.training.workdir import Workdir
 
 class Recorder:
     def __init__(
-        self, workdir: Workdir, resumed: Progress, export: Callable[[TrainState, Path], None]
+        self,
+        workdir: Workdir,
+        resumed: Progress,
+        export: Callable[[TrainState, Path], None],
+        kept_checkpoints: int,
     ):
         self._workdir, self._export = workdir, export
-        self._checkpoints = Checkpoints(workdir.checkpoints)
+        self._checkpoints = Checkpoints(workdir.checkpoints, kept_checkpoints)
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future | None = None
         self._log = None
@@ -47,10 +51,10 @@ class Recorder:
             self._export(state, self._workdir.model)
             self._workdir.upload()
 
-    def check(self) -> None:
-        """Raises the error of a write that has failed."""
-        if self._writing and self._writing.done():
-            self.wait()
+    @property
+    def has_failed(self) -> bool:
+        """If so, `wait` raises the error."""
+        return bool(self._writing and self._writing.done() and self._writing.exception())
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None

@@ -20,23 +20,33 @@ from parser_port.errors import InputError
 logger = logging.getLogger(__name__)
 
 
+def abstract_state(
+    task: Task, optimizer: optax.GradientTransformation, config: ConfigDict
+) -> TrainState:
+    averaged = config.train.average_decay > 0
+    return jax.eval_shape(lambda: initial_state(task.build(nnx.Rngs(0)), optimizer, averaged))
+
+
+def require_same_data(progress: Progress, task: Task, workdir: Workdir) -> None:
+    if progress.data_digest != task.data_digest:
+        raise InputError(
+            f"The training or dev data has changed since the run in {workdir} began. "
+            "Put the data back, or start anew with another --workdir."
+        )
+
+
 def starting_state(
     task: Task, optimizer: optax.GradientTransformation, config: ConfigDict, workdir: Workdir
 ) -> tuple[TrainState, Progress]:
     """The leader makes or reads it and sends it to the other hosts, so all have the same bits."""
-    averaged = config.train.average_decay > 0
-    abstract = jax.eval_shape(lambda: initial_state(task.build(nnx.Rngs(0)), optimizer, averaged))
-    state = abstract
+    state = abstract = abstract_state(task, optimizer, config)
+    averaged = abstract.average is not None
 
     def begin() -> dict[str, Any]:
         nonlocal state
         if restored := Checkpoints(workdir.checkpoints).restore(abstract):
             state, progress = restored
-            if progress.data_digest != task.data_digest:
-                raise InputError(
-                    f"The training or dev data has changed since the run in {workdir} began. "
-                    "Put the data back, or start anew with another --workdir."
-                )
+            require_same_data(progress, task, workdir)
             logger.info("Resuming from step %d.", progress.step)
         else:
             state = initial_state(task.initial_model(nnx.Rngs(config.seed)), optimizer, averaged)
@@ -48,4 +58,4 @@ def starting_state(
         return hosts.broadcast(own)
 
     progress = Progress(**hosts.on_leader(begin))
-    return (state if jax.process_count() == 1 else jax.tree.map(share, state)), progress
+    return jax.tree.map(share, state), progress

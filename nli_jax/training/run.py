@@ -1,55 +1,89 @@
 """A whole run, from a config to `results.json`."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from nli_jax import devices, hosts
+from nli_jax.config import completed
 from nli_jax.training.checkpoints import Progress
-from nli_jax.training.loop import train
+from nli_jax.training.loop import Run, train
 from nli_jax.training.multitask import MultiTaskTraining
 from nli_jax.training.nli_task import NliTask
 from nli_jax.training.parser_task import ParserTask
 from nli_jax.training.task import Task
 from nli_jax.training.validation import validate
 from nli_jax.training.workdir import Workdir, settings_digest
+from parser_port.errors import InputError
 from parser_port.storage import read_json, write_json
 
+Location = str | os.PathLike[str]
 _TASKS: dict[str, Callable[[ConfigDict, Path | None], Task]] = {
     "parser": ParserTask,
     "mtdnn_multitask": MultiTaskTraining,
 }
 
 
-def train_and_evaluate(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
+def make_task(config: ConfigDict, begun: Path | None, parse: bool = True) -> Task:
+    """A resumed run takes its vocabulary, vectors and parser from its own model folder, `begun`."""
+    task = _TASKS.get(config.model.name)
+    return task(config, begun) if task else NliTask(config, begun, parse)
+
+
+def train_and_evaluate(config: ConfigDict, workdir: Location) -> dict[str, Any]:
     """Trains or resumes in `workdir`, and returns the best-on-dev model's results.
 
     On SIGTERM or Ctrl-C it saves, and then raises SystemExit or KeyboardInterrupt.
     """
-    validate(config)
-    hosts.require_same("config or devices", settings_digest(config) + devices.describe())
-    run = Workdir(workdir)
-    with run.claim(config):
-        # A resumed run takes its vocabulary, vectors and parser from its own model folder.
-        task = _TASKS.get(config.model.name, NliTask)(config, run.begun_model())
-        hosts.require_same("data", task.data_digest)
-        progress = train(task, config, run)
-        return hosts.on_leader(lambda: _results(task, config, run, progress))
+    (outcome,) = train_together([(config, workdir)])
+    if isinstance(outcome, InputError):
+        raise outcome
+    return outcome
 
 
-def _results(task: Task, config: ConfigDict, run: Workdir, progress: Progress) -> dict[str, Any]:
-    if not run.results.exists():  # It still exists only if no step ran: test is scored once.
-        summary = {
-            "train_count": task.size,
-            "steps": progress.step,
-            "best_step": progress.best_step,
-            "train_seconds": round(progress.seconds, 1),
-            "devices": devices.describe(),
-            "dtype": devices.training_dtype(config.train.dtype),
-        }
-        write_json(run.results, {**task.final_results(run.model), **summary})
-        run.upload()
-    return read_json(run.results)
+def train_together(
+    wanted: Sequence[tuple[ConfigDict, Location]],
+) -> list[dict[str, Any] | InputError]:
+    """For configs that differ only in their seed: each one's results, or why it failed."""
+    hosts.require_joined()
+    with contextlib.ExitStack() as claims:
+        runs = []
+        for given, location in wanted:
+            config, workdir = completed(given), Workdir(location)
+            validate(config)
+            hosts.require_same("config or devices", settings_digest(config) + devices.describe())
+            claims.enter_context(workdir.claim(config))
+            runs.append(Run(task := make_task(config, workdir.begun_model()), config, workdir))
+            hosts.require_same("data", task.data_digest)
+        return [
+            _results(run, outcome) if isinstance(outcome, Progress) else outcome
+            for run, outcome in zip(runs, train(runs), strict=True)
+        ]
+
+
+def _results(run: Run, progress: Progress) -> dict[str, Any]:
+    task, config, workdir = run
+
+    def on_leader() -> dict[str, Any]:
+        if (
+            not workdir.results.exists()
+        ):  # It still exists only if no step ran: test is scored once.
+            summary = {
+                "train_count": task.size,
+                "steps": progress.step,
+                "best_step": progress.best_step,
+                "train_seconds": round(progress.seconds, 1),
+                "pairs_per_second": round(progress.rows_per_second, 1) or None,
+                "compile_seconds": round(progress.compile_seconds, 2),
+                "devices": devices.describe(),
+                "dtype": devices.chosen_dtype(config.train.dtype),
+            }
+            write_json(workdir.results, {**task.final_results(workdir.model), **summary})
+            workdir.upload()
+        return read_json(workdir.results)
+
+    return hosts.on_leader(on_leader)

@@ -1,53 +1,40 @@
 """The training step that every model and the parser share."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from __future__ import annotations
+
+import dataclasses
+import functools
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
-from jaxtyping import Array, ArrayLike, Bool, Float
 
 from nli_jax import devices
-from nli_jax.models.execution import set_execution
-from nli_jax.packing import packed
+from nli_jax.models.execution import set_precision, set_training_form
+from nli_jax.training.batches import Batch
+from nli_jax.training.bundle import Bundle, Layout
+from parser_port.local_devices import AXIS
+from parser_port.tuning import Tuning
 
-Losses = Callable[[Any, Any, nnx.Rngs], Float[Array, " batch"]]
+if TYPE_CHECKING:
+    from jaxtyping import Array, ArrayLike, Float
+
+CALLS_UNREAD = 2  # Reading a call's losses waits for it, so the devices must have others to do.
 
 
 class TrainState(NamedTuple):
+    """Seeds that share a step have one state, whose arrays have a leading axis of seeds."""
+
     params: Any
     frozen: Any
     optimizer: Any
     rate_factor: Float[ArrayLike, " 1"]  # The loop lowers it when dev stops improving.
     average: Any = None  # The parameters' moving average, if the run keeps one.
-
-
-class Batch(NamedTuple):
-    """All hosts' rows. `real` is false for those that only fill the batch's shape."""
-
-    examples: Any
-    real: Bool[ArrayLike, " batch"]
-
-    @classmethod
-    def of(cls, stack: Callable[[np.ndarray, int], Any], indices: np.ndarray, size: int) -> Self:
-        """`stack(indices, rows)` pads the examples, here to the same rows at every step."""
-        return cls(stack(indices, size), np.arange(size) < len(indices))
-
-    def divisible_by(self, parts: int) -> "Batch":
-        missing = -np.shape(self.real)[0] % parts
-        if not missing:
-            return self
-
-        def pad(array: Any, mode: Any) -> Any:
-            widths = [(0, missing)] + [(0, 0)] * (array.ndim - 1)
-            return array.__array_namespace__().pad(array, widths, mode)
-
-        # Copies of the last row, since zeros need not be a valid example.
-        examples = jax.tree.map(lambda array: pad(array, "edge"), self.examples)
-        return Batch(examples, pad(self.real, "constant"))
 
 
 class Report(NamedTuple):
@@ -56,7 +43,7 @@ class Report(NamedTuple):
     It travels inside the step, since two programs that talk to other hosts at once can deadlock.
     """
 
-    loss: Float[Array, ""]
+    losses: Float[Array, "most_steps seeds"]
     signal: Float[Array, ""]
 
 
@@ -66,6 +53,10 @@ def initial_state(
     params, frozen = map(nnx.to_pure_dict, nnx.state(model, nnx.Param, ...))
     average = jax.tree.map(jnp.copy, params) if averaged else None
     return TrainState(params, frozen, optimizer.init(params), jnp.ones(1), average)
+
+
+def joint_state(states: Sequence[TrainState]) -> TrainState:
+    return states[0] if len(states) == 1 else jax.tree.map(lambda *own: np.stack(own), *states)
 
 
 def assemble(graph: nnx.GraphDef, state: TrainState) -> Any:
@@ -87,54 +78,116 @@ def _sum_over_parts(compute: Callable, key: Array, batch: Batch, parts: int) -> 
     )[0]
 
 
-def make_step(
-    graph: nnx.GraphDef,
-    losses: Losses,
-    optimizer: optax.GradientTransformation,
-    seed: int,
-    *,
-    dtype: str = "float32",
-    micro_batches: int = 1,
-    rematerialize: bool = False,
-    average_decay: float = 0.0,
-) -> Callable[..., tuple[TrainState, Report]]:
-    """Gives `step(state, number, batch, signal=0)`, which returns the new state and a report."""
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """What is minimised, and how it is computed. `losses(model, examples, rngs)` goes by row.
 
-    def update(state: TrainState, counters: Array, own: tuple) -> tuple[TrainState, Report]:
-        batch, signal = own
-        key = jax.random.fold_in(jax.random.key(counters[0]), counters[1])
-        key = jax.random.fold_in(key, jax.lax.axis_index(devices.AXIS))
-        real_rows = devices.total(jnp.sum(batch.real))
+    `graph` is the `stacked_graph` of the model, and so a state must be `stacked`.
+    """
+
+    graph: nnx.GraphDef
+    losses: Callable[[Any, Any, nnx.Rngs], Array]
+    tuning: Tuning
+    dtype: str = "float32"
+    micro_batches: int = 1
+    rematerialize: bool = False
+
+    def shares(self, state: TrainState, key: Array, batch: Batch, real_rows: Array) -> Any:
+        """One device's share of the batch's mean loss, and of its gradients."""
 
         def share_of_loss(params: Any, key: Array, part: Batch) -> Array:
-            model = assemble(graph, state._replace(params=params, average=None))
-            set_execution(model, dtype, rematerialize)
-            by_row = losses(model, part.examples, nnx.Rngs(dropout=key))
+            model = assemble(self.graph, state._replace(params=params, average=None))
+            set_precision(model, self.dtype)
+            set_training_form(model, self.tuning, self.rematerialize)
+            by_row = self.losses(model, part.examples, nnx.Rngs(dropout=key))
             return jnp.where(part.real, by_row, 0).sum() / real_rows
 
-        def loss_and_gradients(key: Array, part: Batch) -> Any:
-            return jax.value_and_grad(share_of_loss)(state.params, key, part)
+        compute = functools.partial(jax.value_and_grad(share_of_loss), state.params)
+        # By default a TPU multiplies float32 in bfloat16, and a recent GPU in TF32.
+        with jax.default_matmul_precision("highest" if self.dtype == "float32" else None):
+            return _sum_over_parts(compute, key, batch, self.micro_batches)
 
-        shares = _sum_over_parts(loss_and_gradients, key, batch, micro_batches)
+
+def _for_each_seed(function: Callable, state: TrainState, *by_seed: Any) -> Any:
+    if np.ndim(state.rate_factor) > 1:
+        return jax.vmap(function)(state, *by_seed)
+    return function(state, *jax.tree.map(lambda array: array[0], by_seed))
+
+
+class Step:
+    """`step(state, bundle)` takes all of the bundle's steps in one call, and does not wait."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        optimizer: optax.GradientTransformation,
+        average_decay: float = 0.0,
+    ):
+        self._objective, self._optimizer, self._average_decay = objective, optimizer, average_decay
+        self._mapped = devices.parallel_update(self._take_all)
+        self._compiled: set[tuple] = set()
+
+    def __call__(
+        self, state: TrainState, bundle: Bundle, signal: int = 0
+    ) -> tuple[TrainState, Report]:
+        return self._mapped(state, self._own(bundle, signal))
+
+    def is_compiled(self, bundle: Bundle) -> bool:
+        return (bundle.layouts, np.shape(bundle.words)) in self._compiled
+
+    def compile(self, state: TrainState, bundle: Bundle) -> float:
+        """Gives the seconds that it took, or 0 if it was done. A call would compile untimed."""
+        if self.is_compiled(bundle):
+            return 0.0
+        began = time.perf_counter()
+        self._mapped.lower(state, self._own(bundle, 0)).compile()
+        self._compiled.add((bundle.layouts, np.shape(bundle.words)))
+        return time.perf_counter() - began
+
+    def _own(self, bundle: Bundle, signal: int) -> tuple[Bundle, np.ndarray]:
+        return bundle, np.full(jax.local_device_count(), signal, np.float32)
+
+    def _take_all(self, state: TrainState, own: tuple[Bundle, Array]) -> tuple[TrainState, Report]:
+        bundle, signal = own
+
+        def take(step: Any, carry: tuple[TrainState, Report]) -> tuple[TrainState, Report]:
+            state, loss, agreed = self._take(carry[0], bundle, step, signal)
+            return state, Report(carry[1].losses.at[step].set(loss), agreed)
+
+        start = state, Report(jnp.zeros((bundle.most_steps, bundle.seeds)), jnp.zeros(()))
+        if bundle.most_steps == 1:
+            return take(0, start)
+        return jax.lax.fori_loop(0, bundle.steps, take, start)
+
+    def _take(
+        self, state: TrainState, bundle: Bundle, step: Any, signal: Array
+    ) -> tuple[TrainState, Array, Array]:
+        entry, device = bundle.entry(step), jax.lax.axis_index(AXIS)
+
+        def shares(state: TrainState, seed: Array, number: Array, *batch: Any) -> Any:
+            # The seed is an input, not a constant, so that JAX's compilation cache serves all.
+            key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), device)
+            return self._objective.shares(state, key, *batch)
+
+        def shares_of(layout: Layout) -> Any:
+            batches = bundle.batches(layout, entry.start)
+            counters = entry.seeds, entry.numbers
+            return _for_each_seed(shares, state, *counters, batches, entry.real_rows)
+
+        own = jax.lax.switch(
+            entry.layout, [functools.partial(shares_of, x) for x in bundle.layouts]
+        )
         # One sum for all, in which each device has a place for its signal.
-        place = jnp.arange(jax.device_count()) == jax.lax.axis_index(devices.AXIS)
-        (loss, gradients), signals = devices.total((shares, place * signal.astype(jnp.float32)))
-        updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
+        place = jnp.arange(jax.device_count()) == device
+        (loss, gradients), signals = devices.total((own, place * signal))
+        update = jax.vmap(self._update) if loss.ndim else self._update
+        return update(state, gradients, entry.numbers.reshape(loss.shape)), loss, signals.max()
+
+    def _update(self, state: TrainState, gradients: Any, number: Array) -> TrainState:
+        updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
         params = optax.tree.add_scale(state.params, jnp.squeeze(state.rate_factor), updates)
         if state.average is not None:
             # The plain mean at first, so that the initial weights do not linger.
-            share = jnp.maximum(1 - average_decay, 1 / (counters[1] + 1))
+            share = jnp.maximum(1 - self._average_decay, 1 / (number + 1))
             state = state._replace(average=optax.incremental_update(params, state.average, share))
-        return state._replace(params=params, optimizer=optimizer_state), Report(loss, signals.max())
-
-    mapped, parts = devices.parallel_update(update), jax.device_count() * micro_batches
-
-    def step(
-        state: TrainState, number: int, batch: Batch, signal: int = 0
-    ) -> tuple[TrainState, Report]:
-        # The seed is an input, not a constant, so that JAX's compilation cache serves every seed.
-        counters = np.array([seed, number], np.uint32)
-        signals = np.full(jax.device_count(), signal, np.int32)
-        return mapped(state, counters, (packed(batch.divisible_by(parts), parts), signals))
-
-    return step
+        return state._replace(params=params, optimizer=optimizer)

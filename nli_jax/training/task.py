@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nli_jax.training.step import Batch
+from nli_jax.training.batches import Examples
 
 
 class Task(Protocol):
@@ -15,16 +15,13 @@ class Task(Protocol):
     data_digest: str  # Changes when the training or dev data does.
 
     size: int  # The number of training examples.
-    steps_per_epoch: int
+    examples: Examples
 
     def build(self, rngs: nnx.Rngs) -> Any:
         """The model with random weights. It is also called abstractly, for shapes alone."""
 
     def initial_model(self, rngs: nnx.Rngs) -> Any:
         """The model at step 0, pretrained parts included."""
-
-    def batch(self, step: int) -> Batch:
-        """Depends only on the seed and `step`."""
 
     def losses(self, model: Any, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]: ...
 

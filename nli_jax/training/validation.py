@@ -7,6 +7,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from nli_jax.config import flatten
+from nli_jax.devices import DTYPES
 from nli_jax.models.registry import MODELS
 from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES
 from parser_port.errors import InputError
@@ -17,7 +18,7 @@ _CHOICES: dict[str, Collection[str]] = {
     "model.wiring": ("released", "paper"),
     "model.sentence": ("premise", "hypothesis"),
     "model.pair_head": ("san", "linear"),
-    "train.dtype": ("auto", "float32", "bfloat16"),
+    "train.dtype": DTYPES,
     "optimizer.name": OPTIMIZERS,
     "optimizer.schedule": SCHEDULES,
     "syntax.fusion": ("none", "lf", "sa"),
@@ -28,11 +29,17 @@ _POSITIVE = (
     *("epochs", "learning_rate", "log_every", "micro_batches"),
 )
 _FRACTIONS = ("dropout", "warmup", "beta2", "average_decay")
+_MOST_STEPS_PER_CALL = 1024  # The host holds several calls' batches, and a stop waits for them.
 
 
 def _unmet_rule(field: str, value: Any) -> str | None:
     if field in _CHOICES:
         return None if value in _CHOICES[field] else " or ".join(_CHOICES[field])
+    if field == "train.profile_steps":
+        in_order = isinstance(value, list) and len(value) == 2 and 0 <= value[0] <= value[1] > 0
+        return None if in_order or not value else "a first and a last step, such as 20,30"
+    if field == "train.steps_per_call" and value > _MOST_STEPS_PER_CALL:
+        return f"at most {_MOST_STEPS_PER_CALL}"
     if isinstance(value, str | bool):
         return None
     if value is None or value == []:

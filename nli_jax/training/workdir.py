@@ -5,15 +5,16 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
 from ml_collections import ConfigDict
 
 from nli_jax import hosts
-from nli_jax.config import flatten
+from nli_jax.config import ADDED_FIELDS, defining_settings, flatten
 from nli_jax.remote import SEALS, Mirror, is_remote
+from nli_jax.training.checkpoints import Checkpoints, Progress
 from nli_jax.training.lease import lease
 from parser_port.errors import InputError
 from parser_port.storage import read_versioned, write_versioned
@@ -25,11 +26,15 @@ _MAY_CHANGE = (
     "train.patience",
     "train.log_every",
     "train.checkpoint_every",
+    "train.checkpoint_minutes",
+    "train.keep_checkpoints",
+    "train.steps_per_call",
+    "train.profile_steps",
 )
 
 
 def settings_digest(config: ConfigDict) -> str:
-    settings = json.dumps(flatten(config.to_dict()), sort_keys=True)
+    settings = json.dumps(defining_settings(config.to_dict()), sort_keys=True)
     return hashlib.sha256(settings.encode()).hexdigest()
 
 
@@ -50,6 +55,7 @@ class Workdir:
         self.checkpoints = path / "checkpoints"
         self.model = path / "model"
         self.results = path / "results.json"
+        self._confirm_lock: Callable[[], None] = lambda: None
 
     def __str__(self) -> str:
         return str(self._location)
@@ -69,6 +75,23 @@ class Workdir:
             hosts.on_leader(enter)
             yield
 
+    def inspect(self, config: ConfigDict) -> tuple[Path | None, Progress | None]:
+        """Checks as `claim` does, but writes nothing. Gives a local model, and the progress."""
+        if self._mirror:
+            self._mirror.pull(names=(self.config.name, self.metrics.name, *SEALS))
+        else:
+            self._require_writable()
+        self._check(config)
+        begun = self.model if self.model.exists() and not self._mirror else None
+        return begun, Checkpoints(self.checkpoints).newest_progress()
+
+    def _require_writable(self) -> None:
+        nearest = next(filter(Path.exists, (self.path, *self.path.absolute().parents)))
+        if not nearest.is_dir():
+            raise InputError(f"The workdir {self} cannot be made: {nearest} is a file.")
+        if not os.access(nearest, os.W_OK):
+            raise InputError(f"The workdir {self} cannot be written: {nearest} is read-only.")
+
     def begun_model(self) -> Path | None:
         """The model folder, if an earlier run wrote one."""
         if not hosts.on_leader(self.model.exists):
@@ -79,17 +102,16 @@ class Workdir:
 
     def upload(self) -> None:
         if self._mirror:
-            self._mirror.push()
+            self._mirror.push(before_each_write=self._confirm_lock)
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:
         refusal = f"Another run is using the workdir {self}."
         if self._mirror:
-            with lease(self._mirror.remote / ".lock", refusal):
+            with lease(self._mirror.remote / ".lock", refusal) as self._confirm_lock:
                 yield
             return
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"The workdir {self} is a file; name a folder.")
+        self._require_writable()
         created = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / ".lock")
@@ -127,8 +149,9 @@ class Workdir:
                         "that can resume. Choose another workdir."
                     )
             return
-        saved = flatten(read_versioned(self.config, FORMAT_VERSION))
-        wanted = flatten(config.to_dict())
+        added = flatten(ADDED_FIELDS)
+        saved = added | flatten(read_versioned(self.config, FORMAT_VERSION))
+        wanted = added | flatten(config.to_dict())
         differences = [
             f"  {field}: {saved.get(field, 'absent')!r} there, {wanted.get(field, 'absent')!r} now"
             for field in sorted(saved.keys() | wanted.keys())

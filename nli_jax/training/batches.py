@@ -1,0 +1,106 @@
+"""One seed's training batches, of which a host builds only its own rows."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from nli_jax.data.batching import BatchOrder, Lengths, MixedOrder
+from nli_jax.data.flat import FILLER, filled
+from nli_jax.data.shapes import Shape, Shapes, rooms_needed
+from nli_jax.devices import Cluster
+
+if TYPE_CHECKING:
+    from jaxtyping import ArrayLike, Bool, Int
+
+
+class Batch(NamedTuple):
+    """This host's rows. `real` is false for those that only fill the batch's shape."""
+
+    examples: Any
+    real: Bool[ArrayLike, " batch"]
+
+
+class Request(NamedTuple):
+    """Which rows to stack. `shape`, `alone` and `draw` are as `Dataset.batch` takes them."""
+
+    indices: Int[np.ndarray, " own_rows"]
+    first: int  # The first index of all hosts' rows, which tells the batch's task.
+    shape: Shape
+    alone: Shape
+    draw: object
+
+
+class Examples(NamedTuple):
+    """A task's training data."""
+
+    buckets: Lengths
+    stack: Callable[[Request], Any]
+    tokens: Int[np.ndarray, "examples axes"] | None = (
+        None  # The real lengths, if rows can be packed.
+    )
+    task_sizes: Sequence[int] = ()  # Of tasks that follow each other here, and share no batch.
+
+    def order(self, batch_size: int, seed: int) -> BatchOrder | MixedOrder:
+        if not self.task_sizes:
+            return BatchOrder(self.buckets, batch_size, seed)
+        return MixedOrder(np.split(self.buckets, np.cumsum(self.task_sizes)[:-1]), batch_size, seed)
+
+
+class Batches:
+    """Batch k depends only on the seed and k."""
+
+    def __init__(
+        self,
+        examples: Examples,
+        batch_size: int,
+        seed: int,
+        cluster: Cluster,
+        micro_batches: int = 1,
+    ):
+        self.examples, self.seed, self.cluster = examples, seed, cluster
+        self.order, self._batch_size = examples.order(batch_size, seed), batch_size
+        self._parts = cluster.devices * micro_batches
+        self.rows = self.order.largest + -self.order.largest % self._parts
+        self._last_need: tuple[int, Shape] = -1, ()
+
+    def need(self, indices: Int[np.ndarray, " examples"]) -> Shape:
+        """The tightest shape that holds these examples."""
+        lengths = tuple(self.examples.buckets.take(indices, 0).max(axis=0).tolist())
+        if (tokens := self.examples.tokens) is None or not self.cluster.tuning.packs:
+            return lengths
+        return lengths + rooms_needed(tokens.take(indices, 0), self.rows, self._parts, lengths)
+
+    def need_at(self, step: int) -> Shape:
+        if self._last_need[0] != step:
+            self._last_need = step, self.need(self.order[step])
+        return self._last_need[1]
+
+    def shapes_for(self, needs: Sequence[Shape], largest: Shape = ()) -> Shapes:
+        axes = self.examples.buckets.shape[1]
+        return Shapes(needs, axes, self.cluster.tuning.most_shapes, largest)
+
+    @functools.cached_property
+    def shapes(self) -> Shapes:
+        """The same for every seed, so that all share their compiled programs.
+
+        Shuffling moves examples only within their buckets, so every epoch needs these lengths.
+        """
+        order = self.examples.order(self._batch_size, seed=0)
+        return self.shapes_for([self.need(order[step]) for step in range(order.steps_per_epoch)])
+
+    def build(self, step: int, shape: Shape = ()) -> Batch:
+        """Padded to `shape`, if other seeds' batches need more than this one."""
+        indices, need = self.order[step], self.need_at(step)
+        return self._stack(indices, shape or self.shapes.fit(need), self.shapes.lengths(need), step)
+
+    def empty(self, shape: Shape) -> Batch:
+        return self._stack(np.array([FILLER]), shape, shape, 0)
+
+    def _stack(self, indices: np.ndarray, shape: Shape, alone: Shape, step: int) -> Batch:
+        own = filled(indices, self.rows)[self.cluster.own_rows(self.rows)]
+        request = Request(own, indices[0], shape, alone, (self.seed, step))
+        return Batch(self.examples.stack(request), own != FILLER)

@@ -1,0 +1,33 @@
+"""After which steps a run logs, scores dev, saves and ends. Steps count from 1."""
+
+from ml_collections import ConfigDict
+
+
+class Timetable:
+    def __init__(self, settings: ConfigDict, steps_per_epoch: int):
+        self.steps_per_epoch = steps_per_epoch
+        # max_steps stops a run without bending its schedule, so that the run can go on later.
+        self.scheduled_steps = settings.epochs * steps_per_epoch
+        self.last_step = min(self.scheduled_steps, settings.max_steps or self.scheduled_steps)
+        self._scoring = settings.eval_every or steps_per_epoch
+        self._saving = settings.checkpoint_every or self._scoring
+        self._logging = settings.log_every
+        first, last = settings.profile_steps or (0, 0)
+        self.profiled = range(max(first - 1, 0), last)  # After these steps a profiled one follows.
+
+    def scores_regularly(self, step: int) -> bool:
+        return step % self._scoring == 0
+
+    def scores(self, step: int) -> bool:
+        return self.scores_regularly(step) or step == self.last_step
+
+    def saves(self, step: int) -> bool:
+        return self.scores(step) or step % self._saving == 0
+
+    def logs(self, step: int) -> bool:
+        return self.scores(step) or step % self._logging == 0
+
+    def next_pause(self, step: int) -> int:
+        """The first later step after which the host needs the devices to stand still."""
+        regular = [step - step % interval + interval for interval in (self._scoring, self._saving)]
+        return min(n for n in (*regular, self.profiled.start, self.profiled.stop) if n > step)

@@ -1,0 +1,42 @@
+"""The training step, driven without a run."""
+
+import jax
+import numpy as np
+
+from nli_jax.devices import Cluster
+from nli_jax.training.batches import Batches
+from nli_jax.training.bundle import Bundle, Entry, Layout
+from nli_jax.training.stacked_layers import stacked_graph
+from nli_jax.training.step import Objective, Step
+from parser_port.tuning import TUNINGS
+
+
+def make_step(model, losses, optimizer, tuning="cpu", average_decay=0.0, **options):
+    objective = Objective(stacked_graph(model), losses, TUNINGS[tuning], **options)
+    return Step(objective, optimizer, average_decay)
+
+
+def bundle_of(batch, number=0):
+    devices = jax.local_device_count()
+    batch = jax.tree.map(lambda a: np.asarray(a, jax.dtypes.canonicalize_dtype(a.dtype)), batch)
+    layout, entry = Layout.of(batch, devices), Entry(0, 0, [0], [number], [np.sum(batch.real)])
+    return Bundle.of([(entry, [batch])], (layout,), 1, (devices, layout.size))
+
+
+def first_batch(task, size=8, tuning="cpu", micro_batches=1):
+    return Batches(task.examples, size, 0, Cluster(TUNINGS[tuning]), micro_batches).build(0)
+
+
+def before_each_call(monkeypatch, action):
+    """Calls `action(step)` as the call that starts with that step, counted from 0, is made."""
+    call = Step.__call__
+
+    def watched(self, state, bundle, signal=0):
+        action(int(Bundle.entry(_first_device(bundle), 0).numbers[0]))
+        return call(self, state, bundle, signal)
+
+    monkeypatch.setattr(Step, "__call__", watched)
+
+
+def _first_device(bundle):
+    return jax.tree.map(lambda words: words[0], bundle)

@@ -1,0 +1,104 @@
+"""Several steps in one call, and several seeds in one step, end as single ones do."""
+
+import json
+
+import numpy as np
+import pytest
+
+import nli_jax
+from nli_jax import InputError
+from nli_jax.training.batches import Batches
+from nli_jax.training.run import train_together
+from parser_port import weights
+from tests import samples
+from tests.stepping import before_each_call
+
+
+@pytest.fixture(scope="module")
+def eventful(assets, tmp_path_factory):
+    """Two shapes, dropout, a schedule, averaging, a falling rate and an early stop."""
+    rows = samples.rows(30, 0)
+    for row in rows[::3]:
+        row["premise"] += " . The big hen sees no fox"
+    train = samples.write_rows(tmp_path_factory.mktemp("data") / "train.jsonl", rows)
+
+    def config(name="da_sa", **changes):
+        made = samples.tiny_config(name, assets, data__train=str(train), **changes)
+        made.train.update(epochs=12, patience=3, log_every=3, eval_every=7, average_decay=0.5)
+        made.optimizer.update(learning_rate=0.01, schedule="linear", warmup=0.1, plateau_factor=0.9)
+        return made
+
+    return config
+
+
+@pytest.fixture(scope="module")
+def alone(eventful, tmp_path_factory):
+    """The workdirs of three seeds, each trained alone and a step at a time."""
+    workdirs = [tmp_path_factory.mktemp("alone") for _ in range(3)]
+    steps = {
+        nli_jax.train_and_evaluate(eventful(seed=seed, train__steps_per_call=1), workdir)["steps"]
+        for seed, workdir in enumerate(workdirs)
+    }
+    assert len(steps) > 1 and min(steps) < 48, "the seeds should stop early, at different steps"
+    return workdirs
+
+
+def assert_same_run(workdir, other):
+    ours, theirs = (samples.read_rows((w / "metrics.jsonl").read_text()) for w in (workdir, other))
+    for row, expected in zip(ours, theirs, strict=True):
+        assert row == pytest.approx(expected, abs=1e-4)
+    ours, theirs = (json.loads((w / "results.json").read_text()) for w in (workdir, other))
+    for name in ("steps", "best_step", "test"):
+        assert ours[name] == pytest.approx(theirs[name], abs=1e-4)
+    ours, theirs = (weights.read_arrays(w / "model/weights.safetensors") for w in (workdir, other))
+    for name, expected in theirs.items():
+        np.testing.assert_allclose(ours[name], expected, atol=1e-3, err_msg=name)
+    ours, theirs = ({path.name for path in w.glob("checkpoints/*")} for w in (workdir, other))
+    assert max(map(int, ours)) == max(map(int, theirs))
+
+
+def test_steps_that_share_a_call_log_score_and_stop_alike(eventful, alone, tmp_path, monkeypatch):
+    starts = []
+    before_each_call(monkeypatch, starts.append)
+    nli_jax.train_and_evaluate(eventful(train__steps_per_call=5), tmp_path)
+    assert starts[:5] == [0, 5, 7, 12, 14]
+    assert_same_run(tmp_path, alone[0])
+
+
+def test_a_run_resumes_with_other_steps_a_call(eventful, alone, tmp_path):
+    nli_jax.train_and_evaluate(eventful(train__steps_per_call=5, train__max_steps=14), tmp_path)
+    nli_jax.train_and_evaluate(eventful(train__steps_per_call=1), tmp_path)
+    assert_same_run(tmp_path, alone[0])
+
+
+def test_seeds_that_share_a_step_resume_from_their_own_steps(eventful, alone, tmp_path):
+    nli_jax.train_and_evaluate(eventful(seed=1, train__max_steps=7), tmp_path / "1")
+    train_together([(eventful(seed=seed), tmp_path / str(seed)) for seed in range(3)])
+    for seed in range(3):
+        assert_same_run(tmp_path / str(seed), alone[seed])
+
+
+def test_a_seed_that_diverges_leaves_the_others_alone(eventful, alone, tmp_path, monkeypatch):
+    build = Batches.build
+
+    def poisoned(batches, step, shape):
+        made = build(batches, step, shape)
+        (_, syntax), _ = made.examples
+        syntax.term[...] *= np.nan if (batches.seed, step) == (0, 9) else 1
+        return made
+
+    monkeypatch.setattr(Batches, "build", poisoned)
+    error, *_ = train_together([(eventful(seed=n), tmp_path / str(n)) for n in range(3)])
+    assert isinstance(error, InputError) and "at step 10" in str(error)
+    for seed in (1, 2):
+        assert_same_run(tmp_path / str(seed), alone[seed])
+
+
+@pytest.mark.parametrize("name", ["esim_lf", "deiste_sa", "bert_sa"])
+def test_every_family_draws_its_own_dropout_beside_another_seed(name, eventful, tmp_path):
+    configs = [eventful(name, seed=seed, train__max_steps=4) for seed in (0, 1)]
+    train_together([(config, tmp_path / str(config.seed)) for config in configs])
+    nli_jax.train_and_evaluate(configs[1], tmp_path / "alone")
+    ours, theirs = ((tmp_path / w / "metrics.jsonl").read_text() for w in ("1", "alone"))
+    for row, expected in zip(samples.read_rows(ours), samples.read_rows(theirs), strict=True):
+        assert row == pytest.approx(expected, abs=1e-4)
