@@ -27,19 +27,30 @@ if sys.argv[1] == "evaluate":
 config = get_config(options.pop("config"))
 for field, text in options.items():
     override(config, field.removeprefix("config."), text)
-(workdir / "config.json").write_text(json.dumps(config.to_dict()))
-if config.seed == 13:
-    sys.exit("unlucky")
-if config.seed == 15 and not (workdir / "stopped").exists():
-    signal.signal(signal.SIGTERM, lambda *_: ((workdir / "stopped").touch(), sys.exit(143)))
-    os.kill(os.getppid(), signal.SIGINT)
-    time.sleep(20)
-if config.seed in (20, 21):
-    deadline = time.monotonic() + 20
-    while len(list(workdir.parent.glob("*/config.json"))) < 2:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-rate = config.optimizer.learning_rate
-(workdir / "metrics.jsonl").write_text("")
-results = {"dev": {"accuracy": rate}, "test": {"accuracy": 1 - rate}, "devices": "1 x abacus"}
-(workdir / "results.json").write_text(json.dumps(results))
+
+
+def train(workdir):
+    (workdir / "config.json").write_text(json.dumps(config.to_dict()))
+    if config.seed == 13:
+        return "unlucky"
+    if config.seed == 15 and not (workdir / "stopped").exists():
+        signal.signal(signal.SIGTERM, lambda *_: ((workdir / "stopped").touch(), sys.exit(143)))
+        os.kill(os.getppid(), signal.SIGINT)
+        time.sleep(20)
+    if config.seed in (20, 21):
+        deadline = time.monotonic() + 20
+        while len(list(workdir.parent.glob("*/config.json"))) < 2:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    rate = config.optimizer.learning_rate
+    (workdir / "metrics.jsonl").write_text("")
+    results = {"dev": {"accuracy": rate}, "test": {"accuracy": 1 - rate}, "devices": "1 x abacus"}
+    (workdir / "results.json").write_text(json.dumps(results))
+
+
+places = [sys.argv[n + 1 : n + 3] for n, word in enumerate(sys.argv) if word == "--seed_in"]
+failure = None
+for seed, place in places or [(config.seed, workdir)]:
+    config.seed = int(seed)
+    failure = train(Path(place)) or failure
+sys.exit(failure)

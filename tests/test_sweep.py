@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -8,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+import nli_jax
 from nli_jax.experiments import processes, search
 from nli_jax.experiments.papers import TABLES
 from nli_jax.experiments.plan import Run
@@ -178,3 +180,38 @@ def test_a_real_sweep_leaves_the_devices_to_its_runs(assets, tmp_path):
     (record,) = filed(tmp_path)
     assert (record["data"], record["train_count"]) == ("train.jsonl", 27)
     assert len(record["dev"]["gold"]) == 3 and record["evaluations"]["test.jsonl"]["count"] == 37
+
+
+def test_together_gives_each_seed_its_own_workdir_and_record(command, assets, tmp_path):
+    config = samples.tiny_config("da", assets)
+    words = ["sweep", f"--configs={samples.write_config(tmp_path / 'mine.py', config)}"]
+    words += ["--seeds=0,1", f"--runs={tmp_path}/runs", f"--record={tmp_path}/records"]
+    outcome = command(*words, "--together")
+    assert outcome.status == 0, outcome.err
+    assert sum("Training on" in log.read_text() for log in tmp_path.glob("runs/*/sweep.log")) == 1
+    assert [(record["seed"], record["jobs"]) for record in filed(tmp_path)] == [(0, 2), (1, 2)]
+    config.seed = 1
+    alone = nli_jax.train_and_evaluate(config, tmp_path / "alone")
+    assert filed(tmp_path)[1]["test"]["loss"] == pytest.approx(alone["test"]["loss"], abs=1e-4)
+    assert command(*words).out == outcome.out
+
+
+def test_together_shares_only_a_rows_unfinished_seeds(sweep, tmp_path):
+    sweep("--configs=da", "--seeds=1")
+    outcome = sweep("--configs=da,esim", "--seeds=1,13,2", "--together")
+    assert outcome.status == 1 and "2 run(s) failed" in outcome.err
+    assert [re.findall(r"--seed_in (\d+)", call) for call in calls(tmp_path)] == [
+        [],
+        ["13", "2"],
+        ["1", "13", "2"],
+    ]
+    assert [record["seed"] for record in filed(tmp_path)] == [1, 1, 2, 2]
+
+
+def test_jobs_cannot_share_a_tpu(sweep, tmp_path, monkeypatch):
+    (tmp_path / "libtpu.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    assert "--together" in sweep("--configs=da", "--jobs=2", "--dry-run").err
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    assert sweep("--configs=da", "--jobs=2", "--dry-run").status == 0

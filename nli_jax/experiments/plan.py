@@ -58,6 +58,14 @@ def distinct(runs: Sequence[Run]) -> list[Run]:
     return list({run.name: run for run in runs}.values())
 
 
+def rows_of_seeds(runs: Sequence[Run]) -> list[list[Run]]:
+    """The runs that differ only in their seed, and so can share a step."""
+    rows: dict[str, list[Run]] = {}
+    for run in runs:
+        rows.setdefault(run.changed({"seed": "0"}).name, []).append(run)
+    return list(rows.values())
+
+
 def _grid(arguments: Namespace) -> dict[str, list[str]]:
     """The values of each field; an override is a field with one."""
     axes = [(field, [text]) for field, text in arguments.overrides.items()]

@@ -1,19 +1,22 @@
 """Carries out a sweep. Each run keeps its own state, so any number of sweeps can share folders."""
 
 import collections
+import contextlib
+import importlib.util
 import json
 import logging
+import os
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 
 import filelock
 
 from nli_jax.experiments import provenance, records, search
-from nli_jax.experiments.plan import Run, distinct, plan, training_words
+from nli_jax.experiments.plan import Run, distinct, plan, rows_of_seeds, training_words
 from nli_jax.experiments.processes import Exit, Processes
 from nli_jax.experiments.records import Record
 from parser_port.errors import InputError
@@ -22,9 +25,15 @@ from parser_port.storage import read_versioned, write_versioned
 logger = logging.getLogger(__name__)
 _LOG = "sweep.log"
 _POLL_SECONDS = 0.2
+_Outcome = Record | Exception | None
 
 
 def sweep(arguments: Namespace) -> None:
+    if arguments.jobs > 1 and _would_use_tpu():
+        raise InputError(
+            "A TPU belongs to one process at a time, so --jobs must be 1. Use --together to "
+            "train a row's seeds at once, or JAX_PLATFORMS=cpu to leave the TPU alone."
+        )
     runs, seeds = plan(arguments)
     runner = _Runner(arguments)
     with runner.processes.passing_signals():
@@ -40,6 +49,12 @@ def sweep(arguments: Namespace) -> None:
         logs = [f"  {arguments.runs / name / _LOG}" for name in runner.failed]
         heading = f"{len(logs)} run(s) failed; the same command tries them again. Their logs:"
         raise InputError("\n".join([heading, *logs]))
+
+
+def _would_use_tpu() -> bool:
+    """Asking JAX would take the TPU from this process's children."""
+    allowed = "tpu" in (os.environ.get("JAX_PLATFORMS") or "tpu")
+    return allowed and importlib.util.find_spec("libtpu") is not None
 
 
 def _chosen_on_dev(runs: Sequence[Run], runner: "_Runner", arguments: Namespace) -> list[Run]:
@@ -65,7 +80,6 @@ class _Runner:
         self._conditions = {
             "commit": arguments.commit or provenance.code_version(),
             "host": provenance.host(),
-            "jobs": arguments.jobs,
         }
 
     def finish(self, runs: Sequence[Run]) -> dict[str, Record]:
@@ -76,28 +90,34 @@ class _Runner:
                 f"Two runs would share the record {clashes[0]}, since a record keeps only the "
                 "last part of an absolute path. Give relative paths."
             )
-        done = {}
+        file_of, done = {run.name: file for run, file in zip(runs, files, strict=True)}, {}
+        groups = rows_of_seeds(runs) if self.arguments.together else [[run] for run in runs]
         with futures.ThreadPoolExecutor(self.arguments.jobs) as pool:
-            work = self._preview if self.arguments.dry_run else self._finish
-            pending = {pool.submit(work, r, file): r for r, file in zip(runs, files, strict=True)}
+            pending = {pool.submit(self._outcomes, group, file_of): group for group in groups}
             try:
                 while pending:
                     # With a timeout, since only this thread can handle a signal that another took.
                     ended = futures.wait(pending, _POLL_SECONDS, futures.FIRST_COMPLETED).done
                     for future in [future for future in pending if future in ended]:
-                        run = pending.pop(future)
-                        if record := self._announce(run, future):
-                            done[run.name] = record
+                        for run, outcome in zip(pending.pop(future), future.result(), strict=True):
+                            if record := self._announce(run, outcome):
+                                done[run.name] = record
             finally:
                 pool.shutdown(cancel_futures=True)
         return done
 
-    def _announce(self, run: Run, ended: futures.Future) -> Record | None:
-        try:
-            record = ended.result()
-        except (InputError, OSError) as error:
+    def _outcomes(self, group: Sequence[Run], files: Mapping[str, Path | None]) -> list[_Outcome]:
+        if self.arguments.dry_run:
+            return [_outcome(self._preview, run, files[run.name]) for run in group]
+        wanted = [run for run in group if len(group) > 1]
+        wanted = [run for run in wanted if not _outcome(self._recorded, run, files[run.name])]
+        errors = self._train_together(wanted)
+        return [errors.get(r.name) or _outcome(self._finish, r, files[r.name]) for r in group]
+
+    def _announce(self, run: Run, record: _Outcome) -> Record | None:
+        if isinstance(record, Exception):
             if not self.processes.stop_signal:
-                logger.warning("%s failed: %s", run.name, error)
+                logger.warning("%s failed: %s", run.name, record)
                 self.failed.append(run.name)
             return None
         if self.arguments.dry_run:
@@ -138,19 +158,37 @@ class _Runner:
     def _finish(self, run: Run, file: Path | None) -> Record | None:
         if record := self._recorded(run, file):
             return record
-        workdir = self._workdir(run)
         while not self.processes.stop_signal:
-            workdir.mkdir(parents=True, exist_ok=True)
             try:
-                with filelock.FileLock(workdir / ".sweep.lock", timeout=_POLL_SECONDS):
-                    return self._complete(run, workdir, file)
+                with self._lock(run):
+                    return self._complete(run, self._workdir(run), file)
             except filelock.Timeout:  # Another sweep is on this run; its result will serve.
                 continue
         return None
 
+    def _lock(self, run: Run) -> filelock.BaseFileLock:
+        self._workdir(run).mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self._workdir(run) / ".sweep.lock", timeout=_POLL_SECONDS)
+
+    def _is_trained(self, run: Run) -> bool:
+        return (self._workdir(run) / "results.json").exists()
+
+    def _train_together(self, wanted: Sequence[Run]) -> dict[str, _Outcome]:
+        """The errors by name. A run that cannot be locked is left for `_finish`."""
+        with contextlib.ExitStack() as locks:
+            runs = []
+            for run in wanted:
+                with contextlib.suppress(OSError):
+                    locks.enter_context(self._lock(run))
+                    runs += [] if self._is_trained(run) else [run]
+            if not runs or self.processes.stop_signal:
+                return {}
+            error = _outcome(self._train, runs)
+            return {run.name: error for run in runs if not self._is_trained(run)}
+
     def _complete(self, run: Run, workdir: Path, file: Path | None) -> Record:
-        if not (workdir / "results.json").exists():
-            self._train(run, workdir)
+        if not self._is_trained(run):
+            self._train([run])
         try:
             for source in run.evaluate:
                 if not (output := records.evaluation_file(workdir, source)).exists():
@@ -161,13 +199,22 @@ class _Runner:
             record = self._write_record(run, workdir, file)
         return record
 
-    def _train(self, run: Run, workdir: Path) -> None:
-        logger.info("Training %s; its log is %s.", run.name, workdir / _LOG)
-        ended = self.processes.run(self._training_words(run), workdir / _LOG)
-        if (workdir / "config.json").exists():  # Else it never began, and its time bought nothing.
-            with (workdir / records.ATTEMPTS).open("a", encoding="utf-8") as attempts:
-                attempts.write(json.dumps(self._conditions | ended._asdict()) + "\n")
-        _check(ended, workdir)
+    def _train(self, runs: Sequence[Run]) -> None:
+        first, *others = workdirs = list(map(self._workdir, runs))
+        words = self._training_words(runs[0])
+        for run, workdir in zip(runs, workdirs, strict=True):
+            logger.info("Training %s; its log is %s.", run.name, first / _LOG)
+            words += ["--seed_in", str(run.config.seed), str(workdir)] if others else []
+        for workdir in others:
+            with (workdir / _LOG).open("a", encoding="utf-8") as log:
+                log.write(f"Trained together with {first.name}: see its {_LOG}.\n")
+        ended = self.processes.run(words, first / _LOG)
+        attempt = self._conditions | ended._asdict() | {"jobs": self.arguments.jobs * len(runs)}
+        for workdir in workdirs:
+            if (workdir / "config.json").exists():  # Else it never began, and bought nothing.
+                with (workdir / records.ATTEMPTS).open("a", encoding="utf-8") as attempts:
+                    attempts.write(json.dumps(attempt) + "\n")
+        _check(ended, first)
 
     def _write_record(self, run: Run, workdir: Path, file: Path | None) -> Record:
         own = workdir / records.RECORD
@@ -180,6 +227,13 @@ class _Runner:
         for path in filter(None, (own, file)):
             write_versioned(path, records.FORMAT_VERSION, record)
         return record
+
+
+def _outcome(work: Callable[..., Record | None], *arguments: object) -> _Outcome:
+    try:
+        return work(*arguments)
+    except (InputError, OSError) as error:
+        return error
 
 
 def _check(ended: Exit, workdir: Path) -> None:
