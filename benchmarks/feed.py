@@ -1,0 +1,57 @@
+"""Measures how many pairs a second one thread makes ready for the devices, with no device at work.
+
+The pairs are made up, with SciTail's number and lengths, and the shapes are an accelerator's.
+"""
+
+import argparse
+import dataclasses
+import json
+
+from benchmarks import random_models
+from benchmarks.made_up import made_up_pairs
+from benchmarks.recipes import RECIPES
+from benchmarks.timing import Task
+from benchmarks.workload import Workload
+from nli_jax.devices import Cluster
+from nli_jax.models.transformer import EncoderSizes
+from nli_jax.training.batches import Batches
+from nli_jax.training.feed import Feed, default_steps_per_call
+from nli_jax.training.pair_examples import pair_examples
+from parser_port.tuning import current_tuning
+from parser_port.weights import count_parameters
+
+_PAIRS, _ROUNDS = 23_596, 7
+_BATCH_SIZES = {"da_sa": 64, "bert_lf": 32, "bert_sa": 256}
+
+
+def pairs_per_second(name: str, batch_size: int) -> float:
+    """Over whole epochs, with their shuffling."""
+    pairs = made_up_pairs("scitail", _PAIRS)
+    workload = Workload(pairs, [], "", dataclasses.asdict(EncoderSizes()))
+    pipeline = random_models.make_pipeline(RECIPES[name], workload)
+    examples = pair_examples(random_models.make_dataset(pipeline, pairs))
+    batches = Batches(examples, batch_size, 0, Cluster(current_tuning("accelerator")))
+    parameters = count_parameters(pipeline.abstract_model())
+    feed, step = Feed([batches], default_steps_per_call(batches, parameters)), 0
+
+    def run(epochs: int) -> None:
+        nonlocal step
+        end = step + epochs * batches.order.steps_per_epoch
+        while step < end:
+            step += len(feed.call([step], end - step).real_rows)
+
+    task = Task(run)
+    for _ in range(_ROUNDS):
+        task.round()
+    return _PAIRS / task.seconds
+
+
+def main() -> None:
+    argparse.ArgumentParser("python -m benchmarks.feed", description=__doc__).parse_args()
+    for name, size in _BATCH_SIZES.items():
+        rate = round(pairs_per_second(name, size))
+        print(json.dumps({"config": name, "batch_size": size, "pairs_per_second": rate}))
+
+
+if __name__ == "__main__":
+    main()
