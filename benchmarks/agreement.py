@@ -51,7 +51,7 @@ class Agreement(OurTrial):
         examples, cluster = pair_examples(self._dataset), Cluster.present()
         batches = Batches(examples, self._recipe.batch_size, 0, cluster)
         steps = range(batches.order.steps_per_epoch)
-        step = sorted(steps, key=lambda step: batches.need(batches.order[step]))[len(steps) // 2]
+        step = sorted(steps, key=batches.need_at)[len(steps) // 2]
         model = random_models.with_random_weights(self._pipeline.abstract_model())
         graph, state = nnx.graphdef(model), jax.device_get(initial_state(model, _KEEPING_GRADIENTS))
 

@@ -45,8 +45,9 @@ def _with_rooms(calls: list[Call], pieces: np.ndarray) -> list[Call]:
     """Calls of one shape share the room that the fullest needs, so that they compile once."""
     rooms: dict[tuple, Shape] = collections.defaultdict(lambda: (0,))
     for indices, rows, shape in calls:
-        needed = rooms_needed(pieces[indices], rows, jax.local_device_count(), shape)
-        rooms[rows, shape] = max(rooms[rows, shape], needed)
+        tokens = np.pad(pieces[indices], ((0, rows - len(indices)), (0, 0)))
+        needed = rooms_needed(tokens, jax.local_device_count(), np.array(shape))
+        rooms[rows, shape] = max(rooms[rows, shape], tuple(needed.tolist()))
     return [call._replace(shape=call.shape + rooms[call[1:]]) for call in calls]
 
 

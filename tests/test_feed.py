@@ -32,6 +32,15 @@ def test_a_padded_batch_is_what_padding_each_array_gives(seed, axes):
         np.testing.assert_array_equal(flat.padded(indices, *shape), expected)
 
 
+@pytest.mark.parametrize("shape", [(2, 3), (0, 3), (2, 0), (0,)])
+def test_arrays_of_one_shape_are_padded_too(shape):
+    flat, indices = Flat.of([np.ones(shape), 2 * np.ones(shape)]), np.array([1, FILLER, 0])
+    for more in (0, 2):
+        expected = np.multiply.outer([2, 0, 1], np.pad(np.ones(shape), (0, more)))
+        if expected.size:
+            np.testing.assert_array_equal(flat.padded(indices, *expected.shape[1:]), expected)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_term_by_pieces_is_what_a_loop_over_cells_gives(seed):
     random, owners, terms = np.random.default_rng(seed), [], []
@@ -77,9 +86,9 @@ def test_every_devices_rows_fit_their_shape_in_any_epoch(seed, tuning):
 
 def test_a_room_is_the_fullest_slices_mean_rounded_up():
     tokens = np.array([[9]] * 32 + [[16]] * 31 + [[17]])
-    assert rooms_needed(tokens, 64, 1, [32]) == (14,)
-    assert rooms_needed(tokens, 64, 2, [32]) == (18,)
-    assert rooms_needed(tokens[:4], 4, 1, [32]) == (32,), "a small batch is not worth packing"
+    assert rooms_needed(tokens, 1, np.array([32])) == 14
+    assert rooms_needed(tokens, 2, np.array([32])) == 18
+    assert rooms_needed(tokens[:4], 1, np.array([32])) == 32, "a small batch is not worth packing"
 
 
 @pytest.mark.parametrize("seed", SEEDS)

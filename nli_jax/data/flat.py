@@ -34,7 +34,7 @@ class Flat:
         """`parts` hold the arrays' values in order, divided in any way."""
         shapes = np.pad(np.asarray(shapes, np.int64), ((0, 1), (0, 0)))
         sizes = shapes.prod(axis=1)
-        values, end = np.zeros(sizes.sum() + shapes[:, -1].max(), dtype), 0
+        values, end = np.zeros(sizes.sum() + max(sizes.max(), 1), dtype), 0
         for part in parts:
             start, end = end, end + part.size
             values[start:end] = part.ravel()
@@ -52,30 +52,34 @@ class Flat:
         return self.values[self.starts[index] : self.starts[index + 1]].reshape(self.shapes[index])
 
     @functools.cached_property
-    def _windows(self) -> Shaped[np.ndarray, "values widest"]:
-        """What follows each value, so that NumPy copies a row at a time, not an element."""
-        widest = len(self.values) - self.starts[FILLER]
-        return np.lib.stride_tricks.sliding_window_view(self.values, widest)
-
-    @functools.cached_property
-    def _masks(self) -> Shaped[np.ndarray, "lengths widest"]:
-        """Row n has n ones. It is a view, so a very long array costs no square of memory."""
-        widest = self._windows.shape[1]
-        step = (np.arange(2 * widest) < widest).astype(self.values.dtype)
-        return np.lib.stride_tricks.sliding_window_view(step, widest)[::-1]
+    def _common_shape(self) -> tuple[int, ...] | None:
+        first = self.shapes[0]
+        return tuple(first.tolist()) if first.all() and (self.shapes[:-1] == first).all() else None
 
     def padded(self, indices: Int[np.ndarray, " batch"], *shape: int) -> np.ndarray:
         """The chosen arrays, each padded with zeros to `shape`."""
-        starts, shapes = self.starts[indices], self.shapes[indices]
-        widths = shapes[:, -1]
+        if shape == self._common_shape:
+            return self.values.reshape(len(self.starts), *shape).take(indices, 0)
+        starts, shapes, zeros = self.starts[indices], self.shapes[indices], self.starts[FILLER]
+        widths, width = shapes[:, -1], min(shape[-1], len(self.values) - zeros)
         if len(shape) == 2:
             rows, widths = np.arange(shape[0]), widths[:, None]
-            starts = np.where(
-                rows < shapes[:, :1], starts[:, None] + rows * widths, self.starts[-1]
-            )
-        found = self._windows[starts, : shape[-1]]
-        found *= self._masks[widths, : shape[-1]]
-        if missing := shape[-1] - found.shape[-1]:
-            zeros = np.zeros((*found.shape[:-1], missing), found.dtype)
-            return np.concatenate([found, zeros], axis=-1)
+            starts = np.where(rows < shapes[:, :1], starts[:, None] + rows * widths, zeros)
+        found = _runs(self.values, starts, width)
+        found *= _runs(_step(width, self.values.dtype), width - widths, width)
+        if missing := shape[-1] - width:
+            return np.concatenate([found, np.zeros((*starts.shape, missing), found.dtype)], -1)
         return found
+
+
+@functools.lru_cache(maxsize=64)
+def _step(width: int, dtype: np.dtype) -> Shaped[np.ndarray, " 2*width"]:
+    """Ones and then zeros, of which each run is a mask."""
+    return (np.arange(2 * width) < width).astype(dtype)
+
+
+def _runs(values: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+    """The `width` values from each start. Each run is one item, so NumPy copies it at once."""
+    item, count = f"V{width * values.itemsize}", len(values) - width + 1
+    runs = np.ndarray(count, item, values, strides=values.strides)[starts.ravel()]
+    return runs.view(values.dtype).reshape(*starts.shape, width)

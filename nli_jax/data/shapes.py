@@ -36,16 +36,15 @@ def _smallest(shapes: Iterable[Shape]) -> Shape:
 
 
 def rooms_needed(
-    tokens: Int[np.ndarray, "examples axes"], rows: int, parts: int, lengths: Sequence[int]
-) -> Shape:
+    tokens: Int[np.ndarray, "*batches rows axes"],
+    parts: int,
+    lengths: Int[np.ndarray, "*batches axes"],
+) -> Int[np.ndarray, "*batches axes"]:
     """The rooms in which each of `parts` equal slices of the rows fits, or else the lengths."""
-    own = rows // parts
-    fullest = np.add.reduceat(tokens, range(0, len(tokens), own)).max(axis=0).tolist()
-    steps = [max(1, length // _ROOM_STEPS) for length in lengths]
-    return tuple(
-        step * max(1, -(-count // (own * step))) if own * length >= _WORTHWHILE_TOKENS else length
-        for count, length, step in zip(fullest, lengths, steps, strict=True)
-    )
+    own, steps = tokens.shape[-2] // parts, np.maximum(1, lengths // _ROOM_STEPS)
+    fullest = np.add.reduceat(tokens, range(0, own * parts, own), axis=-2).max(axis=-2)
+    rooms = steps * np.maximum(1, -(-fullest // (own * steps)))
+    return np.where(own * lengths >= _WORTHWHILE_TOKENS, rooms, lengths)
 
 
 def _with_rare_ones_merged(counts: collections.Counter[Shape]) -> dict[Shape, Shape]:

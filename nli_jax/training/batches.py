@@ -65,19 +65,26 @@ class Batches:
         self.order, self._batch_size = examples.order(batch_size, seed), batch_size
         self._parts = cluster.devices * micro_batches
         self.rows = self.order.largest + -self.order.largest % self._parts
-        self._last_need: tuple[int, Shape] = -1, ()
+        self._epoch, self._epoch_needs = -1, list[Shape]()
 
-    def need(self, indices: Int[np.ndarray, " examples"]) -> Shape:
-        """The tightest shape that holds these examples."""
-        lengths = tuple(self.examples.buckets.take(indices, 0).max(axis=0).tolist())
-        if (tokens := self.examples.tokens) is None or not self.cluster.tuning.packs:
-            return lengths
-        return lengths + rooms_needed(tokens.take(indices, 0), self.rows, self._parts, lengths)
+    def _needs(self, order: BatchOrder | MixedOrder, epoch: int) -> list[Shape]:
+        steps = range(epoch * order.steps_per_epoch, (epoch + 1) * order.steps_per_epoch)
+        indices = np.stack([filled(order[step], self.rows) for step in steps])
+
+        def by_row(lengths: Lengths) -> Int[np.ndarray, "steps rows axes"]:
+            return np.pad(lengths, ((0, 1), (0, 0))).take(indices, 0)
+
+        needs = by_row(self.examples.buckets).max(axis=1)
+        if (tokens := self.examples.tokens) is not None and self.cluster.tuning.packs:
+            needs = np.hstack([needs, rooms_needed(by_row(tokens), self._parts, needs)])
+        return list(map(tuple, needs.tolist()))
 
     def need_at(self, step: int) -> Shape:
-        if self._last_need[0] != step:
-            self._last_need = step, self.need(self.order[step])
-        return self._last_need[1]
+        """The tightest shape that holds this step's examples."""
+        epoch, position = divmod(step, self.order.steps_per_epoch)
+        if epoch != self._epoch:
+            self._epoch, self._epoch_needs = epoch, self._needs(self.order, epoch)
+        return self._epoch_needs[position]
 
     def shapes_for(self, needs: Sequence[Shape], largest: Shape = ()) -> Shapes:
         axes = self.examples.buckets.shape[1]
@@ -89,8 +96,7 @@ class Batches:
 
         Shuffling moves examples only within their buckets, so every epoch needs these lengths.
         """
-        order = self.examples.order(self._batch_size, seed=0)
-        return self.shapes_for([self.need(order[step]) for step in range(order.steps_per_epoch)])
+        return self.shapes_for(self._needs(self.examples.order(self._batch_size, seed=0), 0))
 
     def build(self, step: int, shape: Shape = ()) -> Batch:
         """Padded to `shape`, if other seeds' batches need more than this one."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
@@ -78,15 +78,15 @@ class Bundle:
     @classmethod
     def of(
         cls,
-        steps: Sequence[tuple[Entry, Sequence[Batch]]],
+        steps: Sequence[tuple[Entry, Iterable[Batch]]],
         layouts: tuple[Layout, ...],
         most_steps: int,
         shape: tuple[int, int],
     ) -> Self:
         """Each step has a batch for each seed. `shape` is the devices, and the batches' words."""
-        seeds = len(steps[0][1])
+        seeds = len(steps[0][0].seeds)
         head = 1 + most_steps * (2 + 3 * seeds)
-        words = np.zeros((shape[0], head + shape[1]), np.int32)
+        words = np.empty((shape[0], head + shape[1]), np.int32)  # What is not written is not read.
         table = [len(steps)]
         for entry, batches in steps:
             layout, start = layouts[entry.layout], head + entry.start

@@ -66,7 +66,8 @@ class Feed:
                 numbers=numbers,
                 real_rows=[len(batches.order[number]) for batches, number in own],
             )
-            steps.append((entry, [batches.build(number, shape) for batches, number in own]))
+            # Each is built as it is written, so that all use the same few pages of memory.
+            steps.append((entry, map(Batches.build, self._seeds, numbers, [shape] * len(own))))
         layouts, room = (self._layouts, self._room) if shared else ((layout,), end)
         bundle = Bundle.of(steps, layouts, self.steps_per_call, (self._devices, room))
         return Call(bundle, [entry.real_rows for entry, _ in steps])
