@@ -21,10 +21,12 @@ class Packing(NamedTuple):
     @classmethod
     def of(cls, mask: Bool[ArrayLike, "batch tokens"], room: ArrayLike | None) -> Self:
         """Only the size of `room` counts: it promises that there are no more real tokens."""
-        mask, places = jnp.asarray(mask), None
-        if room is not None:
-            places = jnp.flatnonzero(mask, size=jnp.size(room), fill_value=mask.size)
-        return cls(mask, jnp.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.size), places)
+        mask = jnp.asarray(mask)
+        rows = jnp.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.size)
+        if room is None:
+            return cls(mask, rows, None)
+        unused = jnp.full(jnp.size(room), mask.size)
+        return cls(mask, rows, unused.at[rows.ravel()].set(jnp.arange(mask.size), mode="drop"))
 
     @property
     def numbers(self) -> Int[Array, " rows"]:
