@@ -26,14 +26,14 @@ from parser_port.storage import write_json
 PARSER = "parser"
 _ROWS = (*RECIPES, PARSER)
 _SECONDS, _QUICK_SECONDS = 465, 285
-_TIMING_SECONDS = 22  # What a row's rounds take on an accelerator.
+_TIMING_SECONDS, _QUICK_TIMING_SECONDS = 22, 3  # For a row's rounds.
 _CORES_A_ROW, _BYTES_A_ROW = 2.5, 8e9
 
 
 def _argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks.accelerator", description=__doc__)
     add = parser.add_argument
-    add("--quick", action="store_true", help="for a CPU: a few of SciTail's batches, a small BERT")
+    add("--quick", action="store_true", help="for a CPU: two batches of one shape, a small BERT")
     add("--output", type=Path, default=Path("runs/accelerator.json"), metavar="FILE.json")
     add("--only", type=names_among(_ROWS), default=_ROWS, metavar="NAME,...", help=", ".join(_ROWS))
     add("--no-peers", action="store_true", help="time only our side")
@@ -65,6 +65,7 @@ class _Benchmark:
         self._arguments, self._scratch = arguments, scratch
         self._began = time.monotonic()
         self._deadline = self._began + (_QUICK_SECONDS if arguments.quick else _SECONDS)
+        self._timing_seconds = _QUICK_TIMING_SECONDS if arguments.quick else _TIMING_SECONDS
         self._found = found = call_apart(scratch, "benchmarks.device_trials:conditions")
         self._plan = Plan(
             found["platform"],
@@ -83,7 +84,7 @@ class _Benchmark:
         for start in range(0, len(names), self._at_once):
             with contextlib.ExitStack() as running:
                 group = {n: self._start(n, running) for n in names[start : start + self._at_once]}
-                ready_by = self._deadline - _TIMING_SECONDS * len(group)
+                ready_by = self._deadline - self._timing_seconds * len(group)
                 for name, workers in group.items():
                     self._warm_up(name, workers, ready_by, running)
                 for worker in (w for workers in group.values() for w in workers.values()):
@@ -91,7 +92,7 @@ class _Benchmark:
                 for name, workers in group.items():
                     print(f"Timing {name}.", file=sys.stderr)
                     sides = [worker for side, worker in workers.items() if side != CHECK]
-                    alternate(sides, 3, _TIMING_SECONDS, self._deadline)
+                    alternate(sides, 3, self._timing_seconds, self._deadline)
                     self._finish(name, workers)
                     yield self._results()
 
@@ -102,7 +103,7 @@ class _Benchmark:
             workers[CHECK] = check = running.enter_context(Worker(self._scratch))
             check.build("benchmarks.agreement:Agreement", name, self._plan)
             check.call("warm_up")
-            if self._at_once == 1:  # A TPU belongs to one process at a time.
+            if self._plan.platform == "tpu":  # A TPU belongs to one process at a time.
                 self._finish(name, {CHECK: workers.pop(CHECK)})
         workers[OURS] = ours = running.enter_context(Worker(self._scratch))
         if name == PARSER:
@@ -118,9 +119,9 @@ class _Benchmark:
         ours = workers[OURS].wait(ready_by)
         workers[OURS].call("warm_up")
         for side, mode in _peers(self._found, name).items() if wanted and ours else ():
-            if self._at_once == 1:  # So that each compile time is the side's own.
-                for earlier in workers.values():
-                    earlier.wait(ready_by)
+            if self._at_once == 1:  # The cores are few, so at most two sides compile at once.
+                for earlier in workers.keys() - {OURS}:
+                    workers[earlier].wait(ready_by)
             workers[side] = peer = running.enter_context(Worker(self._scratch))
             peer.build("benchmarks.peers.prepared:Training", name, self._plan, mode, ours)
             peer.call("warm_up")

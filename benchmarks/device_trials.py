@@ -39,7 +39,8 @@ def conditions() -> dict[str, Any]:
 
 
 def made_up_sets(recipe: Recipe, plan: Plan) -> tuple[Pipeline, dict[str, Dataset]]:
-    sets = {name: made_up_pairs(name, plan.steps * recipe.batch_size) for name in plan.lengths}
+    count = plan.steps * recipe.batch_size
+    sets = {name: made_up_pairs(name, count, typical=plan.quick) for name in plan.lengths}
     encoder = dataclasses.asdict(_SMALL_BERT if plan.quick else EncoderSizes())
     everything = Workload([pair for pairs in sets.values() for pair in pairs], [], "", encoder)
     pipeline = random_models.make_pipeline(recipe, everything)
@@ -161,7 +162,7 @@ class Parsing(OurTrial):
     """+SA's features from tokens, by a tagger of the bundled size and a parser of the published."""
 
     def __init__(self, plan: Plan):
-        self._pairs = pairs = made_up_pairs("scitail", plan.steps * 64)
+        self._pairs = pairs = made_up_pairs("scitail", plan.steps * 64, typical=plan.quick)
         parser = random_models.published_size_parser(pairs, random_models.random_tagger(pairs))
 
         def run(passes: int) -> None:

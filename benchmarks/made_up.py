@@ -22,17 +22,20 @@ LENGTHS = {
         (1, 4, 5, 6, 8, 9, 10, 11, 12, 13, 14, 17, 19, 26, 37),
     ),
 }
+_TYPICAL_QUANTILES = (0.48, 0.66)  # In SciTail, these need only one shape.
 _WORDS = 21_000  # As many as SciTail's train split has.
 _SPLIT_WORDS = 9  # One in so many has two pieces: BERT's tokenizer adds 9 to 13% in these sets.
 _START, _SEPARATOR, _FIRST_WORD = 1, 2, 3
 
 
-def made_up_pairs(lengths: str, count: int) -> list[Pair]:
-    """A word is its number."""
+def made_up_pairs(lengths: str, count: int, typical: bool = False) -> list[Pair]:
+    """A word is its number. `typical` pairs are all of about the median length."""
     random = np.random.default_rng(0)
 
     def sentences(quantiles: Sequence[int]) -> list[Sentence]:
         shares = (random.permutation(count) + 0.5) / count
+        if typical:
+            shares = np.interp(shares, (0, 1), _TYPICAL_QUANTILES)
         ends = np.rint(np.interp(shares, _QUANTILES, quantiles)).astype(int).cumsum()
         # Half by Zipf's law and half evenly, so that a small sample has common and rare words.
         draws, common = random.random(ends[-1]), random.random(ends[-1]) < 0.5
