@@ -11,6 +11,9 @@ import signal
 import sys
 from pathlib import Path
 
+sys.modules["torch"] = None  # As if absent: tensorboardX would spend seconds on importing it.
+
+# ruff: noqa: E402
 import jax
 import numpy as np
 

@@ -1,3 +1,4 @@
+import gc
 import os
 from typing import NamedTuple
 
@@ -12,7 +13,11 @@ from parser_port import folder as parser_folder
 from tests import samples
 
 # The models are tiny, so the time goes to compiling them, not to running them.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+_FLAGS = "--xla_backend_optimization_level=0"
+if jax.__version_info__ < (0, 11):  # XLA dies on a flag that it has dropped, as it may this one.
+    _FLAGS += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+os.environ.setdefault("XLA_FLAGS", _FLAGS)
+gc.set_threshold(50_000)  # Tracing makes many objects, and each collection walks all libraries'.
 
 
 @pytest.fixture(scope="session", autouse=True)
