@@ -21,14 +21,17 @@ gc.set_threshold(50_000)  # Tracing makes many objects, and each collection walk
 
 
 @pytest.fixture(scope="session", autouse=True)
-def isolated(tmp_path_factory):
+def isolated(request, tmp_path_factory):
     """No test reads the user's data or writes the user's cache."""
     os.environ["NLI_JAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("NLI_JAX_DATA", None)
-    # Many tests compile the same small programs.
-    if not jax.config.jax_compilation_cache_dir:
-        jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    # Many tests compile the same small programs, so all workers and their children share them.
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if hasattr(request.config, "workerinput") else own
+    compiled = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(shared / "compiled"))
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    jax.config.update("jax_compilation_cache_dir", compiled)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,6 @@ import subprocess
 import sys
 import time
 
-import jax
-
 from tests import samples
 
 _numbers = itertools.count()
@@ -35,8 +33,6 @@ class Process:
         environment = {
             "JAX_PLATFORMS": "cpu",
             "JAX_NUM_CPU_DEVICES": devices,
-            "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
-            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0,
             "NLI_JAX_CACHE": workdir.parent / cache,
             "SEEN": self._files["seen"],
             **environment,

@@ -72,7 +72,7 @@ def test_the_check_fails_on_a_wrong_gradient(monkeypatch):
 
 def test_two_collections_name_the_same_tests(request):
     """Workers that collect different tests run none. This collection is a later one."""
-    command = [sys.executable, "-m", "pytest", "--collect-only", "--quiet"]
+    command = [sys.executable, "-m", "pytest", "--collect-only", "--quiet", "--assert=plain"]
     environment = os.environ | {"PYTHONHASHSEED": "1"}
     listed = subprocess.check_output(command, cwd=samples.ROOT, env=environment, text=True)
     assert {item.nodeid for item in request.session.items} <= set(listed.splitlines())
