@@ -8,7 +8,7 @@ import numpy as np
 
 from nli_jax.data.encoded import EncodedPieces
 from nli_jax.data.flat import Flat
-from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.data.pairs import Cuts, Pair, Sentence
 
 # Tokens in premises and in hypotheses at these quantiles of SciTail's train and MNLI's dev split.
 _QUANTILES = (0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
@@ -54,7 +54,7 @@ class MadeUpPieces:
     max_pieces: int
     needs_tokens = True
 
-    def encode(self, pairs: Sequence[Pair]) -> EncodedPieces:
+    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> EncodedPieces:
         ids, second_starts, owners = zip(*map(self._encode, pairs), strict=True)
         return EncodedPieces(Flat.of(ids), np.array(second_starts), Flat.of(owners))
 

@@ -7,7 +7,7 @@ def get_config() -> ConfigDict:
     return ConfigDict(
         {
             "seed": 0,
-            "data": {"name": "scitail", "train": "", "dev": "", "test": ""},
+            "data": {"name": "scitail", "train": "", "dev": "", "test": "", "encoding": ""},
             "train": {
                 "batch_size": 64,
                 "epochs": 1,

@@ -1,15 +1,18 @@
 """The command line: its arguments, and how errors reach the user."""
 
 import argparse
+import contextlib
+import functools
 import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from nli_jax.experiments.arguments import add_commands, count
+from nli_jax.interrupts import insistent_interrupts
 from parser_port.errors import InputError
 
 _OVERRIDE = "--config."
@@ -86,12 +89,30 @@ def _argument_parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--data", required=True, metavar="NAME[:SPLIT]|FILE", help="the default split is test"
     )
-    evaluate.add_argument("--labels", metavar="a,b,c", help="what the labels 0, 1, ... mean")
+    evaluate.add_argument(
+        "--labels",
+        metavar="a,b,c|FROM=TO,...",
+        help="what the labels 0, 1, ..., or any others, mean",
+    )
+    ways = functools.partial(
+        evaluate.add_mutually_exclusive_group().add_argument, dest="ways", action="store_const"
+    )
+    ways("--two_way", const=2, help="count neutral and contradiction as one class")
+    ways("--three_way", const=3, help="never do, even if the data has no contradiction")
+    of_file = evaluate.add_argument_group("for --predictions").add_argument
+    of_file("--prediction_columns", metavar="ROLE=NAME,...", help="for label and id")
+    of_file("--prediction_labels", metavar="a,b,c|FROM=TO,...", help="default: --labels")
+    of_file("--match", choices=("id", "position"), help="default: by id, if it has the data's")
     evaluate.add_argument("--output", type=Path, metavar="FILE.json", help="also write the scores")
 
     for reader in (predict, evaluate):
         reader.add_argument(
-            "--columns", metavar="ROLE=NAME,...", help="for premise, hypothesis, label, id"
+            "--columns",
+            metavar="ROLE=NAME,...",
+            help="for premise, hypothesis, label, id: a name, or a position from 1",
+        )
+        reader.add_argument(
+            "--max_pieces", type=count, metavar="N", help="cut pairs here; default: the model's"
         )
         reader.add_argument("--task", metavar="NAME", help="the head of a multi-task model")
         reader.add_argument(
@@ -127,6 +148,11 @@ def _argument_parser() -> argparse.ArgumentParser:
         "--input", type=Path, required=True, metavar="FILE", help="a sentence a line, or CoNLL-U"
     )
     parse.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
+
+    for reader in (predict, evaluate, parse):
+        reader.add_argument(
+            "--encoding", default="", help="such as cp1251; default: UTF-8, UTF-16 or Windows-1252"
+        )
 
     add_commands(command)
     return parser
@@ -187,6 +213,19 @@ class _AboveProgressBars(logging.Handler):
         tqdm.write(prefix + record.getMessage(), file=sys.stderr)
 
 
+@contextlib.contextmanager
+def _logging(package: str) -> Iterator[None]:
+    logger, handler = logging.getLogger(package), _AboveProgressBars()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    propagate, logger.propagate = logger.propagate, False  # absl gives the root logger a handler.
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagate
+
+
 def _fail(message: str, status: int = 1) -> NoReturn:
     print(message, file=sys.stderr)
     sys.exit(status)
@@ -195,13 +234,9 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 def main(words: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Labels may not fit the locale.
-    logger = logging.getLogger("nli_jax")
-    handler = _AboveProgressBars()
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    propagate, logger.propagate = logger.propagate, False  # absl gives the root logger a handler.
     try:
-        _run(sys.argv[1:] if words is None else words)
+        with insistent_interrupts(), _logging("nli_jax"), _logging("parser_port"):
+            _run(sys.argv[1:] if words is None else words)
     except InputError as error:
         _fail(f"error: {error}")
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
@@ -209,8 +244,7 @@ def main(words: Sequence[str] | None = None) -> None:
         sys.exit(141)
     except OSError as error:
         _fail(f"error: {error}")
+    except MemoryError as error:
+        _fail(f"error: out of memory. Lower the batch size or the model's sizes. {error}")
     except KeyboardInterrupt:
         _fail("Interrupted.", 130)
-    finally:
-        logger.removeHandler(handler)
-        logger.propagate = propagate

@@ -63,9 +63,13 @@ def _refuse_overwriting(source: Path | str | None, output: Path | None) -> None:
 def _load(arguments: Namespace) -> Any:
     from nli_jax.model_folder import load
 
-    return load(
-        arguments.model, arguments.task, batch_size=arguments.batch_size, dtype=arguments.dtype
-    )
+    options = {name: getattr(arguments, name) for name in ("batch_size", "dtype", "max_pieces")}
+    return load(arguments.model, arguments.task, **options)
+
+
+def _refuse_flags(arguments: Namespace, mode: str, *flags: str) -> None:
+    if given := [flag for flag in flags if getattr(arguments, flag)]:
+        raise InputError(f"--{given[0]} does not apply with {mode}.")
 
 
 def predict(arguments: Namespace) -> None:
@@ -74,13 +78,15 @@ def predict(arguments: Namespace) -> None:
         raise InputError("Give either --premise and --hypothesis, or --input.")
     if arguments.explain and arguments.input:
         raise InputError("--explain draws one pair: give --premise and --hypothesis, not --input.")
+    if not arguments.input:
+        _refuse_flags(arguments, "--premise", "columns", "encoding")
     _refuse_overwriting(arguments.input, arguments.output)
 
     from nli_jax.data.pair_files import pair_from_row
     from nli_jax.data.splits import parse_reading, read_source
     from nli_jax.evaluation.prediction_files import write_predictions
 
-    reading = parse_reading(arguments.columns, None)
+    reading = parse_reading(arguments.columns, None, arguments.encoding)
     pairs = read_source(arguments.input, reading) if arguments.input else [pair_from_row(texts, 0)]
     predictor = _load(arguments)
     if arguments.explain:
@@ -97,26 +103,22 @@ def evaluate(arguments: Namespace) -> None:
     for source in (arguments.data, arguments.predictions):
         _refuse_overwriting(source, arguments.output)
 
-    from nli_jax.data.splits import labelled, parse_reading, read_source
-    from nli_jax.evaluation.report import format_scores, full_scores
+    from nli_jax.data.splits import parse_reading, read_source
+    from nli_jax.evaluation.evaluate import evaluate_file, evaluate_model
+    from nli_jax.evaluation.report import format_scores
 
-    reading = parse_reading(arguments.columns, arguments.labels)
-    rows = read_source(arguments.data, reading)
+    source, ways, encoding = arguments.data, arguments.ways, arguments.encoding
+    reading = parse_reading(arguments.columns, arguments.labels, encoding)
+    rows = read_source(source, reading)
     if arguments.model:
-        from nli_jax.evaluation.evaluate import evaluate
-
-        predictor = _load(arguments)
-        pairs = labelled(list(rows), arguments.data)
-        brief, predictions = evaluate(predictor, pairs)
-        scores = brief | full_scores(pairs, [p.label for p in predictions], predictor.labels)
+        _refuse_flags(arguments, "--model", "prediction_columns", "prediction_labels", "match")
+        scores = evaluate_model(_load(arguments), list(rows), source, ways)
     else:
-        from nli_jax.evaluation.metrics import possible_labels
-        from nli_jax.evaluation.prediction_files import read_predictions
-
-        everything = list(rows)
-        pairs = labelled(everything, arguments.data)
-        predicted = read_predictions(arguments.predictions, everything, reading.labels)
-        scores = full_scores(pairs, predicted, possible_labels(predicted, pairs))
+        _refuse_flags(arguments, "--predictions", "task", "max_pieces")
+        own = parse_reading(arguments.prediction_columns, arguments.prediction_labels, encoding)
+        scores = evaluate_file(
+            arguments.predictions, own, list(rows), source, ways, arguments.match, reading.labels
+        )
     if arguments.output != Path("-"):
         print(format_scores(scores))
     if arguments.output:
@@ -143,10 +145,11 @@ def parse(arguments: Namespace) -> None:
 
     from nli_jax.syntax.source import open_parser
     from parser_port.annotate import annotate_file
+    from parser_port.text_files import check_encoding
 
     parser = open_parser(arguments.parser or "bundled")
     with text_output(arguments.output) as file:
-        file.writelines(annotate_file(parser, arguments.input))
+        file.writelines(annotate_file(parser, arguments.input, check_encoding(arguments.encoding)))
 
 
 def sweep(arguments: Namespace) -> None:

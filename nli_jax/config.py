@@ -25,6 +25,7 @@ ADDED_FIELDS: dict[str, Any] = {
     "train.profile_steps": (),
     "train.keep_checkpoints": 2,
     "train.checkpoint_minutes": 0.0,
+    "data.encoding": "",
 }
 
 

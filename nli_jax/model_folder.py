@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
+from nli_jax.companions import describe_companions, mismatch, require_companions
 from nli_jax.data.piece_reader import PieceReader
 from nli_jax.data.word_reader import WordReader
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.registry import MODELS
+from nli_jax.models.transformer import EncoderSizes
 from nli_jax.pipeline import ModelSpec, Pipeline, Reader
 from nli_jax.predictor import Predictor
 from nli_jax.remote import download_model, is_remote
@@ -35,7 +37,7 @@ def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
 
 
 def save_weights(model: nnx.Module, folder: Path) -> None:
-    weights.write_arrays(folder / _WEIGHTS, weights.to_arrays(model))
+    weights.write_arrays(folder / _WEIGHTS, weights.to_arrays(model), describe_companions(folder))
 
 
 def load_pipeline(folder: Path) -> Pipeline:
@@ -46,6 +48,9 @@ def load_pipeline(folder: Path) -> Pipeline:
     except (TypeError, KeyError) as error:
         raise InputError(f"{folder / _SPEC} is damaged or from a later release: {error}") from None
     reader: Reader = WordReader.load(folder) if reads == "words" else PieceReader.load(folder)
+    # The first release's weights name no companions, so only sizes can tell.
+    if isinstance(reader, WordReader) and len(reader.vocabulary) != spec.architecture["words"]:
+        raise mismatch(folder / "words.json")
     parser = parser_folder.load(folder / _PARSER) if spec.needs_parser else None
     return Pipeline(spec, reader, parser)
 
@@ -73,7 +78,9 @@ def is_model(path: Path) -> bool:
 
 
 def read_weights(folder: Path) -> dict[str, np.ndarray]:
-    return weights.read_arrays(folder / _WEIGHTS)
+    arrays = weights.read_arrays(folder / _WEIGHTS)
+    require_companions(folder, weights.read_metadata(folder / _WEIGHTS))
+    return arrays
 
 
 def restore_model(pipeline: Pipeline, folder: Path) -> Any:
@@ -88,20 +95,33 @@ def for_task(pipeline: Pipeline, task: str) -> Pipeline:
     return dataclasses.replace(pipeline, spec=spec)
 
 
+def _with_max_pieces(pipeline: Pipeline, max_pieces: int) -> Pipeline:
+    if not isinstance(pipeline.reader, PieceReader):
+        raise InputError(f"max_pieces is for the BERT family, and this is {pipeline.spec.name}.")
+    most = EncoderSizes(**pipeline.spec.architecture["encoder"]).max_pieces
+    if max_pieces not in range(1, most + 1):
+        raise InputError(f"max_pieces must be a whole number up to {most}, not {max_pieces!r}.")
+    return pipeline.cutting_at(max_pieces)
+
+
 def load(
     path: str | os.PathLike[str],
     task: str | None = None,
     *,
     batch_size: int | None = None,
     dtype: str = "float32",
+    max_pieces: int | None = None,
 ) -> Predictor:
     """Opens a model folder, or a workdir's best model. `task` picks a multi-task model's head.
 
     `batch_size` is the most pairs in one call to the devices, and by default suits them. With
-    `dtype` set to `bfloat16` or `auto`, products are as in training.
+    `dtype` set to `bfloat16` or `auto`, products are as in training. `max_pieces` replaces the
+    length at which a BERT-family model cuts a pair.
     """
     folder = find_folder(path)
     pipeline = load_pipeline(folder)
+    if max_pieces is not None:
+        pipeline = _with_max_pieces(pipeline, max_pieces)
     if (heads := pipeline.spec.architecture.get("heads")) is not None:
         usable = [name for name, head in heads.items() if head["labels"] and head["pairs"]]
         if not usable:

@@ -12,7 +12,7 @@ from flax import nnx
 from nli_jax.data.batching import Lengths
 from nli_jax.data.encoded import Encoded
 from nli_jax.data.flat import FILLER, Flat
-from nli_jax.data.pairs import Pair, tokenized
+from nli_jax.data.pairs import Cuts, Pair, tokenized
 from nli_jax.data.shapes import Shape
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax
@@ -32,7 +32,7 @@ class Reader(Protocol):
     @property
     def needs_tokens(self) -> bool: ...
 
-    def encode(self, pairs: Sequence[Pair]) -> Encoded: ...
+    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> Encoded: ...
 
     def save(self, folder: Path) -> None: ...
 
@@ -69,19 +69,31 @@ class Pipeline:
         """The model with shapes in place of weights, for `weights.fill`."""
         return nnx.eval_shape(lambda: self.build(nnx.Rngs(0)))
 
+    def cutting_at(self, max_pieces: int | None, max_tokens: int | None = None) -> "Pipeline":
+        spec = dataclasses.replace(self.spec, max_tokens=max_tokens or self.spec.max_tokens)
+        reader: Any = self.reader
+        if max_pieces:
+            reader = dataclasses.replace(reader, max_pieces=max_pieces)
+        return Pipeline(spec, reader, self.parser)
+
     def prepare(
-        self, pairs: Sequence[Pair], *, cache: bool = False, parse: bool = True
+        self,
+        pairs: Sequence[Pair],
+        *,
+        cache: bool = False,
+        parse: bool = True,
+        cuts: Cuts | None = None,
     ) -> "Dataset":
         """Without `parse` the syntax is zeros, which is enough to plan a run."""
         if self.reader.needs_tokens or self.spec.fusion.kind != "none":
-            pairs = tokenized(pairs, self.spec.max_tokens)
+            pairs = tokenized(pairs, self.spec.max_tokens, cuts)
         features = None
         if self.parser:
             compute = cached_features if cache else compute_features
             features = (compute if parse else blank_features)(
                 self.parser, self.spec.fusion.kind, pairs
             )
-        return Dataset(self.spec, pairs, self.reader.encode(pairs), features)
+        return Dataset(self.spec, pairs, self.reader.encode(pairs, cuts), features)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,12 +16,13 @@ from flax import nnx
 from nli_jax import devices, hosts
 from nli_jax.data.encoded import EncodedPieces
 from nli_jax.data.flat import filled
-from nli_jax.data.pair_files import pair_from_row
-from nli_jax.data.pairs import Pair
+from nli_jax.data.pairs import Pair, reported_cuts
+from nli_jax.data.python_rows import pair_from_item
 from nli_jax.data.shapes import Shape, rooms_needed
 from nli_jax.models.execution import set_precision
 from nli_jax.pipeline import Dataset, Pipeline
 from parser_port.calls import Call, plan_calls
+from parser_port.chunks import take
 from parser_port.errors import InputError
 from parser_port.local_devices import Forward
 
@@ -75,11 +76,9 @@ class Predictor:
         return list(self.pipeline.spec.labels)
 
     def predict(self, pairs: Iterable[Sequence[str] | Mapping[str, Any]]) -> list[Prediction]:
-        """Labels (premise, hypothesis) tuples, or dictionaries like the rows of a JSON file."""
-        return [
-            prediction
-            for _, prediction in self.stream(itertools.starmap(_as_pair, enumerate(pairs)))
-        ]
+        """Labels (premise, hypothesis) tuples, or rows with named fields, as JSON or pandas has."""
+        given = itertools.starmap(pair_from_item, enumerate(pairs))
+        return [prediction for _, prediction in self.stream(given)]
 
     def stream(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, Prediction]]:
         return ((pair, self.prediction(scores)) for pair, scores in self.score(pairs))
@@ -90,9 +89,11 @@ class Predictor:
 
     def score(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:
         """Each pair, in order, with its log-probabilities."""
-        remaining = iter(pairs)
-        while chunk := list(itertools.islice(remaining, max(_CHUNK_PAIRS, self._batch_size or 0))):
-            yield from zip(chunk, self.log_probabilities(self.pipeline.prepare(chunk)), strict=True)
+        remaining, most = iter(pairs), max(_CHUNK_PAIRS, self._batch_size or 0)
+        with reported_cuts() as cuts:
+            while chunk := take(remaining, most, lambda pair: pair.characters):
+                dataset = self.pipeline.prepare(chunk, cuts=cuts)
+                yield from zip(chunk, self.log_probabilities(dataset), strict=True)
 
     def log_probabilities(
         self, dataset: Dataset, *, shared: bool = False
@@ -118,17 +119,3 @@ class Predictor:
         for call, output in self._forward.run(_logits, own, stack):
             logits[call.indices] = output[: len(call.indices)]
         return hosts.gather(logits).sum(axis=0) if shared else logits
-
-
-def _as_pair(position: int, item: Any) -> Pair:
-    if not isinstance(item, Mapping):
-        if isinstance(item, str) or not np.iterable(item) or len(item := tuple(item)) != 2:
-            raise InputError(
-                f"predict takes a list of (premise, hypothesis) pairs, and item {position} is "
-                f"{item!r}."
-            )
-        item = dict(zip(("premise", "hypothesis"), item, strict=True))
-    try:
-        return pair_from_row(item, position)
-    except InputError as error:
-        raise InputError(f"Pair {position}: {error}") from None

@@ -6,57 +6,66 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import conllu
+from conllu.parser import DEFAULT_FIELDS
 
+from parser_port.chunks import take
 from parser_port.parser import Parser, check_parse_length
 from parser_port.text_files import read_lines
 from parser_port.tokenizer import tokenize
-from parser_port.treebank import read_conllu, words_of
+from parser_port.treebank import read_conllu
 
 _CHUNK_SENTENCES = 2048
-_WORD_LINE = re.compile(r"\d[\d.-]*(\t[^\t]*){5,}")
+_WORD_LINE = re.compile(r"\d[\d.-]*(\t[^\t]*){5,}|1(-\d+)?\s+\S.*\s_(\s|$)")
+_CONLLU_COMMENT = re.compile(r"#\s*(sent_id|text)\s*=")
+Block = list[str]  # A sentence's lines, comments among them.
 
 
-def annotate_file(parser: Parser, path: Path) -> Iterator[str]:
-    """Yields one CoNLL-U block a sentence. From CoNLL-U the tokens are kept; tags are not read."""
-    sentences = _read_sentences(path)
-    while chunk := list(itertools.islice(sentences, _CHUNK_SENTENCES)):
-        tokens = [[word["form"] for word in words_of(sentence)] for sentence in chunk]
-        tagged = parser.tagger.tag(tokens)
-        parses = parser.parse(tokens, [tags[parser.spec.tag_column] for tags in tagged])
-        for sentence, tags, parse in zip(chunk, tagged, parses, strict=True):
-            for i, word in enumerate(words_of(sentence)):
-                word.update({column: values[i] for column, values in tags.items()})
-                word.update(head=parse.heads[i], deprel=parse.labels[i], deps=None)
-            # Empty nodes belong to the enhanced graph, which described the old tree.
-            yield sentence.filter(id=lambda id: isinstance(id, int) or id[1] != ".").serialize()
+def annotate_file(parser: Parser, path: Path, encoding: str = "") -> Iterator[str]:
+    """Yields a CoNLL-U block a sentence. From CoNLL-U, all but tags and trees stays as written."""
+    blocks = _read_blocks(path, encoding)
+    while chunk := take(blocks, _CHUNK_SENTENCES, lambda block: sum(map(len, block))):
+        # Empty nodes belong to the enhanced graph, which described the old tree.
+        tables = [[x.split("\t") for x in b if not re.match(r"\d+\.", x)] for b in chunk]
+        sentences = [[cells for cells in table if cells[0].isdigit()] for table in tables]
+        _annotate(parser, list(filter(None, sentences)))
+        for table, words in zip(tables, sentences, strict=True):
+            # Comments that stand alone join the next sentence, since a block must have words.
+            yield "".join("\t".join(cells) + "\n" for cells in table) + "\n" * bool(words)
 
 
-def _read_sentences(path: Path) -> Iterator[conllu.TokenList]:
-    lines, start = read_lines(path), []
+def _annotate(parser: Parser, sentences: list[list[list[str]]]) -> None:
+    tokens = [[cells[1] for cells in words] for words in sentences]
+    tagged = parser.tagger.tag(tokens)
+    parses = parser.parse(tokens, [tags[parser.spec.tag_column] for tags in tagged])
+    for words, tags, parse in zip(sentences, tagged, parses, strict=True):
+        heads, blanks = list(map(str, parse.heads)), ["_"] * len(words)
+        columns = {**tags, "head": heads, "deprel": parse.labels, "deps": blanks}
+        for name, values in columns.items():
+            for cells, value in zip(words, values, strict=True):
+                cells[DEFAULT_FIELDS.index(name)] = value
+
+
+def _read_blocks(path: Path, encoding: str) -> Iterator[Block]:
+    lines, start = read_lines(path, None, encoding), []
     for line in lines:
         start.append(line)
         if line.strip() and not line.startswith("#"):
             break
     everything = itertools.chain(start, lines)
-    if start and _WORD_LINE.match(start[-1]):
-        return (sentence for _, sentence in read_conllu(everything, path))
+    if start and (_WORD_LINE.match(start[-1].strip()) or any(map(_CONLLU_COMMENT.match, start))):
+        return (block for _, _, block in read_conllu(everything, path))
     return _read_text(everything, path)
 
 
-def _read_text(lines: Iterable[str], path: Path) -> Iterator[conllu.TokenList]:
+def _read_text(lines: Iterable[str], path: Path) -> Iterator[Block]:
     for number, line in enumerate(lines, 1):
         text = unicodedata.normalize("NFC", " ".join(line.split()))  # As CoNLL-U requires.
         tokens = tokenize(text)
         check_parse_length(tokens, f"{path}, line {number},")
-        words, end = [], 0
+        block, end = [f"# sent_id = {number}", f"# text = {text}"], 0
         for position, token in enumerate(tokens, 1):
             end = text.index(token, end) + len(token)
-            word = conllu.Token(
-                dict.fromkeys(conllu.parser.DEFAULT_FIELDS), id=position, form=token
-            )
-            if text[end : end + 1].strip():
-                word["misc"] = {"SpaceAfter": "No"}
-            words.append(word)
-        if words:
-            yield conllu.TokenList(words, conllu.Metadata(sent_id=str(number), text=text))
+            misc = "SpaceAfter=No" if text[end : end + 1].strip() else "_"
+            block.append("\t".join([str(position), token, *"_" * 7, misc]))
+        if tokens:
+            yield block

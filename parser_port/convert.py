@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from flax import nnx
 
 from parser_port import weights
 from parser_port.archive import Archive
 from parser_port.errors import InputError
-from parser_port.lexicon import CompactVectors, Lexicon
+from parser_port.lexicon import PADDING, UNKNOWN, CompactVectors, Index, Lexicon
 from parser_port.networks import ParserSizes
 from parser_port.parser import Parser, ParserSpec
 from parser_port.tagger import Tagger
@@ -19,6 +20,8 @@ from parser_port.weights import Arrays, Source, linear_sources
 _PARSER_TYPE = re.compile(r"biaffine_parser|syntactic.entailment.dependency.parser.*")
 _WORDS = "text_field_embedder.token_embedder_tokens.weight"
 _TAGS = "_pos_tag_embedding.weight"
+_ENCODERS = ("stacked_bidirectional_lstm", "lstm")
+_PYTORCH_LSTM = re.compile(r"encoder\._module\.(weight|bias)_([ih]h)_l(\d+)(_reverse)?")
 _PROJECTIONS = {
     # AllenNLP's names for the two arc projections are the reverse of their roles.
     "arc_dependent": "head_arc",
@@ -51,9 +54,9 @@ def _token_indexer(config: dict[str, Any]) -> dict[str, Any]:
 
 def _check_supported(model: dict[str, Any], path: Path) -> None:
     encoder = model.get("encoder", {}).get("type")
-    if encoder != "stacked_bidirectional_lstm":
+    if encoder not in _ENCODERS:
         raise InputError(
-            f"{path} has the encoder {encoder!r}; only stacked_bidirectional_lstm is supported."
+            f"{path} has the encoder {encoder!r}; only {' and '.join(_ENCODERS)} are supported."
         )
     embedder = model.get("text_field_embedder", {})
     for name, settings in embedder.get("token_embedders", embedder).items():
@@ -71,9 +74,16 @@ def _check_supported(model: dict[str, Any], path: Path) -> None:
 
 def build_parser(archive: Archive, tensors: Arrays, labels: list[str], tagger: Tagger) -> Parser:
     """Sizes come from the tensors, since an NLI archive has no config for the parser inside."""
+    tensors = _as_stacked_lstm(tensors)
     cell = "cell." if any(".cell." in name for name in tensors) else ""
+    first = f"encoder._module.forward_layer_0.{cell}input_linearity.weight"
+    words, inputs = (weights.matrix_shape(tensors, n, archive.path)[1] for n in (_WORDS, first))
+    if words == inputs:  # It reads no tags.
+        tags = Index([PADDING, UNKNOWN])
+        tensors = {_TAGS: np.zeros((len(tags), 0)), **tensors}
+    else:
+        tags = archive.index("pos")
     sizes = _sizes(tensors, cell, archive.path)
-    tags = archive.index("pos")
     known = tagger.spec.tag_names
     column = max(("xpos", "upos"), key=lambda name: len(set(known[name]) & set(tags.entries)))
     lexicon = Lexicon(archive.index("tokens"), False, CompactVectors.empty())
@@ -81,6 +91,21 @@ def build_parser(archive: Archive, tensors: Arrays, labels: list[str], tagger: T
     network = nnx.eval_shape(lambda: spec.build(nnx.Rngs(0)))
     weights.fill(network, tensors, archive.path, _sources(sizes.layers, cell))
     return Parser(spec, network, tagger)
+
+
+def _as_stacked_lstm(tensors: Arrays) -> Arrays:
+    """PyTorch's LSTM is AllenNLP's without highways, under other names and with two biases."""
+    renamed: dict[str, np.ndarray] = {}
+    for name, tensor in tensors.items():
+        if found := _PYTORCH_LSTM.fullmatch(name):
+            kind, source, layer, reverse = found.groups()
+            part = "input" if (kind, source) == ("weight", "ih") else "state"
+            direction = "backward" if reverse else "forward"
+            name = f"encoder._module.{direction}_layer_{layer}.{part}_linearity.{kind}"
+            if name in renamed:
+                tensor = renamed[name] + tensor
+        renamed[name] = tensor
+    return renamed
 
 
 def _sizes(tensors: Arrays, cell: str, path: Path) -> ParserSizes:
@@ -99,6 +124,7 @@ def _sizes(tensors: Arrays, cell: str, path: Path) -> ParserSizes:
         arc_size=shape("head_arc_feedforward._linear_layers.0.weight")[0],
         label_size=shape("head_tag_feedforward._linear_layers.0.weight")[0],
         highway=gates != 4 * hidden,
+        bidirectional=any("backward_layer" in name for name in tensors),
     )
 
 

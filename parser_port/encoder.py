@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -127,16 +128,17 @@ class BiLstm(nnx.Module):
         layers: int,
         *,
         highway: bool = True,
+        bidirectional: bool = True,
         dropout_rate: float = 0.0,
         input_init: nnx.Initializer = _lecun_normal,
         rngs: nnx.Rngs,
     ):
         self.dropout_rate = dropout_rate
         self.joined, self.unroll = False, 1
-        sizes = [input_size] + [2 * hidden_size] * (layers - 1)
+        sizes = [input_size] + [(1 + bidirectional) * hidden_size] * (layers - 1)
         self.forward, self.backward = (
-            nnx.List([Direction(n, hidden_size, highway, input_init, rngs) for n in sizes])
-            for _ in range(2)
+            nnx.List([Direction(n, hidden_size, highway, input_init, rngs) for n in own])
+            for own in (sizes, sizes if bidirectional else [])
         )
 
     def __call__(
@@ -147,16 +149,18 @@ class BiLstm(nnx.Module):
         room: ArrayLike | None = None,
     ) -> Float[Array, "batch tokens width"]:
         states, packing = inputs.swapaxes(0, 1), Packing.of(mask.T, room)
-        for layer in zip(self.forward, self.backward, strict=True):
+        for layer in itertools.zip_longest(self.forward, self.backward):
             listed = packing.listed(dropout(states, self.dropout_rate, rngs, shared_axis=0))
-            both = [way.operands(listed, packing, self.dropout_rate, rngs) for way in layer]
+            both = [way.operands(listed, packing, self.dropout_rate, rngs) for way in layer if way]
             states = jnp.concatenate(self._both_ways(*both), axis=-1)
         return states.swapaxes(0, 1)
 
-    def _both_ways(self, onwards: tuple, backwards: tuple) -> list[Array]:
+    def _both_ways(self, onwards: tuple, backwards: tuple = ()) -> list[Array]:
         forward, backward = (
             functools.partial(_recur, _Scan(r, self.unroll)) for r in (False, True)
         )
+        if not backwards:
+            return [forward(*onwards)]
         if not self.joined:
             return [forward(*onwards), backward(*backwards)]
         projected, kernel, mask, keep = backwards

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from flax import nnx
 
+from parser_port.forks import require_unforked
+
 T = TypeVar("T")
 AXIS = "devices"
 _CALLS_AHEAD = 2
@@ -20,6 +22,7 @@ def _mesh() -> jax.sharding.Mesh:
 
 def replicate(tree: Any) -> Any:
     """Puts a whole copy on each device, once, so that no call has to."""
+    require_unforked()
     return jax.device_put(tree, jax.NamedSharding(_mesh(), jax.P()))
 
 
@@ -56,6 +59,7 @@ class Forward:
 
         The devices work on the next calls while the caller reads a result.
         """
+        require_unforked()
         compiled = _compiled(function, self._graph)
         running: collections.deque[tuple[T, Any]] = collections.deque()
 

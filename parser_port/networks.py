@@ -36,6 +36,11 @@ class ParserSizes:
     label_size: int
     highway: bool = True
     output_scale: float = 1.0
+    bidirectional: bool = True
+
+    @property
+    def width(self) -> int:
+        return (1 + self.bidirectional) * self.hidden_size
 
 
 def token_mask(words: Words) -> Bool[Array, "batch tokens"]:
@@ -109,11 +114,12 @@ class ParserNetwork(nnx.Module):
             sizes.hidden_size,
             sizes.layers,
             highway=sizes.highway,
+            bidirectional=sizes.bidirectional,
             dropout_rate=dropout_rate,
             rngs=rngs,
         )
         self.scorer = BiaffineScorer(
-            2 * sizes.hidden_size,
+            sizes.width,
             sizes.arc_size,
             sizes.label_size,
             labels,

@@ -111,7 +111,7 @@ class Parser:
     @property
     def width(self) -> int:
         """The size of one syntactic word representation."""
-        return 2 * self.spec.sizes.hidden_size
+        return self.spec.sizes.width
 
     def encode(
         self, sentences: Sentences, tags: Tags = None

@@ -60,6 +60,15 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def move_files(source: Path, target: Path) -> None:
+    """Moves a folder's files into another, whose other files stay."""
+    for file in sorted(filter(Path.is_file, source.rglob("*"))):
+        moved = target / file.relative_to(source)
+        moved.parent.mkdir(parents=True, exist_ok=True)
+        file.replace(moved)
+    shutil.rmtree(source)
+
+
 @contextlib.contextmanager
 def text_output(path: Path | None) -> Iterator[TextIO]:
     """An atomically written UTF-8 file, or standard output if `path` is None or `-`."""

@@ -5,6 +5,8 @@ import codecs
 import contextlib
 import gzip
 import io
+import itertools
+import logging
 import lzma
 import re
 import sys
@@ -16,8 +18,13 @@ from typing import IO, Any
 
 from parser_port.errors import InputError
 
+logger = logging.getLogger(__name__)
 STANDARD_INPUT = Path("-")
 MAX_LINE = 1_000_000
+ZIP_START = b"PK\x03\x04"
+_BLOCK_BYTES = 2**16
+_USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_NAME_ENCODING = "name its encoding with --encoding (in training, data.encoding)"
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY": bz2.open,
@@ -37,7 +44,10 @@ _DAMAGED = (
 
 @contextlib.contextmanager
 def open_bytes(path: Path, member: str | None = None) -> Iterator[io.BufferedReader]:
-    """Opens a file, or `-`, and undoes gzip, bzip2, xz or zip. `member` picks from a zip."""
+    """Opens a file, or `-`, and undoes gzip, bzip2, xz or zip. `member` picks from a zip.
+
+    An Excel workbook is a zip too, and is left whole.
+    """
     with contextlib.ExitStack() as stack:
         try:
             file: Any = sys.stdin.buffer if path == STANDARD_INPUT else None
@@ -46,9 +56,11 @@ def open_bytes(path: Path, member: str | None = None) -> Iterator[io.BufferedRea
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         try:
             start = file.peek(8)
-            if start.startswith(b"PK\x03\x04"):
+            if start.startswith(ZIP_START):
                 archive = stack.enter_context(zipfile.ZipFile(file))
-                file = stack.enter_context(archive.open(_choose_member(archive, path, member)))
+                if "xl/workbook.xml" not in archive.namelist():
+                    file = stack.enter_context(archive.open(_choose_member(archive, path, member)))
+                file.seek(0)
             for magic, decompress in _DECOMPRESSORS.items():
                 if re.match(magic, start):
                     file = stack.enter_context(decompress(file))
@@ -60,7 +72,7 @@ def open_bytes(path: Path, member: str | None = None) -> Iterator[io.BufferedRea
 def _choose_member(archive: zipfile.ZipFile, path: Path, member: str | None) -> str:
     names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
     if "[Content_Types].xml" in names or "content.xml" in names:
-        raise InputError(f"{path} is a workbook or document. Save it as CSV.")
+        raise InputError(f"{path} is a kind of document that is not read. Save it as CSV or .xlsx.")
     if member in names:
         return str(member)
     if member is None and len(names) == 1:
@@ -69,27 +81,62 @@ def _choose_member(archive: zipfile.ZipFile, path: Path, member: str | None) -> 
     raise InputError(f"{path} is a zip archive with {wanted}. Unpack it and name the file to read.")
 
 
-def decode(file: io.BufferedReader, path: Path) -> Iterator[str]:
+def _texts(file: io.BufferedReader, path: Path, encoding: str) -> Iterator[str]:
+    """The file in blocks. ASCII says nothing of the encoding, so the first other block decides."""
+    block = file.read(_BLOCK_BYTES)
+    while not encoding and block.isascii() and b"\0" not in block:
+        if not block:
+            return
+        yield block.decode()
+        block = file.read(_BLOCK_BYTES)
+    if not encoding:
+        import chardet
+
+        block += file.read(_BLOCK_BYTES)
+        encoding = chardet.detect(block, include_encodings=_USUAL_ENCODINGS)["encoding"] or "utf-8"
+        if not encoding.lower().startswith("utf-8"):
+            words = [w[:30] for w in block.decode(encoding, "ignore").split() if not w.isascii()]
+            sample = f", with words such as {' '.join(words[:3])}" if words else ""
+            logger.warning(
+                "Read %s as %s%s. If not so, %s.", path, encoding, sample, _NAME_ENCODING
+            )
+    blocks = itertools.chain([block], iter(lambda: file.read(_BLOCK_BYTES), b""))
+    yield from codecs.iterdecode(blocks, encoding)
+
+
+def decode(file: io.BufferedReader, path: Path, encoding: str = "") -> Iterator[str]:
     """Yields lines with their ends, and a line past `MAX_LINE` in several pieces.
 
     Only LF, CRLF and CR end a line, unlike in `str.splitlines`.
     """
-    start = file.peek(2)[:2]
-    encoding = "utf-16" if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-    if start.count(0) == 1 and start.strip(b"\0") >= b" ":  # UTF-16 with no byte-order mark.
-        encoding = "utf-16-le" if start[0] else "utf-16-be"
-    text, number = io.TextIOWrapper(file, encoding, errors="surrogateescape"), 1
+    newlines, rest, number = io.IncrementalNewlineDecoder(None, translate=True), "", 1
     try:
-        while piece := text.readline(MAX_LINE + 1):
-            if "\0" in piece:
-                raise InputError(f"{path}, line {number}: this is not a text file.")
-            yield piece if piece.isascii() else _repair_encoding(piece, path, number)
-            number += piece.endswith("\n")
+        for text in _texts(file, path, encoding):
+            if "\0" in text:
+                raise InputError(f"{path} is not a text file. If it is, {_NAME_ENCODING}.")
+            *lines, rest = (rest + newlines.decode(text)).split("\n")
+            # Each line, since joined files have a byte-order mark in the middle.
+            yield from (line.removeprefix("\ufeff") + "\n" for line in lines)
+            number += len(lines)
+            if len(rest) > MAX_LINE:
+                yield rest
+                rest = ""
     except UnicodeError as error:
-        raise InputError(f"{path} is not valid UTF-16: {error}") from None
-    finally:
-        if not text.closed:
-            text.detach()  # Standard input is not ours to close.
+        number += getattr(error, "object", b"")[: getattr(error, "start", 0)].count(b"\n")
+        raise InputError(
+            f"{path}, line {number}: the text is not in one known encoding ({error}). "
+            f"Save the file as UTF-8, or {_NAME_ENCODING}."
+        ) from None
+    if last := rest.removeprefix("\ufeff") + newlines.decode("", final=True):
+        yield last
+
+
+def check_encoding(name: str) -> str:
+    try:
+        b"    ".decode(name or "ascii", errors="ignore")
+    except (LookupError, ValueError):
+        raise InputError(f"There is no encoding {name!r}. Try utf-8, cp1251 or cp1252.") from None
+    return name
 
 
 def whole_lines(pieces: Iterator[str], path: Path, first: int = 1) -> Iterator[tuple[int, str]]:
@@ -99,25 +146,9 @@ def whole_lines(pieces: Iterator[str], path: Path, first: int = 1) -> Iterator[t
             raise InputError(
                 f"{path}, line {number}: a line may have {MAX_LINE:,} characters at most."
             )
-        # Joined files have a byte-order mark in the middle, and DOS tools end one with Ctrl-Z.
-        yield number, piece.removeprefix("\ufeff").removesuffix("\x1a")
+        yield number, piece.removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z.
 
 
-def read_lines(path: Path, member: str | None = None) -> Iterator[str]:
+def read_lines(path: Path, member: str | None = None, encoding: str = "") -> Iterator[str]:
     with open_bytes(path, member) as file:
-        yield from (line for _, line in whole_lines(decode(file, path), path))
-
-
-def _repair_encoding(line: str, path: Path, number: int) -> str:
-    """A line that is not UTF-8 is read as Windows-1252, which spreadsheets write."""
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        try:
-            return line.encode(errors="surrogateescape").decode("cp1252")
-        except UnicodeError:
-            raise InputError(
-                f"{path}, line {number}: the text is neither UTF-8 nor Windows-1252. "
-                "Save the file as UTF-8."
-            ) from None
-    return line
+        yield from (line for _, line in whole_lines(decode(file, path, encoding), path))

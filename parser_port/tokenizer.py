@@ -21,8 +21,11 @@ def well_formed(text: str) -> str:
     return _SURROGATE.sub("\ufffd", text)
 
 
-def tokenize(text: str) -> list[str]:
+def tokenize(text: str, enough: int | None = None) -> list[str]:
+    """With `enough`, a text that has more tokens than that may lose some of the later ones."""
     if len(_english().vocab) > _MOST_WORDS:
         _english.cache_clear()
-    tokens = _english()(_UNBROKEN.sub(r"\g<0> ", well_formed(text)))
-    return [token.text for token in tokens if not token.is_space]
+    text = _UNBROKEN.sub(r"\g<0> ", well_formed(text))
+    if enough and len(parts := text.split(maxsplit=enough + 2)) > enough + 2:
+        text = text.removesuffix(parts[-1])
+    return [token.text for token in _english()(text) if not token.is_space]

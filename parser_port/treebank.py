@@ -27,11 +27,6 @@ class Tree:
     labels: list[str]
 
 
-def words_of(sentence: conllu.TokenList) -> list[conllu.Token]:
-    """Leaves out multiword lines (1-2) and empty nodes (8.1)."""
-    return [token for token in sentence if isinstance(token["id"], int)]
-
-
 def _problem_with(line: str) -> str | None:
     """What the `conllu` library would let through, and then misread."""
     if line.startswith("#"):
@@ -41,7 +36,8 @@ def _problem_with(line: str) -> str | None:
         return None
     cells = line.split("\t")
     if len(cells) != COLUMNS:
-        return f"CoNLL-U has {COLUMNS} tab-separated columns, and this line has {len(cells)}"
+        cure = ". Put tabs between them, not spaces" * (len(line.split()) >= COLUMNS > len(cells))
+        return f"CoNLL-U has {COLUMNS} tab-separated columns, and this line has {len(cells)}{cure}"
     if cells[0] == "_":
         return "the word has no id"
     if any("  " in cell for cell in cells[:-1]):
@@ -49,8 +45,10 @@ def _problem_with(line: str) -> str | None:
     return None
 
 
-def read_conllu(lines: Iterable[str], path: Path) -> Iterator[tuple[str, conllu.TokenList]]:
-    """Yields each sentence after its place in the file, for messages."""
+def read_conllu(
+    lines: Iterable[str], path: Path
+) -> Iterator[tuple[str, list[conllu.Token], list[str]]]:
+    """Yields each block's place in the file, for messages, its words, and its lines."""
     for blank, group in itertools.groupby(enumerate(lines, 1), lambda item: not item[1].strip()):
         if blank:
             continue
@@ -65,20 +63,21 @@ def read_conllu(lines: Iterable[str], path: Path) -> Iterator[tuple[str, conllu.
             raise InputError(f"{where}: {error}") from None
         except ValueError:
             raise InputError(f"{where}: a number has too many digits.") from None
-        ids = [word["id"] for word in words_of(sentence)]
-        if ids != list(range(1, len(ids) + 1)):
+        # Multiword lines (1-2) and empty nodes (8.1) are no words.
+        words = [token for token in sentence if isinstance(token["id"], int)]
+        if [word["id"] for word in words] != list(range(1, len(words) + 1)):
             raise InputError(
                 f"{where}: word ids must count up from 1, with a blank line between sentences."
             )
-        check_parse_length([word["form"] for word in words_of(sentence)], where)
-        if ids:
-            yield where, sentence
+        check_parse_length([word["form"] for word in words], where)
+        yield where, words, [line.strip() for _, line in block]
 
 
-def read_treebank(path: Path, member: str | None = None) -> list[Tree]:
+def read_treebank(path: Path, member: str | None = None, encoding: str = "") -> list[Tree]:
     trees = []
-    for where, sentence in read_conllu(read_lines(path, member), path):
-        words = words_of(sentence)
+    for where, words, _ in read_conllu(read_lines(path, member, encoding), path):
+        if not words:
+            continue
         for word in words:
             if word["head"] not in range(len(words) + 1) or word["head"] == word["id"]:
                 raise InputError(f"{where}: word {word['id']} has no valid head.")

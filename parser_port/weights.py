@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from parser_port.errors import InputError
+from parser_port.forks import require_unforked
 from parser_port.storage import atomic_file
 
 ModuleT = TypeVar("ModuleT", bound=nnx.Module)
@@ -55,6 +56,7 @@ def fill(
     `sources` maps variable names to tensors; by default the names are the same. A tensor that is
     neither used nor named in `dropped` is an error, and so is a missing or misshapen one.
     """
+    require_unforked()
     problems = []
     unused = set(tensors) - set(dropped)
     for name, variable in variables(module).items():
@@ -104,6 +106,14 @@ def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = N
     with atomic_file(path) as partial:
         # Not `save_file`, which makes the file private and hides why a write failed.
         partial.write_bytes(safetensors.numpy.save(contiguous, metadata))
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """Of a file that `read_arrays` has read."""
+    import safetensors
+
+    with safetensors.safe_open(path, framework="numpy") as file:
+        return file.metadata() or {}
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -44,6 +44,8 @@ def train(workdir):
             time.sleep(0.05)
     rate = config.optimizer.learning_rate
     (workdir / "metrics.jsonl").write_text("")
+    (workdir / "model").mkdir(exist_ok=True)
+    (workdir / "model/weights.safetensors").write_text(str(rate))
     results = {"dev": {"accuracy": rate}, "test": {"accuracy": 1 - rate}, "devices": "1 x abacus"}
     (workdir / "results.json").write_text(json.dumps(results))
 

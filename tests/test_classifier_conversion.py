@@ -1,9 +1,18 @@
+import dataclasses
+import functools
+import http.server
+import itertools
 import json
+import threading
 
+import huggingface_hub
 import numpy as np
 import pytest
 
 import nli_jax
+from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.data.pairs import Pair, Sentence
+from parser_port import weights
 from tests import samples
 from tests.test_allennlp_conversion import convert
 
@@ -43,7 +52,7 @@ def save_classifier(torch, folder, kind="bert", names=NAMES):
     return folder
 
 
-def transformers_logits(torch, source):
+def transformers_logits(torch, source, texts=TEXTS):
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     model, loading = AutoModelForSequenceClassification.from_pretrained(
@@ -51,7 +60,7 @@ def transformers_logits(torch, source):
     )
     assert not loading["missing_keys"]
     inputs = AutoTokenizer.from_pretrained(source)(
-        *map(list, zip(*TEXTS, strict=True)), padding=True, return_tensors="pt"
+        *map(list, zip(*texts, strict=True)), padding=True, truncation=True, return_tensors="pt"
     )
     with torch.no_grad():
         return model.eval()(**inputs).logits.numpy(), list(model.config.id2label.values())
@@ -117,3 +126,78 @@ def test_fine_tuning_under_another_config_names_the_right_one(
     config = samples.tiny_config(name, assets, train__init_from=str(trained(source)))
     with pytest.raises(nli_jax.InputError, match=f"--config={source} "):
         nli_jax.train_and_evaluate(config, tmp_path)
+
+
+def change_json(path, **changes):
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
+
+
+def test_the_tokenizer_decides_segments_length_and_the_side_to_cut(torch, command, tmp_path):
+    source = save_classifier(torch, tmp_path / "source")
+    change_json(
+        source / "tokenizer_config.json",
+        model_input_names=["input_ids", "attention_mask"],
+        model_max_length=10,
+        truncation_side="left",
+    )
+    texts = [*TEXTS, ("the cat sees a hen", "no big fox likes a cow .")]
+    expected, _ = transformers_logits(torch, source, texts)
+    predictor = convert(command, source, tmp_path / "ours")
+    np.testing.assert_allclose(samples.logits(predictor, texts), expected, atol=1e-4, rtol=0)
+    command("export", f"--model={tmp_path / 'ours'}", f"--output={tmp_path / 'back'}")
+    np.testing.assert_allclose(transformers_logits(torch, tmp_path / "back", texts)[0], expected)
+
+
+@pytest.mark.parametrize(("length", "side"), [(9, "right"), (10, "right"), (10, "left")])
+def test_pairs_of_any_lengths_are_cut_as_transformers_cuts_them(length, side, tmp_path):
+    from transformers import AutoTokenizer
+
+    source = samples.write_bert(tmp_path / "bert")
+    change_json(source / "tokenizer_config.json", model_max_length=length, truncation_side=side)
+    sentences = [" ".join(samples.WORDS[:count]) for count in range(1, 14)]
+    texts = list(itertools.product(sentences, repeat=2))
+    reader = dataclasses.replace(Checkpoint(str(source)).reader(), longer_gains=True)
+    encoded = reader.encode([Pair(*map(Sentence, t)) for t in texts])
+    ours = encoded.stack(np.arange(len(texts)), (length,))
+    theirs = AutoTokenizer.from_pretrained(source)(texts, truncation=True, padding=True)
+    assert ours.ids.tolist() == theirs["input_ids"]
+    assert ours.segments.tolist() == theirs["token_type_ids"]
+
+
+@pytest.mark.parametrize("problem", ["multi_label_classification", "regression"])
+def test_a_head_that_is_no_softmax_is_refused(problem, torch, command, tmp_path):
+    source = save_classifier(torch, tmp_path / "source")
+    change_json(source / "config.json", problem_type=problem)
+    assert problem in command("convert", f"--source={source}", f"--output={tmp_path / 'o'}").err
+
+
+def test_a_wrapped_model_with_the_labels_of_another_head_converts(torch, command, tmp_path):
+    source = save_classifier(torch, tmp_path / "source")
+    expected, _ = transformers_logits(torch, source)
+    tensors = weights.read_arrays(source / "model.safetensors")
+    wrapped = {f"module._orig_mod.{name}": array for name, array in tensors.items()}
+    weights.write_arrays(source / "model.safetensors", wrapped)
+    change_json(source / "config.json", id2label={"0": "bad", "1": "good"})
+    words = ["convert", f"--source={source}", f"--output={tmp_path / 'out'}"]
+    assert "its 3 classes" in command(*words).err
+    assert command(*words, "--labels=contradiction,neutral,entailment").status == 0
+    found = samples.logits(nli_jax.load(tmp_path / "out"), TEXTS)
+    np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
+
+
+def test_the_hubs_own_reason_reaches_the_user(command, tmp_path, monkeypatch):
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(401)
+            self.send_header("X-Error-Code", "RepoNotFound")
+            self.end_headers()
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        local = functools.partial(huggingface_hub.snapshot_download, endpoint=address, token=False)
+        monkeypatch.setattr(huggingface_hub, "snapshot_download", local)
+        outcome = command("convert", "--source=nobody/mistyped", f"--output={tmp_path / 'o'}")
+        server.shutdown()
+    assert "Repository Not Found" in outcome.err and "private or gated" in outcome.err

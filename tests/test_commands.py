@@ -101,6 +101,15 @@ def test_numbers_are_labels_only_once_named(trained, command, tmp_path):
         ("--config=da --config.seed", "needs a value"),
         ("--config=da --config.train.batch_size=0", "train.batch_size must be above 0"),
         ("--config=da --config.model.attend_dropout=1", "below 1"),
+        ("--config=da --config.train.epochs=1000000000000", "below 2**31"),
+        (
+            "--config=majority --config.data.name=demonstration --config.train.epochs=999999999",
+            "at most",
+        ),
+        ("--config=da --config.optimizer.plateau_factor=50", "at most 1"),
+        ("--config=da --config.data.encoding=klingon", "no encoding"),
+        ("evaluate --model=. --data=demonstration --match=id", "does not apply"),
+        ("evaluate --model=. --data=x --labels=a=b,c", "yes=entailment"),
         ("--config=da --config.data.name=other", "no data set 'other'"),
         ("--config=da --config.data.train=absent --config.data.dev=absent", "Cannot read absent"),
         ("--config=mtdnn_lf", "--config=mtdnn_multitask"),
@@ -175,3 +184,48 @@ print(nli_jax.load(sys.argv[2]).predict([("A cat", "A dog")])[0].label)
 """
     outcome = run_python(code, assets, tmp_path)
     assert outcome.stdout.strip() in ("entailment", "neutral"), outcome.stderr
+
+
+def test_a_word_model_needs_no_projection(assets, tmp_path):
+    config = samples.tiny_config("da", assets, model__projection_size=0)
+    nli_jax.train_and_evaluate(config, tmp_path)
+    assert nli_jax.load(tmp_path).model.embedding.size == 5
+
+
+def test_a_forked_child_is_told_to_spawn(trained):
+    code = """
+import os, signal, sys, nli_jax
+model = nli_jax.load(sys.argv[1])
+model.predict([("A cat", "A dog")])
+if not os.fork():
+    signal.alarm(60)
+    for use in (lambda: model.predict([("A hen", "A fox")]), lambda: nli_jax.load(sys.argv[1])):
+        try:
+            use()
+        except nli_jax.InputError as error:
+            print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert run_python(code, trained("majority")).stdout.count("spawn") == 2
+
+
+@pytest.mark.parametrize("then", ["pass", "raise ImportError"])
+def test_ctrl_c_ends_the_command_even_if_a_library_swallows_it(then):
+    code = f"""
+import signal, time
+from nli_jax import cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def run(words):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        {then}
+    for _ in range(3000):
+        time.sleep(0.01)
+    print("went on")
+cli._run = run
+cli.main([])
+"""
+    outcome = run_python(code)
+    assert (outcome.returncode, outcome.stdout, outcome.stderr) == (130, "", "Interrupted.\n")

@@ -7,10 +7,11 @@ import pytest
 
 from nli_jax import InputError, Prediction
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.evaluation import metrics
+from nli_jax.evaluation import metrics, report
+from nli_jax.evaluation.alignment import aligned_answers
 from nli_jax.evaluation.intervals import accuracy_interval
-from nli_jax.evaluation.prediction_files import read_predictions, write_predictions
-from nli_jax.evaluation.report import format_scores, full_scores
+from nli_jax.evaluation.prediction_files import write_predictions
+from nli_jax.evaluation.report import format_scores
 from tests import samples
 from tests.samples import SHARED
 
@@ -21,6 +22,11 @@ def pairs_of(labels):
     return [
         Pair(Sentence("p"), Sentence(f"h{n}"), label, f"ex{n}") for n, label in enumerate(labels)
     ]
+
+
+def full_scores(pairs, predicted, classes):
+    names = metrics.compare_labels(classes, [pair.label for pair in pairs])
+    return report.full_scores(pairs, metrics.Answers(classes, predicted), names)
 
 
 def test_class_scores_equal_a_hand_count():
@@ -138,7 +144,7 @@ def test_predictions_are_matched_by_id(lines, message, command, tmp_path):
 def test_ids_that_were_saved_as_floats_still_match(tmp_path):
     (tmp_path / "said").write_text("id,label\n10.0,neutral\n1.5,contradiction\n1.00,entailment\n")
     pairs = [Pair(Sentence("a"), Sentence("b"), "neutral", key) for key in (1, "1.5", "10")]
-    assert read_predictions(tmp_path / "said", pairs) == ["entailment", "contradiction", "neutral"]
+    assert aligned_answers(tmp_path / "said", pairs)[0].labels == [E, C, N]
 
 
 def test_hans_cells_on_rows_of_our_own(command, tmp_path):

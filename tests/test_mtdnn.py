@@ -151,7 +151,7 @@ def write_glue(root, name, rows):
 
 @pytest.mark.parametrize("name", GLUE_ROWS)
 def test_glue_layouts(name, tmp_path):
-    splits = glue.read_task(name, write_glue(tmp_path, name, [('"An open quote', "NA", "1")]))
+    splits, _ = glue.read_task(name, write_glue(tmp_path, name, [('"An open quote', "NA", "1")]))
     second = "" if name in ("cola", "sst2") else "NA"
     for (pair,) in splits.values():
         assert (pair.premise.text, pair.hypothesis.text, pair.label) == (

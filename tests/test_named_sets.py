@@ -10,7 +10,7 @@ import pytest
 from nli_jax import InputError, get_config
 from nli_jax.data import named
 from nli_jax.data.locations import Release
-from nli_jax.data.splits import gold_labels, read_source, read_splits
+from nli_jax.data.splits import gold_labels, parse_reading, read_source, read_splits
 from tests import samples
 from tests.samples import SHARED
 from tests.test_vectors import zipped
@@ -205,3 +205,19 @@ def test_real_scitail_has_every_row_as_written(monkeypatch):
         text = (SHARED / f"SciTailV1.1/tsv_format/scitail_1.0_{name}.tsv").read_text("utf-8")
         premises = [line.split("\t")[0].strip() for line in text.rstrip("\n").split("\n")]
         assert [pair.premise.text for pair in pairs] == premises
+
+
+def test_a_mirror_is_tried_second_and_held_to_the_same_checksum(serve):
+    good, bad = (200, len(ZIP), ZIP), (200, len(ZIP), ZIP[::-1])
+    address = serve((404, 0, b""), bad, bad, good) + "/SciTailV1.1.zip"
+    release = Release(address, hashlib.sha256(ZIP).hexdigest(), mirrors=(address,))
+    with pytest.raises(InputError, match="404"):
+        release.find(DEV)
+    assert release.find(DEV).path.read_bytes() == ZIP
+
+
+def test_columns_apply_to_a_named_set(tmp_path):
+    (tmp_path / "data" / DEV).parent.mkdir(parents=True)
+    (tmp_path / "data" / DEV).write_bytes(SCITAIL)
+    pairs = read_source("scitail:dev", parse_reading("premise=2,hypothesis=1", None))
+    assert [pair.premise.text for pair in pairs] == ["A cat rests.", "A dog runs."]

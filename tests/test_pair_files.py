@@ -7,12 +7,14 @@ import tracemalloc
 
 import pytest
 
+import nli_jax
 from nli_jax import InputError
 from nli_jax.data.columns import parse_columns
 from nli_jax.data.labels import standard_label
 from nli_jax.data.pair_files import Reading, read_pairs
 from nli_jax.data.pairs import Pair, Sentence, tokenized
-from nli_jax.data.splits import read_source
+from nli_jax.data.python_rows import pair_from_item
+from nli_jax.data.splits import labelled, read_source
 
 ROWS = [
     ['"An open quote, and; more', "Zoë said \u201chi\u201d", "entailment"],
@@ -66,6 +68,10 @@ LAYOUTS = {
     + raw(["0", p, h, *["neutral"] * (1 + n % 2), label] for n, (p, h, label) in enumerate(ROWS)),
     "empty last columns": raw([["gold_label", "sentence1", "sentence2", "label4", "label5"]])
     + raw([label, p, h] for p, h, label in ROWS),
+    "xnli": raw([["premise", "hypo", "label"], *ROWS]),
+    "own header": raw([["First sentence", "Second sentence", "Verdict"], *ROWS]),
+    "own names": raw([["Hypothesis text", "Premise text", "Label"]])
+    + raw([h, p, label] for p, h, label in ROWS),
     "rte": '<?xml version="1.0"?>\n<!DOCTYPE set SYSTEM "rte.dtd">\n<set>\n'
     + "".join(
         f'<pair entailment="{label.replace("neutral", "unknown").upper()}">'
@@ -219,6 +225,8 @@ def mutated(draw):
         ('{"premise": ["a"], "hypothesis": "b"}\n', "premise must be text"),
         ('{"premise_tokens": ["a"], "premise_tags": [], "hypothesis": "b"}', "same length"),
         ("left,right\na,b\n", "no header"),
+        ("The claim\tThe source text\nA b.\tC d.\n", "not clear what 'The claim'"),
+        ('# mine\n{"premise": "a", "hypothesis": "b"}\n', "line 1: this is not JSON"),
         ("A cat sleeps.\tneutral\n", "no header"),
         (b"\x00\x01\x02", "not a text file"),
         ("premise\thypothesis\tlabel\na\tb\tneutral\na\tneutral\n", "line 3: expected 3 columns"),
@@ -238,3 +246,115 @@ def mutated(draw):
 def test_a_broken_row_is_named(content, message, tmp_path):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "top", [[], [["Relation", "Nr", "Text B", "Text A"]], [["label", "", "premise", "hypothesis"]]]
+)
+@pytest.mark.parametrize("delimiter", "\t,")
+def test_columns_can_be_numbered(top, delimiter, tmp_path):
+    text = quoted([*top, *([label, 7, h, p] for p, h, label in ROWS)], delimiter=delimiter)
+    assert read(tmp_path, text, columns=parse_columns("premise=4,hypothesis=3,label=1")) == ROWS
+
+
+def test_numbers_that_head_columns_are_their_names(tmp_path, caplog):
+    columns = parse_columns("premise=0,hypothesis=1,label=2")
+    assert read(tmp_path, quoted([[0, 1, 2], *ROWS]), columns=columns) == ROWS
+    assert "not column 1" in caplog.text
+
+
+@pytest.mark.parametrize("role", ["id", "label"])
+def test_a_column_that_no_json_row_has_is_an_error(role, tmp_path):
+    columns = parse_columns(f"{role}=mine")
+    with pytest.raises(InputError, match="no column 'mine'"):
+        read(tmp_path, LAYOUTS["json lines"], columns=columns)
+    assert (
+        len(read(tmp_path, json.dumps([*OBJECTS, OBJECTS[0] | {"mine": 1}]), columns=columns)) == 4
+    )
+
+
+def test_the_choice_among_like_columns_is_said_once(tmp_path, caplog):
+    assert read(tmp_path, LAYOUTS["csv"]) == read(tmp_path, LAYOUTS["scitail"])
+    assert not caplog.text
+    text = quoted([[*HEADER[:2], "gold_label", "label"], *([*row, "x"] for row in ROWS)])
+    assert read(tmp_path, text) == ROWS
+    assert caplog.text.count("the label is 'gold_label', not 'label'") == 1
+
+
+def test_an_empty_gold_label_is_not_an_annotators(tmp_path):
+    header = ["sentence1", "sentence2", "label1", "label2", "label3", "gold_label"]
+    votes = ["a", "b", "entailment", "neutral", "contradiction"]
+    rows = [[*votes, ""], [*votes[:4], ""], [*votes, "neutral"], [*votes, "neutral", "entailment"]]
+    labels = [row[2] for row in read(tmp_path, raw([header, *rows]))]
+    assert labels == [None, None, "neutral", "entailment"]
+
+
+def test_no_is_a_contradiction_only_beside_unknown(tmp_path, monkeypatch):
+    def labels(*said):
+        pairs = "".join(f'<pair entailment="{x}"><t>a</t><h>b</h></pair>' for x in said)
+        return [row[2] for row in read(tmp_path, f"<set>{pairs}</set>")]
+
+    assert labels("NO", "YES") == ["non-entailment", "entailment"]
+    assert labels("NO", "UNKNOWN") == ["contradiction", "neutral"]
+    monkeypatch.setattr("nli_jax.data.rte_xml._SAMPLE_ROWS", 1)
+    with pytest.raises(InputError, match="too late"):
+        labels("NO", "UNKNOWN")
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_pairs(tmp_path, caplog):
+    import openpyxl
+
+    book, content, last = openpyxl.Workbook(), io.BytesIO(), ["=not a formula", "two\nlines"]
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("Pairs")
+    for row in [["My pairs"], [], HEADER, *ROWS, last, [12, 1.5, 0]]:
+        sheet.append(row)
+    book.save(content)
+    assert read(tmp_path, content.getvalue()) == [*ROWS, [*last, None], ["12", "1.5", "0"]]
+    assert "'Pairs'" in caplog.text
+
+
+def test_rows_of_a_frame_are_read_by_name():
+    import pandas
+
+    frame = pandas.DataFrame({"hypothesis": ["h"], "premise": ["p"]})
+    other = frame.rename(columns={"premise": "passage"})
+    ways = [frame.itertuples(), frame.itertuples(index=False), frame.iterrows(), [frame.iloc[0]]]
+    ways += [frame.to_records(), frame.to_dict("records"), other.itertuples(index=False), ["ph"]]
+    for (item,) in ways:
+        pair = pair_from_item(0, tuple(item) if isinstance(item, str) else item)
+        assert (pair.premise.text, pair.hypothesis.text) == ("p", "h")
+    for item in [(float("nan"), "h"), ("p", pandas.NA), {"p", "h"}, (b"\xff", "h")]:
+        with pytest.raises(InputError, match="Pair 0"):
+            pair_from_item(0, item)
+
+
+@pytest.mark.parametrize(
+    ("labels", "refused"),
+    [
+        ([f"{n % 30 / 10}" for n in range(900)], True),
+        ([f"remark {n}" for n in range(30)], True),
+        ([f"topic {n % 501}" for n in range(2000)], True),
+        ([f"topic {n % 150}" for n in range(900)], False),
+    ],
+)
+def test_scores_and_free_text_are_not_classes(labels, refused):
+    pairs = [Pair(Sentence("a"), Sentence("b"), label) for label in labels]
+    if refused:
+        with pytest.raises(InputError, match="limit is 500 classes"):
+            labelled(pairs, "mine")
+    else:
+        assert labelled(pairs, "mine") == pairs
+
+
+def test_long_rows_stream_and_every_cut_is_counted(trained, tmp_path, caplog):
+    model, row = nli_jax.load(trained("majority")), "cat " * 200_000 + ",dog\n"
+    (tmp_path / "long").write_bytes(gzip.compress(("premise,hypothesis\n" + row * 60).encode(), 1))
+    model.predict([("cat", "dog")])
+    tracemalloc.start()
+    count = sum(1 for _ in model.stream(read_pairs(tmp_path / "long")))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 60
+    assert peak < 45 * len(row)
+    assert caplog.text.count("Cut") == caplog.text.count("Cut 60 sentence(s)") == 1

@@ -163,3 +163,24 @@ def test_a_parser_trains_on_a_treebank_without_fine_tags(assets, tmp_path):
     assert (parse.tags, parse.heads) == (["DET", "NOUN", "VERB"], [2, 3, 0])
     with pytest.raises(InputError, match="holds a parser"):
         nli_jax.load(tmp_path / "run")
+
+
+def test_parse_keeps_comments_and_misc_as_written(assets, tmp_path, command):
+    lines = [
+        "# a remark",
+        "# note = 1",
+        "# note = 2",
+        "1\tHens\then\t_\t_\tB=1|A\t0\troot\t_\tG=a=b|G",
+    ]
+    lines += ["#between", "2\trun\t_\t_\t_\t_\t1\tdep\t_\t_"]
+    (tmp_path / "in").write_text("# newdoc\n\n" + "\n".join(lines))
+    words = ["parse", f"--parser={assets / 'parser'}", f"--input={tmp_path / 'in'}"]
+
+    def kept(line):
+        return [cell for n, cell in enumerate(line.split("\t")) if n in (0, 1, 2, 5, 9)]
+
+    assert list(map(kept, command(*words).out.splitlines())) == list(
+        map(kept, ["# newdoc", *lines, ""])
+    )
+    (tmp_path / "in").write_text(lines[3].replace("\t", "  "))
+    assert "tabs" in command(*words).err

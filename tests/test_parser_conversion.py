@@ -81,7 +81,7 @@ def test_the_bundled_tagger_supplies_the_kind_of_tag_that_the_parser_knows(tags,
         ({"_pos_tag_embedding.weight": None}, {}, "_pos_tag_embedding.weight is missing"),
         ({"stray.weight": np.zeros(2)}, {}, "stray.weight has no place"),
         ({"_head_sentinel": np.zeros((1, 1, 3))}, {}, "_head_sentinel has shape"),
-        ({}, {"encoder": {"type": "lstm"}}, "encoder 'lstm'"),
+        ({}, {"encoder": {"type": "gru"}}, "encoder 'gru'"),
         ({}, {"type": "crf_tagger"}, "crf_tagger"),
         ({}, {"text_field_embedder": {"elmo": {"type": "elmo_token_embedder"}}}, "elmo"),
         ({}, {"extra": {"../escape": b""}}, "outside its folder"),
@@ -109,3 +109,26 @@ def test_convert_keeps_an_existing_output(tmp_path, command):
     path = archives.write_parser_archive(tmp_path / "model.tar.gz", archives.parser_tensors())
     assert "already exists" in command("convert", f"--source={path}", f"--output={tmp_path}").err
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("both_ways", "tagged"), [(True, True), (False, False)])
+def test_a_plain_lstm_matches_pytorch(both_ways, tagged, torch, command, tmp_path):
+    torch.manual_seed(0)
+    lstm = torch.nn.LSTM(7 + 3 * tagged, 5 if both_ways else 10, 2, bidirectional=both_ways)
+    tensors = {n: a for n, a in archives.parser_tensors().items() if not n.startswith("encoder.")}
+    tensors |= {f"encoder._module.{n}": a.numpy() for n, a in lstm.state_dict().items()}
+    words = tensors["text_field_embedder.token_embedder_tokens.weight"]
+    inputs = words[archives.ids(TOKENS, archives.TOKENS)]
+    if tagged:
+        inputs = np.c_[
+            inputs, tensors["_pos_tag_embedding.weight"][archives.ids(TAGS, archives.XPOS)]
+        ]
+    else:
+        del tensors["_pos_tag_embedding.weight"]
+    states = lstm(torch.from_numpy(inputs))[0].detach().numpy()
+    path = archives.write_parser_archive(tmp_path / "a.tar.gz", tensors, encoder={"type": "lstm"})
+    assert command("convert", f"--source={path}", f"--output={tmp_path / 'out'}").status == 0
+    parser = parser_port.load(tmp_path / "out")
+    np.testing.assert_allclose(parser.encode([TOKENS], [TAGS])[0], states, atol=1e-5)
+    (parse,) = parser.parse([TOKENS], [TAGS])
+    assert (parse.heads, parse.labels) == expected_tree(tensors, states)

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 import shlex
@@ -215,3 +216,46 @@ def test_jobs_cannot_share_a_tpu(sweep, tmp_path, monkeypatch):
     assert "--together" in sweep("--configs=da", "--jobs=2", "--dry-run").err
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     assert sweep("--configs=da", "--jobs=2", "--dry-run").status == 0
+
+
+def scorings(folder):
+    return sum(call.startswith("evaluate") for call in calls(folder))
+
+
+def test_a_score_is_kept_only_while_its_model_and_data_stay(sweep, command, tmp_path):
+    data = tmp_path / "mine.csv"
+    data.write_text("first")
+    for _ in range(2):
+        sweep("--configs=da", f"--evaluate={data}")
+    assert scorings(tmp_path) == 1
+    data.write_text("second")
+    sweep("--configs=da", f"--evaluate={data}")
+    assert scorings(tmp_path) == 2
+
+    (results,) = tmp_path.glob("runs/*/results.json")
+    results.write_text(json.dumps(json.loads(results.read_text()) | {"steps": 99}))
+    (results.parent / "model/weights.safetensors").write_text("trained further")
+    assert "mine.csv" not in command("report", results.parent).out
+    sweep("--configs=da", f"--evaluate={data}")
+    assert scorings(tmp_path) == 3
+    assert "mine.csv" in command("report", results.parent).out
+
+
+def test_files_of_one_name_are_both_scored(sweep, tmp_path):
+    sweep("--configs=da", f"--evaluate={tmp_path}/a/test.csv,{tmp_path}/b/test.csv")
+    assert list(filed(tmp_path)[0]["evaluations"]) == ["a/test.csv", "b/test.csv"]
+
+
+def test_a_finished_run_goes_back_to_training_when_its_data_changes(sweep, tmp_path):
+    (tmp_path / "test").write_text("first")
+    words = ["--configs=da", f"--config.data.test={tmp_path / 'test'}"]
+    sweep(*words)
+    (record,) = tmp_path.glob("records/*.json")
+    for path in (record, *tmp_path.glob("runs/*/results.json")):
+        digests = {"data_digests": {"test": hashlib.sha256(b"first").hexdigest()[:16]}}
+        path.write_text(json.dumps(json.loads(path.read_text()) | digests))
+    sweep(*words)
+    assert len(calls(tmp_path)) == 1
+    (tmp_path / "test").write_text("second")
+    sweep(*words)
+    assert len(calls(tmp_path)) == 2

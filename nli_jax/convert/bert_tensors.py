@@ -28,7 +28,8 @@ def plain_names(tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Without the model's prefix, and with layer norms under their present names."""
 
     def plain(name: str) -> str:
-        name = re.sub(r"^(bert|roberta)\.", "", name)
+        # DataParallel, torch.compile and Lightning each put a name of their own in front.
+        name = re.sub(r"^((module|_orig_mod|model)\.)*((bert|roberta)\.)?", "", name)
         return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
     return {plain(name): tensor for name, tensor in tensors.items()}

@@ -13,11 +13,12 @@ from parser_port import weights
 from parser_port.errors import InputError
 from parser_port.storage import atomic_folder, write_json
 
+_ONE_LABEL = "single_label_classification"
+
 
 def convert_classifier(source: str, options: Options) -> Converted:
     checkpoint = Checkpoint(source)
-    sizes, tensors = checkpoint.sizes, checkpoint.tensors()
-    output = f"{HEADS[sizes.model_type][1]}.weight"
+    output, tensors = f"{HEADS[checkpoint.sizes.model_type][1]}.weight", checkpoint.tensors()
     declared = checkpoint.config.get("architectures") or ["SequenceClassification"]
     if output not in tensors or not declared[0].endswith("SequenceClassification"):
         found = f"tensor {output} is missing" if output not in tensors else f"it is a {declared[0]}"
@@ -27,8 +28,16 @@ def convert_classifier(source: str, options: Options) -> Converted:
         )
     if (classes := len(tensors[output])) < 2:
         raise InputError(f"{source} gives one score, not classes, so it is not an NLI model.")
+    if (problem := checkpoint.config.get("problem_type")) not in (None, _ONE_LABEL):
+        raise InputError(
+            f"{source} has the problem_type {problem!r}, so its scores are no softmax over "
+            "classes. To train a new head on its encoder, give it as --config.encoder."
+        )
     names = checkpoint.config.get("id2label") or {}
-    own = [names.get(str(i), str(i)) for i in range(len(names) or classes)]
+    names = names if len(names) == classes else {}  # Else they are left from another head.
+    own = [str(names.get(str(i), i)) for i in range(classes)]
+    reader, sizes = checkpoint.reader_and_sizes()
+    reader = dataclasses.replace(reader, longer_gains=True)
     rate = checkpoint.config.get("classifier_dropout")
     architecture = {
         "encoder": dataclasses.asdict(sizes),
@@ -37,9 +46,7 @@ def convert_classifier(source: str, options: Options) -> Converted:
     spec = ModelSpec("bert", architecture, choose_labels(own, options.labels, source))
     unread = ["pooler.dense.weight", "pooler.dense.bias"] if sizes.model_type == "roberta" else []
     sources = classifier_sources(sizes.num_hidden_layers, sizes.model_type)
-    return filled(
-        Pipeline(spec, checkpoint.reader()), tensors, source, sources, [*BUFFERS, *unread]
-    )
+    return filled(Pipeline(spec, reader), tensors, source, sources, [*BUFFERS, *unread])
 
 
 def export_classifier(model: str, output: Path) -> None:
@@ -68,13 +75,14 @@ def export_classifier(model: str, output: Path) -> None:
         for name, source in classifier_sources(encoder["num_hidden_layers"], kind).items()
     }
     config = {
-        **encoder,
+        **{name: value for name, value in encoder.items() if name != "reads_segments"},
         "architectures": [f"{kind.capitalize()}ForSequenceClassification"],
         "classifier_dropout": spec.architecture["pooled_dropout"],
         "id2label": dict(enumerate(spec.labels)),
         "label2id": {label: number for number, label in enumerate(spec.labels)},
     }
-    settings = reader.tokenizer_config | {"model_max_length": reader.max_pieces}
+    cutting = {"model_max_length": reader.max_pieces, "truncation_side": reader.cut_side}
+    settings = reader.tokenizer_config | cutting
     with atomic_folder(output) as partial:
         write_json(partial / "config.json", config)
         weights.write_arrays(partial / "model.safetensors", tensors, {"format": "pt"})

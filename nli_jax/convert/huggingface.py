@@ -49,6 +49,13 @@ def encoder_sizes(config: Mapping[str, Any], origin: object) -> EncoderSizes:
     return EncoderSizes(**{"pad_token_id": int(config.get("model_type") == "roberta"), **given})
 
 
+def _reader_of(loaded: Any, max_pieces: int) -> PieceReader:
+    with tempfile.TemporaryDirectory() as scratch:
+        loaded.save_pretrained(scratch)
+        settings = read_json(Path(scratch, "tokenizer_config.json"))
+    return PieceReader(loaded.backend_tokenizer, settings, max_pieces)
+
+
 class Checkpoint:
     def __init__(self, source: str):
         self.source = source
@@ -61,10 +68,31 @@ class Checkpoint:
     def sizes(self) -> EncoderSizes:
         return encoder_sizes(self.config, self.source)
 
+    def reader_and_sizes(self) -> tuple[PieceReader, EncoderSizes]:
+        """As Transformers would run it: the tokenizer says what segments and length there are."""
+        loaded = self._tokenizer(self.sizes)
+        segments = loaded("a", "a").get("token_type_ids") or [0]
+        if segments != sorted(segments) or segments[-1] > 1:
+            raise InputError(
+                f"{self.source} numbers segments as {segments}, which is not supported."
+            )
+        reader = dataclasses.replace(
+            _reader_of(loaded, min(self.sizes.max_pieces, int(loaded.model_max_length))),
+            cut_side=loaded.truncation_side,
+        )
+        if 1 in segments:
+            offset = segments.index(1) - len(loaded.tokenize("a"))
+            reader = dataclasses.replace(reader, second_offset=offset)
+        return reader, dataclasses.replace(self.sizes, reads_segments=1 in segments)
+
     def reader(self, sizes: EncoderSizes | None = None) -> PieceReader:
         """This checkpoint's tokenizer, for its own encoder or for one of `sizes`."""
-        hint = " Name the right one with --tokenizer." if sizes else ""
-        sizes = sizes or self.sizes
+        if sizes is None:
+            return self.reader_and_sizes()[0]
+        loaded = self._tokenizer(sizes, hint=" Name the right one with --tokenizer.")
+        return _reader_of(loaded, sizes.max_pieces)
+
+    def _tokenizer(self, sizes: EncoderSizes, hint: str = "") -> Any:
         folder = self._fetch(["config.json", *_TOKENIZER_FILES])
         # Without this check Transformers would make a tokenizer that knows no words.
         if not any((folder / name).is_file() for name in _VOCABULARY_FILES):
@@ -83,10 +111,7 @@ class Checkpoint:
                 f"The tokenizer of {self.source} has {known:,} pieces, but the model has "
                 f"embeddings for only {sizes.vocab_size:,}.{hint}"
             )
-        with tempfile.TemporaryDirectory() as scratch:
-            loaded.save_pretrained(scratch)
-            settings = read_json(Path(scratch, "tokenizer_config.json"))
-        return PieceReader(tokenizer, settings, sizes.max_pieces)
+        return loaded
 
     def tensors(self) -> dict[str, np.ndarray]:
         for name in _WEIGHT_FILES:
@@ -127,7 +152,8 @@ class Checkpoint:
         try:
             return Path(snapshot_download(self.source, allow_patterns=names))
         except Exception as error:  # The hub's errors have no common type.
-            reason = str(error).strip().splitlines()[0]
+            # The first line is only the status; the reason and the cure come after it.
+            reason = re.sub(r"\s*\(Request ID:[^)]*\)", "", " ".join(str(error).split()))
             raise InputError(
                 f"{self.source!r} is not a folder, and the hub did not supply it: {reason}"
             ) from error

@@ -2,13 +2,15 @@
 
 import functools
 import re
+from collections.abc import Collection, Iterable
 
 from parser_port.errors import InputError
 
-Chosen = tuple[tuple[str, str], ...]  # Roles with the names that the user gave them.
+Chosen = tuple[tuple[str, str], ...]  # Roles with the names or positions that the user gave them.
 SENTENCES = ("premise", "hypothesis")
 EXPECTED = "premise and hypothesis (or sentence1 and sentence2, or sentence_A and sentence_B)"
 HINT = "Name others with --columns=premise=NAME,hypothesis=NAME (in training, data.columns)."
+PREDICTED = re.compile(r"(y|model)?pred(s|icted|ictions?)?(labels?|class)?|labelpred(icted)?")
 _SENTENCE_NAMES = (
     SENTENCES,
     ("sentence1", "sentence2"),
@@ -18,49 +20,85 @@ _SENTENCE_NAMES = (
     ("question1", "question2"),
     ("question", "sentence"),
     ("#1string", "#2string"),
+    ("premise", "hypo"),
+    ("premisetext", "hypothesistext"),
+    ("premises", "hypotheses"),
+    ("evidence", "claim"),
+    ("context", "query"),
 )
 _OTHER_NAMES = {
     "premise": ("premise",),  # Alone, where the other sentence is given as tokens.
     "hypothesis": ("hypothesis",),
     "label": (
         *("goldlabel", "label", "labels", "gold", "entailmentlabel", "entailmentjudgment"),
-        *("isduplicate", "quality", "prediction"),
+        *("isduplicate", "quality", "truelabel", "prediction"),
     ),
     "id": ("id", "pairid", "uid", "idx", "index"),
 }
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return re.sub(r"[\s_\ufeff\u200b-]", "", name.lower())
 
 
 def parse_columns(text: str) -> Chosen:
     """Reads `premise=a,hypothesis=b`, where `label` and `id` may be named too."""
-    chosen = [entry.partition("=")[::2] for entry in text.split(",") if entry.strip()]
-    if any(role.strip() not in _OTHER_NAMES or not name for role, name in chosen):
+    entries = [entry.partition("=") for entry in text.split(",") if entry.strip()]
+    chosen = {role.strip(): name for role, _, name in entries}
+    if len(chosen) < len(entries) or chosen.keys() - _OTHER_NAMES or "" in chosen.values():
         raise InputError(
             f"Columns are named as premise=NAME,hypothesis=NAME,label=NAME,id=NAME, not {text!r}."
         )
-    return tuple((role.strip(), name) for role, name in chosen)
+    return tuple(chosen.items())
+
+
+def _named(names: tuple[str, ...], wanted: Iterable[str]) -> list[str]:
+    return [name for own in wanted for name in names if plain(name) == own]
 
 
 @functools.lru_cache(maxsize=64)
-def find_columns(names: tuple[str, ...], chosen: Chosen = ()) -> dict[str, str]:
-    """Maps roles (`premise`, `label`, ...) to the names that play them, in any case."""
-    by_plain = {_plain(name): name for name in names}
-    found = {}
-    for pair in reversed(_SENTENCE_NAMES):
-        if all(name in by_plain for name in pair):
-            found = {role: by_plain[name] for role, name in zip(SENTENCES, pair, strict=True)}
-    for role, candidates in _OTHER_NAMES.items():
-        if name := next((by_plain[c] for c in candidates if c in by_plain), None):
-            found.setdefault(role, name)
+def candidates(names: tuple[str, ...], chosen: Chosen = ()) -> dict[str, list[str]]:
+    """For each role (`premise`, `label`, ...), the names that could play it, the best first."""
+    given = {}
     for role, name in chosen:
-        found.pop(role, None)
-        if name in names or _plain(name) in by_plain:
-            found[role] = name if name in names else by_plain[_plain(name)]
-    return found
+        by_position = names[int(name) - 1 : int(name)] if name.isdecimal() else ()
+        given[role] = [name] if name in names else _named(names, [plain(name)]) or [*by_position]
+    taken = {name for own in given.values() for name in own}
+    pairs = [pair for pair in _SENTENCE_NAMES if all(_named(names, [own]) for own in pair)]
+    found = {}
+    for role, usual in _OTHER_NAMES.items():
+        paired = [pair[SENTENCES.index(role)] for pair in pairs] if role in SENTENCES else []
+        own = _named(names, dict.fromkeys([*paired, *usual]))
+        found[role] = given.get(role, [name for name in own if name not in taken])
+    return {role: own for role, own in found.items() if own}
+
+
+def find_columns(names: tuple[str, ...], chosen: Chosen = ()) -> dict[str, str]:
+    return {role: own[0] for role, own in candidates(names, chosen).items()}
 
 
 def has_sentences(names: tuple[str, ...], chosen: Chosen = ()) -> bool:
-    return find_columns(names, chosen).keys() >= set(SENTENCES)
+    return candidates(names, chosen).keys() >= set(SENTENCES)
+
+
+def doubts(names: tuple[str, ...], chosen: Chosen = ()) -> list[str]:
+    """What was taken for each role that another column might play."""
+    found = []
+    for role, (best, *others) in candidates(names, chosen).items():
+        numbered = (
+            best.isdecimal() and (role, best) in chosen and names.index(best) + 1 != int(best)
+        )
+        if numbered:
+            found.append(f"the {role} is the column that is named {best!r}, not column {best}")
+        elif others:
+            found.append(f"the {role} is {best!r}, not {' or '.join(map(repr, others))}")
+        elif PREDICTED.fullmatch(plain(best)) and role not in dict(chosen):
+            found.append(f"the gold {role} is {best!r}")
+    return found
+
+
+def require_chosen(
+    chosen: Chosen, found: Collection[str], names: Iterable[str], where: object
+) -> None:
+    if absent := [name for role, name in chosen if role not in found]:
+        raise InputError(f"{where} has no column {absent[0]!r}; it has: {', '.join(names)}.")

@@ -47,19 +47,21 @@ def find_folder(name: str) -> Path | None:
     return next((path for path in candidates if plain_or_gzipped(path / "train.tsv")), None)
 
 
-def read_task(name: str, folder: Path) -> Splits:
-    """Train and dev; GLUE's test files have no labels."""
-    layout = LAYOUTS[name]
-    paths = {split: folder / f"{split}.tsv" for split in ("train", layout.dev)}
-    return {split: _read(plain_or_gzipped(path) or path, layout) for split, path in paths.items()}
+def read_task(name: str, folder: Path, encoding: str = "") -> tuple[Splits, dict[str, int]]:
+    """Train and dev, and the rows left out of each. GLUE's test files have no labels."""
+    layout, splits, left_out = LAYOUTS[name], {}, {}
+    for split in ("train", layout.dev):
+        path = folder / f"{split}.tsv"
+        splits[split], left_out[split] = _read(plain_or_gzipped(path) or path, layout, encoding)
+    return splits, left_out
 
 
-def _read(path: Path, layout: Layout) -> list[Pair]:
+def _read(path: Path, layout: Layout, encoding: str) -> tuple[list[Pair], int]:
     pairs: list[Pair] = []
     broken = []
     needed = 1 + max(layout.label, max(layout.sentences) + (layout.label < 0))
-    for number, line in enumerate(read_lines(path), 1):
-        cells = line.rstrip().split("\t")
+    for number, line in enumerate(read_lines(path, None, encoding), 1):
+        cells = line.rstrip("\n " if layout.label < 0 else None).split("\t")
         if not line.strip() or (layout.header and number == 1):
             continue
         if len(cells) < needed:
@@ -75,7 +77,8 @@ def _read(path: Path, layout: Layout) -> list[Pair]:
         if layout.folder != "QQP" or not pairs:  # The first QQP release has some split rows.
             raise InputError(f"{problem}.")
         logger.warning("%s. Left out %d such line(s).", problem, len(broken))
-    return labelled(pairs, str(path))
+    kept = pairs if layout.regression and pairs else labelled(pairs, str(path))
+    return kept, len(pairs) + len(broken) - len(kept)
 
 
 def _is_finite(text: str) -> bool:

@@ -1,4 +1,8 @@
-"""Rows of JSON Lines and JSON files, streamed."""
+"""Rows of JSON Lines and JSON files, streamed.
+
+This feeds the standard decoder, since ijson refuses the NaN that Python writes for a missing label,
+and gives no line numbers.
+"""
 
 import json
 import re

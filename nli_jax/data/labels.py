@@ -1,8 +1,14 @@
 """Label spellings. Labels are always matched by name, never by position."""
 
 import functools
+import math
 import re
 import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+from parser_port.errors import InputError
+from parser_port.tokenizer import well_formed
 
 ENTAILMENT = "entailment"
 NEUTRAL = "neutral"
@@ -18,13 +24,97 @@ _SPELLINGS = {
 _BY_SPELLING = {spelling: label for label, known in _SPELLINGS.items() for spelling in known}
 NLI_LABELS = frozenset(_SPELLINGS)
 _NO_LABEL = ("", "-", "-1", "hidden")
+# ANLI's and FEVER's. Alone, `n` or `c` may be anything, so these count only as a whole set.
+_DIALECTS = (
+    {"e": ENTAILMENT, "n": NEUTRAL, "c": CONTRADICTION},
+    dict.fromkeys(("supports", "supported", "support"), ENTAILMENT)
+    | dict.fromkeys(("notenoughinfo", "notenoughinformation", "nei"), NEUTRAL)
+    | dict.fromkeys(("refutes", "refuted", "refute"), CONTRADICTION),
+)
+MAX_CLASSES = 500
+_FEW_CLASSES = 20
+LabelNames = tuple[str, ...]  # The entries of --labels: NAME for 0, 1, ..., or else FROM=TO.
+
+
+def _letters(label: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", label).lower())
 
 
 @functools.lru_cache(maxsize=256)
+def _spelled(text: str) -> str:
+    label = re.sub(r"^(-?\d+)\.0+$", r"\1", text.strip())  # A column with gaps is saved as floats.
+    return _BY_SPELLING.get(_letters(label), label)
+
+
 def standard_label(text: str) -> str | None:
     """Our spelling of an NLI label, None for no label, and any other label as it is."""
-    label = re.sub(r"^(-?\d+)\.0+$", r"\1", text.strip())  # A column with gaps is saved as floats.
-    if label.lower() in _NO_LABEL:
-        return None
-    letters = re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", label).lower())
-    return _BY_SPELLING.get(letters, label)
+    return None if (label := _spelled(text)).lower() in _NO_LABEL else label
+
+
+def translations(labels: Iterable[str]) -> dict[str, str]:
+    """Each label's NLI name if all are spelt as in one of the usual data sets, else its own."""
+    letters = {label: _letters(label) for label in labels}
+    for dialect in _DIALECTS:
+        if all(own in dialect or label in NLI_LABELS for label, own in letters.items()):
+            return {label: dialect.get(own, label) for label, own in letters.items()}
+    return {label: label for label in letters}
+
+
+def class_numbers(classes: Iterable[str], labels: list[str]) -> list[int]:
+    """The position of each label among a model's classes."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    names = {} if numbers.keys() >= set(labels) else translations(labels)
+    return [numbers[names.get(label, label)] for label in labels]
+
+
+def require_classes(labels: list[str], source: object) -> None:
+    """Refuses a column of scores or free text, whose values would each become a class."""
+    distinct = set(labels)
+    scores = any(re.fullmatch(r"-?\d*[.,]\d+(e-?\d+)?", label) for label in distinct)
+    unlikely = len(distinct) > _FEW_CLASSES and (scores or 2 * len(distinct) > len(labels))
+    if unlikely or len(distinct) > MAX_CLASSES:
+        raise InputError(
+            f"{source} has {len(distinct):,} different labels in {len(labels):,} rows, such as "
+            f"{min(distinct)[:40]!r}. The limit is {MAX_CLASSES} classes, or {_FEW_CLASSES} if "
+            "they look like scores or free text. Name the column of classes with "
+            "--columns=label=NAME (in training, data.columns)."
+        )
+
+
+def parse_label_names(text: str | None) -> LabelNames:
+    names = tuple(text.split(",")) if text else ()
+    pairs = sum("=" in name for name in names)
+    if 0 < pairs < len(names) or (not pairs and None in map(standard_label, names)):
+        raise InputError(
+            "Labels are named with commas between, as entailment,neutral for 0 and 1, or as "
+            f"yes=entailment,no=neutral; not as {text!r}."
+        )
+    if len(_renamings(names)) < len(names):
+        raise InputError(f"One label is named twice in {text!r}.")
+    return names
+
+
+@functools.lru_cache(maxsize=8)
+def _renamings(names: LabelNames) -> dict[str, str | None]:
+    entries = [n.split("=", 1) if "=" in n else (str(i), n) for i, n in enumerate(names)]
+    return {_spelled(source).lower(): standard_label(target) for source, target in entries}
+
+
+def label_text(value: Any) -> str:
+    """A label's cell as text; empty if it holds nothing."""
+    if isinstance(value, list | dict):
+        raise InputError(f"the label must be a name or a number, not a {type(value).__name__}.")
+    missing = value is None or (isinstance(value, float) and math.isnan(value))
+    return "" if missing else _spelled(well_formed(str(value)))
+
+
+def read_label(value: Any, names: LabelNames = ()) -> str | None:
+    text, renamings = label_text(value), _renamings(tuple(names))
+    if text.lower() in renamings:
+        return renamings[text.lower()]
+    if names and "=" not in names[0] and text.isdecimal():
+        raise InputError(
+            f"the label is {text}, but only {len(names)} labels were named, from 0. "
+            "To count otherwise, write them as 1=entailment,2=neutral."
+        )
+    return standard_label(text)

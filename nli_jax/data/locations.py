@@ -33,13 +33,15 @@ def plain_or_gzipped(path: Path) -> Path | None:
 class Release(NamedTuple):
     """A published file or zip at `address`, which users may have unpacked into `folder`.
 
-    Where it is not `downloadable`, `address` only says where to get it.
+    Where it is not `downloadable`, `address` only says where to get it. `mirrors` are tried
+    after it, under the same checksum.
     """
 
     address: str
     sha256: str | None = None
     folder: str = ""
     downloadable: bool = True
+    mirrors: tuple[str, ...] = ()
 
     @property
     def _file_name(self) -> str:
@@ -70,11 +72,14 @@ class Release(NamedTuple):
         if not self.downloadable:
             raise InputError(f"{name} was not found. Get it from {self.address}, put it {place}.")
         file = self._inside(cache_folder() / "downloads", name)
-        try:
-            download(self.address, self.sha256, file.path)
-        except InputError as error:
-            raise InputError(
-                f"{self._file_name} could not be downloaded: {error}. Run the command again, or "
-                f"get the file from {self.address} and put it {place}."
-            ) from error
-        return file
+        errors = []
+        for address in (self.address, *self.mirrors):
+            try:
+                download(address, self.sha256, file.path)
+                return file
+            except InputError as error:
+                errors.append(error)
+        raise InputError(
+            f"{self._file_name} could not be downloaded: {errors[0]}. Run the command again, or "
+            f"get the file from {self.address} and put it {place}."
+        ) from errors[0]

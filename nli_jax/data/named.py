@@ -76,8 +76,9 @@ NAMED_SETS = {
         _named(
             "scitail",
             Release(
-                "http://data.allenai.org.s3.amazonaws.com/downloads/SciTailV1.1.zip",
+                "https://ai2-public-datasets.s3.amazonaws.com/scitail/SciTailV1.1.zip",
                 "3fccd37350a94ca280b75998568df85fc2fc62843a3198d644fcbf858e6943d5",
+                mirrors=("http://data.allenai.org.s3.amazonaws.com/downloads/SciTailV1.1.zip",),
             ),
             "SciTailV1.1/tsv_format/scitail_1.0_{}.tsv",
             train=23_596,

@@ -2,30 +2,34 @@
 
 import itertools
 import logging
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nli_jax.data.columns import EXPECTED, HINT, SENTENCES, Chosen, find_columns
+from nli_jax.data.columns import EXPECTED, HINT, Chosen, doubts, find_columns, require_chosen
+from nli_jax.data.headers import pairs_layout
 from nli_jax.data.json_rows import read_json_rows
-from nli_jax.data.labels import standard_label
+from nli_jax.data.labels import LabelNames, label_text, read_label
 from nli_jax.data.pairs import HansCase, Pair, Sentence
-from nli_jax.data.tables import read_table
+from nli_jax.data.tables import FindLayout, read_table
 from parser_port.errors import InputError
-from parser_port.text_files import decode, open_bytes, whole_lines
+from parser_port.text_files import ZIP_START, decode, open_bytes, whole_lines
 from parser_port.tokenizer import well_formed
 
 logger = logging.getLogger(__name__)
+_ROWS_TO_SHOW_A_COLUMN = 4000  # A JSON row may leave out a field that others have.
 _JSON = re.compile(r"""(\[\s*)*(\{\s*(["'}]|\Z)|(?<=[\[\s])(\]\s*)?\Z)|\[\s*\["|\[\[\[""")
 _XML = re.compile(r"<(\?xml|!DOCTYPE|[^\t]*>\s*\Z|[\w-]+[^\t>]*><)")
 
 
 class Reading(NamedTuple):
-    """What a file may not say for itself: its columns' roles, and what labels 0, 1, ... mean."""
+    """What a file may not say for itself: its columns' roles, labels' meanings and encoding."""
 
     columns: Chosen = ()
-    labels: Sequence[str] = ()
+    labels: LabelNames = ()
+    encoding: str = ""
 
 
 AS_IT_IS = Reading()
@@ -34,17 +38,24 @@ AS_IT_IS = Reading()
 def read_rows(
     path: Path,
     member: str | None = None,
-    chosen: Chosen = (),
-    required: tuple[str, ...] = SENTENCES,
+    reading: Reading = AS_IT_IS,
+    find_layout: FindLayout = pairs_layout,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Streams each row's place, for messages, and its fields by name."""
+    chosen = reading.columns
     with open_bytes(path, member) as file:
+        if file.peek(4).startswith(ZIP_START):
+            from nli_jax.data.workbook_rows import read_workbook
+
+            cells = read_workbook(file, path, chosen, find_layout)
+            yield from ((f"{path}, row {number}", row) for number, row in cells)
+            return
         if file.peek(5)[:5] == b"PAR1\x15":
             from nli_jax.data.parquet_rows import read_parquet
 
             yield from ((f"{path}, row {n}", row) for n, row in read_parquet(file, path))
             return
-        pieces, blank_lines = decode(file, path), 0
+        pieces, blank_lines = decode(file, path, reading.encoding), 0
         for first in pieces:
             if first.strip():
                 break
@@ -60,20 +71,29 @@ def read_rows(
             rows = read_rte(pieces, path)
         else:
             lines = whole_lines(pieces, path, blank_lines + 1)
-            rows = read_table(lines, path, chosen, required)
+            rows = read_table(lines, path, chosen, find_layout)
         yield from ((f"{path}, line {number}", row) for number, row in rows)
 
 
 def read_pairs(
     path: Path, member: str | None = None, reading: Reading = AS_IT_IS
 ) -> Iterator[Pair]:
-    return to_pairs(read_rows(path, member, reading.columns), reading)
+    return to_pairs(read_rows(path, member, reading), reading)
 
 
 def to_pairs(rows: Iterator[tuple[str, Mapping[str, Any]]], reading: Reading) -> Iterator[Pair]:
     """Every row, in order. A row without an id gets its number, from 0."""
-    position = -1
+    position, where, roles, said = -1, "", set[str](), set[str]()
+    names: tuple[str, ...] = ()
     for position, (where, row) in enumerate(rows):
+        if tuple(row) != names:
+            names = tuple(row)
+            roles.update(find_columns(names, reading.columns))
+            if new := [doubt for doubt in doubts(names, reading.columns) if doubt not in said]:
+                logger.warning("From %s, %s. --columns says otherwise.", where, "; ".join(new))
+                said.update(new)
+        if position == _ROWS_TO_SHOW_A_COLUMN:
+            require_chosen(reading.columns, roles, names, where)
         try:
             pair = pair_from_row(row, position, reading)
         except InputError as error:
@@ -81,30 +101,28 @@ def to_pairs(rows: Iterator[tuple[str, Mapping[str, Any]]], reading: Reading) ->
         yield pair
     if position < 0:
         logger.warning("The input has no rows.")
+    else:
+        require_chosen(reading.columns, roles, names, where)
+
+
+def _or_none(value: Any) -> Any:
+    """pandas and Parquet write a missing value as NaN."""
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def pair_from_row(row: Mapping[str, Any], position: int, reading: Reading = AS_IT_IS) -> Pair:
-    values = {role: row[name] for role, name in find_columns(tuple(row), reading.columns).items()}
-    own_id = values.get("id")
+    columns = find_columns(tuple(row), reading.columns)
+    values = {role: _or_none(row[name]) for role, name in columns.items()}
+    own_id, label = values.get("id"), read_label(values.get("label"), reading.labels)
     case = [row.get(field) for field in HansCase._fields]
     return Pair(
         _sentence("premise", values, row),
         _sentence("hypothesis", values, row),
-        read_label(values.get("label"), reading.labels),
-        position if own_id in (None, "") else own_id,
+        label,
+        position if own_id is None or str(own_id) == "" else own_id,
         HansCase(*map(str, case)) if all(case) else None,
+        label_text(values["label"]) if label is None and "label" in values else None,
     )
-
-
-def read_label(value: Any, names: Sequence[str] = ()) -> str | None:
-    if isinstance(value, list | dict):
-        raise InputError(f"the label must be a name or a number, not a {type(value).__name__}.")
-    label = None if value is None else standard_label(well_formed(str(value)))
-    if not names or label is None or not re.fullmatch("[0-9]{1,9}", label):
-        return label
-    if int(label) >= len(names):
-        raise InputError(f"the label is {label}, but only {len(names)} labels were named.")
-    return standard_label(names[int(label)])
 
 
 def _sentence(role: str, values: Mapping[str, Any], row: Mapping[str, Any]) -> Sentence:
@@ -115,13 +133,16 @@ def _sentence(role: str, values: Mapping[str, Any], row: Mapping[str, Any]) -> S
     if text is None and tokens is not None:
         text = " ".join(tokens)
     if text is None and role in values:
-        raise InputError(f'the {role} is null. For an empty sentence, write "".')
+        raise InputError(f'the {role} is null or NaN. For an empty sentence, write "".')
     if text is None:
         raise InputError(
             f"there is no {role}. A row needs {EXPECTED}; this one has: {', '.join(row)}. {HINT}"
         )
     if isinstance(text, bytes):
-        text = text.decode(errors="replace")
+        try:
+            text = text.decode()
+        except UnicodeError:
+            raise InputError(f"the {role} is bytes that are not UTF-8.") from None
     if isinstance(text, bool) or not isinstance(text, str | int | float):
         raise InputError(f"the {role} must be text, not {type(text).__name__}.")
     return Sentence(well_formed(str(text)).strip(), tokens, tags)

@@ -1,11 +1,13 @@
 """Sentence pairs, and their tokens."""
 
+import collections
+import contextlib
 import dataclasses
 import hashlib
 import json
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from parser_port.tokenizer import tokenize
@@ -29,31 +31,48 @@ class HansCase(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Pair:
+    """`placeholder` is what stood in the label's place where that means none, such as -1."""
+
     premise: Sentence
     hypothesis: Sentence
     label: str | None = None
     id: Any = None
     hans: HansCase | None = None
+    placeholder: str | None = None
 
     @property
     def sentences(self) -> tuple[Sentence, Sentence]:
         return self.premise, self.hypothesis
 
+    @property
+    def characters(self) -> int:
+        return len(self.premise.text) + len(self.hypothesis.text)
 
-def tokenized(pairs: Sequence[Pair], max_tokens: int) -> list[Pair]:
+
+Cuts = collections.Counter[str]  # Counts by what was cut, and to what length.
+
+
+@contextlib.contextmanager
+def reported_cuts(outer: Cuts | None = None) -> Iterator[Cuts]:
+    """Warns once of all that its block cuts, unless an `outer` block will."""
+    cuts = Cuts() if outer is None else outer
+    yield cuts
+    for what, count in (+cuts).items() if outer is None else ():
+        logger.warning("Cut %d %s.", count, what)
+
+
+def tokenized(pairs: Sequence[Pair], max_tokens: int, cuts: Cuts | None = None) -> list[Pair]:
     """Gives every sentence tokens, at most `max_tokens` of them."""
-    done: dict[Sentence, Sentence] = {}
-    cut = 0
-    for sentence in (sentence for pair in pairs for sentence in pair.sentences):
-        if sentence not in done:
-            tokens = tokenize(sentence.text) if sentence.tokens is None else sentence.tokens
-            cut += len(tokens) > max_tokens
-            tags = sentence.tags and sentence.tags[:max_tokens]
-            done[sentence] = Sentence(
-                sentence.text, tuple(map(sys.intern, tokens[:max_tokens])), tags
-            )
-    if cut:
-        logger.warning("Cut %d sentence(s) to data.max_tokens, %d tokens.", cut, max_tokens)
+    sentences = collections.Counter(sentence for pair in pairs for sentence in pair.sentences)
+    done, cut = {}, 0
+    for sentence, count in sentences.items():
+        text, tokens, tags = sentence
+        tokens = tuple(tokenize(text, max_tokens)) if tokens is None else tokens
+        cut += count * (len(tokens) > max_tokens)
+        kept = tuple(map(sys.intern, tokens[:max_tokens]))
+        done[sentence] = Sentence(text, kept, tags and tags[:max_tokens])
+    with reported_cuts(cuts) as own:
+        own[f"sentence(s) to data.max_tokens, {max_tokens} tokens"] += cut
     return [Pair(done[p.premise], done[p.hypothesis], p.label, p.id, p.hans) for p in pairs]
 
 

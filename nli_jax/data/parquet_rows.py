@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from parser_port.errors import InputError
 
-_BATCH_ROWS = 2048
+_BATCH_ROWS = 32  # Few, since a row may be a megabyte long.
 
 
 def _class_names(schema: pyarrow.Schema) -> dict[str, list[str]]:

@@ -1,21 +1,20 @@
 """Pairs to word pieces, for the BERT family."""
 
 import dataclasses
-import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from nli_jax.data.encoded import EncodedPieces
 from nli_jax.data.flat import Flat
-from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.data.pairs import Cuts, Pair, Sentence, reported_cuts
 from parser_port.errors import InputError
 from parser_port.storage import read_json, write_json
 
-logger = logging.getLogger(__name__)
+_SAVED = ("max_pieces", "hypothesis_first", "cut_side", "longer_gains", "second_offset")
 
 
 def fit_lengths(first: int, second: int, room: int) -> tuple[int, int]:
@@ -37,13 +36,21 @@ def _owning_tokens(sentence: Sentence, pieces: Encoding) -> list[int]:
 
 @dataclasses.dataclass(frozen=True)
 class PieceReader:
-    """`tokenizer_config` is what Transformers needs beside the tokenizer, for `export`."""
+    """`tokenizer_config` is what Transformers needs beside the tokenizer, for `export`.
+
+    Where both sentences are cut, an odd piece goes to the first, as in BERT's code, or with
+    `longer_gains` to the longer, as in Transformers. `second_offset` counts the special pieces
+    before the second segment.
+    """
 
     tokenizer: Tokenizer
     tokenizer_config: dict[str, Any]
     max_pieces: int
     hypothesis_first: bool = False
     premise_only: bool = False
+    cut_side: Literal["left", "right"] = "right"
+    longer_gains: bool = False
+    second_offset: int = 2
     needs_tokens = False
 
     def __post_init__(self) -> None:
@@ -70,14 +77,13 @@ class PieceReader:
 
     def save(self, folder: Path) -> None:
         self.save_tokenizer(folder)
-        settings = {"max_pieces": self.max_pieces, "hypothesis_first": self.hypothesis_first}
-        write_json(folder / "pieces.json", settings)
+        write_json(folder / "pieces.json", {name: getattr(self, name) for name in _SAVED})
 
     def save_tokenizer(self, folder: Path) -> None:
         self.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
         write_json(folder / "tokenizer_config.json", self.tokenizer_config)
 
-    def encode(self, pairs: Sequence[Pair]) -> EncodedPieces:
+    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> EncodedPieces:
         order = [0] if self.premise_only else [1, 0] if self.hypothesis_first else [0, 1]
         ids, second_starts, all_owners, cut = [], [], [], 0
         for pair in pairs:
@@ -94,18 +100,21 @@ class PieceReader:
                     owners[role, own] = _owning_tokens(pair.sentences[role], side)
                 all_owners.append(owners)
             ids.append(np.array(joined.ids, np.int32))
-            second_starts.append(len(sides[0]) + 2)
-        if cut:
-            logger.warning("Cut %d pair(s) to data.max_pieces, %d pieces.", cut, self.max_pieces)
+            second_starts.append(len(sides[0]) + self.second_offset)
+        with reported_cuts(cuts) as counts:
+            counts[f"pair(s) to data.max_pieces, {self.max_pieces} pieces"] += cut
         owned = Flat.of(all_owners) if len(all_owners) == len(pairs) else None
         return EncodedPieces(Flat.of(ids), np.array(second_starts), owned)
 
     def _shorten(self, sides: list[Encoding]) -> bool:
         if sum(map(len, sides)) <= self._room:
             return False
-        lengths = fit_lengths(len(sides[0]), sum(map(len, sides[1:])), self._room)
+        first, second = len(sides[0]), sum(map(len, sides[1:]))
+        lengths = fit_lengths(first, second, self._room)
+        if self.longer_gains and second >= first:
+            lengths = fit_lengths(second, first, self._room)[::-1]
         for side, length in zip(sides, lengths, strict=False):
             # Twice, to leave one spare piece: the library pairs up all that it cut off.
-            side.truncate(length + 1)
-            side.truncate(length)
+            side.truncate(length + 1, direction=self.cut_side)
+            side.truncate(length, direction=self.cut_side)
         return True

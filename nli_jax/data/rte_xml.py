@@ -1,5 +1,6 @@
 """Rows of the RTE challenges' XML: <pair id entailment><t>...</t><h>...</h></pair>."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,16 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from nli_jax.data.json_rows import MAX_NESTING
-from nli_jax.data.labels import ENTAILMENT, NEUTRAL, NON_ENTAILMENT
+from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NEUTRAL, NON_ENTAILMENT
+from parser_port.chunks import take
 from parser_port.errors import InputError
 from parser_port.text_files import MAX_LINE
 
 _SENTENCES = {"t": "premise", "h": "hypothesis"}
-_LABELS = {
-    "YES": ENTAILMENT,
-    "TRUE": ENTAILMENT,
-    "NO": NON_ENTAILMENT,
-    "FALSE": NON_ENTAILMENT,
-    "UNKNOWN": NEUTRAL,
-}
+_LABELS = {"YES": ENTAILMENT, "TRUE": ENTAILMENT, "UNKNOWN": NEUTRAL}
+_NO = ("NO", "FALSE")
+_SAMPLE_ROWS = 20_000  # These decide whether the file is three-way.
+_Rows = Iterator[tuple[int, dict[str, Any]]]
 
 
 class _Pairs:
@@ -37,7 +36,7 @@ class _Pairs:
         if self._depth > MAX_NESTING:
             raise InputError(f"XML nested deeper than {MAX_NESTING} levels")
         if tag == "pair":
-            label = attributes.get("entailment", attributes.get("value", ""))
+            label = attributes.get("entailment", attributes.get("value", "")).strip()
             self._row = {"id": attributes.get("id"), "label": _LABELS.get(label.upper(), label)}
         elif tag in _SENTENCES:
             self._sentence = _SENTENCES[tag]
@@ -58,7 +57,24 @@ class _Pairs:
             self.seen = True
 
 
-def read_rte(pieces: Iterator[str], path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+def read_rte(pieces: Iterator[str], path: Path) -> _Rows:
+    """Beside UNKNOWN, NO means contradiction; in a file without it, non-entailment."""
+    rows = _parse(pieces, path)
+    sample = take(rows, _SAMPLE_ROWS, lambda row: len(str(row)))
+    three_way, merged = any(row.get("label") == NEUTRAL for _, row in sample), False
+    for line, row in itertools.chain(sample, rows):
+        three_way |= row.get("label") == NEUTRAL
+        if three_way and merged:
+            raise InputError(
+                f"{path}, line {line}: the first UNKNOWN comes too late to make the NO before it "
+                "a contradiction. Move this pair to the top."
+            )
+        if row.get("label", "").upper() in _NO:
+            row["label"], merged = (CONTRADICTION if three_way else NON_ENTAILMENT), not three_way
+        yield line, row
+
+
+def _parse(pieces: Iterator[str], path: Path) -> _Rows:
     pairs, line = _Pairs(), 1
     parser = DefusedXMLParser(target=pairs)
 

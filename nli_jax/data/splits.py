@@ -9,12 +9,12 @@ from ml_collections import ConfigDict
 
 from nli_jax.data import demonstration, tfds_sets
 from nli_jax.data.columns import parse_columns
-from nli_jax.data.labels import NLI_LABELS, standard_label
+from nli_jax.data.labels import NLI_LABELS, parse_label_names, require_classes, translations
 from nli_jax.data.named import NAMED_SETS, SPLITS, dev_split, names_of, own_files, with_dev
-from nli_jax.data.pair_files import AS_IT_IS, Reading, read_pairs
+from nli_jax.data.pair_files import AS_IT_IS, Reading, read_pairs, to_pairs
 from nli_jax.data.pairs import Pair
 from parser_port.errors import InputError
-from parser_port.text_files import STANDARD_INPUT
+from parser_port.text_files import STANDARD_INPUT, check_encoding
 
 logger = logging.getLogger(__name__)
 Splits = dict[str, list[Pair]]
@@ -30,11 +30,18 @@ class _Source(NamedTuple):
     at_hand: Callable[[str], bool] = lambda _: True
 
 
-def parse_reading(columns: str | None, labels: str | None) -> Reading:
-    names = labels.split(",") if labels else []
-    if None in map(standard_label, names):
-        raise InputError("Labels are named with commas between, such as entailment,neutral.")
-    return Reading(parse_columns(columns or ""), names)
+def parse_reading(columns: str | None, labels: str | None, encoding: str = "") -> Reading:
+    return Reading(
+        parse_columns(columns or ""), parse_label_names(labels), check_encoding(encoding)
+    )
+
+
+def _read_demonstration(split: str, reading: Reading) -> Iterator[Pair]:
+    rows = (
+        {"premise": pair.premise.text, "hypothesis": pair.hypothesis.text, "label": pair.label}
+        for pair in demonstration.generate(split)
+    )
+    return to_pairs(((demonstration.NAME, row) for row in rows), reading)
 
 
 def _open_named(name: str) -> _Source:
@@ -42,7 +49,7 @@ def _open_named(name: str) -> _Source:
         prepared = tfds_sets.TfdsSet(name.removeprefix(tfds_sets.PREFIX))
         return _Source(prepared.splits, prepared.read)
     if name == demonstration.NAME:
-        return _Source(SPLITS, lambda split, _: iter(demonstration.generate(split)))
+        return _Source(SPLITS, _read_demonstration)
     if name not in _NAMES:
         raise InputError(
             f"There is no data set {name!r}. Set data.name to {_CHOICES}, or give data.train."
@@ -51,7 +58,7 @@ def _open_named(name: str) -> _Source:
 
     def read(split: str, reading: Reading) -> Iterator[Pair]:
         file, found = named.find(split), 0
-        for pair in read_pairs(*file, reading._replace(columns=())):
+        for pair in read_pairs(*file, reading):
             found += pair.label is not None
             yield pair
         if found != (official := named.counts[split]) and official:
@@ -71,13 +78,19 @@ def _open_named(name: str) -> _Source:
 
 
 def read_splits(data: ConfigDict) -> Splits:
-    """The labelled pairs of each split that `data` names. A test split may have no labels.
+    return read_counted_splits(data)[0]
+
+
+def read_counted_splits(data: ConfigDict) -> tuple[Splits, dict[str, int]]:
+    """Each split's labelled pairs, and how many rows were left out. A test may have no labels.
 
     `data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split.
     """
-    reading = parse_reading(data.columns, data.labels)
+    reading = parse_reading(data.columns, data.labels, data.get("encoding", ""))
     own = {s: (str(file.path), read_pairs(*file, reading)) for s, file in own_files(data).items()}
-    splits = {}
+    if own:  # The settings describe the user's files, not the named set beside them.
+        reading = Reading(labels=reading.labels)
+    sources = {}
     if "train" not in own:
         source = _open_named(data.name)
         if "train" not in source.splits:
@@ -86,13 +99,14 @@ def read_splits(data: ConfigDict) -> Splits:
         for split in sorted(source.splits, key=lambda split: split != "train"):
             replaced = split in own or (split == dev and "dev" in own)
             if not replaced and (split in ("train", dev) or source.at_hand(split)):
-                splits[split] = _usable(split, f"{data.name}:{split}", source.read(split, reading))
-    return with_dev(splits | {split: _usable(split, *found) for split, found in own.items()})
-
-
-def _usable(split: str, origin: str, pairs: Iterator[Pair]) -> list[Pair]:
-    rows = list(pairs)
-    return rows if split.startswith("test") and not gold_labels(rows) else labelled(rows, origin)
+                sources[split] = f"{data.name}:{split}", source.read(split, reading)
+    splits, left_out = {}, {}
+    for split, (origin, pairs) in (sources | own).items():
+        rows = list(pairs)
+        hidden = split.startswith("test") and not gold_labels(rows)
+        splits[split] = rows if hidden else labelled(rows, origin)
+        left_out[split] = len(rows) - len(splits[split])
+    return with_dev(splits), left_out
 
 
 def read_source(source: str, reading: Reading = AS_IT_IS) -> Iterator[Pair]:
@@ -115,11 +129,20 @@ def read_source(source: str, reading: Reading = AS_IT_IS) -> Iterator[Pair]:
 
 def labelled(pairs: Sequence[Pair], source: str) -> list[Pair]:
     kept = [pair for pair in pairs if pair.label is not None]
+    marks = sorted({pair.placeholder for pair in pairs if pair.placeholder is not None})
+    written = f", whose label is {' or '.join(map(repr, marks[:5]))}" if marks else ""
+    cure = " If -1 is a class, name it with --labels=-1=NAME,..." * ("-1" in marks)
+    if not kept and marks:
+        raise InputError(
+            f"All labels of {source} are hidden or empty ({marks[0]!r}), as in many test sets. "
+            f"Try its dev split.{cure}"
+        )
     if not kept:
         cause = "Labels go in a column named label or gold_label." if pairs else "It is empty."
         raise InputError(f"{source} has no labelled pairs. {cause}")
-    if len(kept) < len(pairs):
-        logger.warning("Left out %d unlabelled row(s) of %s.", len(pairs) - len(kept), source)
+    if left_out := len(pairs) - len(kept):
+        logger.warning("Left out %d unlabelled row(s) of %s%s.%s", left_out, source, written, cure)
+    require_classes(gold_labels(kept), source)
     return kept
 
 
@@ -128,7 +151,7 @@ def gold_labels(pairs: Sequence[Pair]) -> list[str]:
 
 
 def label_set(train: Sequence[Pair]) -> list[str]:
-    labels = sorted(set(gold_labels(train)))
+    labels = sorted(set(translations(gold_labels(train)).values()))
     if len(labels) < 2:
         raise InputError(f"Training needs two labels or more, and the data has only {labels}.")
     if 0 < len(others := set(labels) - NLI_LABELS) < len(labels):

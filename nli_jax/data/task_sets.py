@@ -8,12 +8,13 @@ from ml_collections import ConfigDict
 
 from nli_jax.data import glue
 from nli_jax.data.named import SPLITS, names_of, own_files
-from nli_jax.data.splits import Splits, read_splits
+from nli_jax.data.splits import Splits, read_counted_splits
 from parser_port.errors import InputError
 
 
 class TaskSet(NamedTuple):
     splits: Splits
+    left_out: dict[str, int]
     pairs: bool = True
     regression: bool = False
 
@@ -23,7 +24,7 @@ def read_task_sets(data: ConfigDict) -> dict[str, TaskSet]:
     if own_files(data):
         if not data.train:
             raise InputError("In a multi-task run, data.dev and data.test go with data.train.")
-        return {"own": TaskSet(read_splits(data))}
+        return {"own": TaskSet(*read_counted_splits(data))}
     entries = [entry.strip() for entry in data.name.split(",")]
     tasks = {}
     for entry in (e for x in entries for e in (glue.MT_DNN_TASKS if x == "glue" else [x])):
@@ -38,9 +39,8 @@ def _read_task(name: str, folder: Path | None, data: ConfigDict) -> TaskSet:
     if layout := glue.LAYOUTS.get(name):
         found = folder or glue.find_folder(name)
         if found and any(found.glob("train.tsv*")):
-            return TaskSet(
-                glue.read_task(name, found), len(layout.sentences) == 2, layout.regression
-            )
+            read = glue.read_task(name, found, data.get("encoding", ""))
+            return TaskSet(*read, len(layout.sentences) == 2, layout.regression)
     files = dict.fromkeys(SPLITS, "")
     if folder:
         for split in SPLITS:
@@ -53,4 +53,4 @@ def _read_task(name: str, folder: Path | None, data: ConfigDict) -> TaskSet:
     elif name not in names_of("pairs"):
         place = f"Put GLUE's {layout.folder} folder in NLI_JAX_DATA, or g" if layout else "G"
         raise InputError(f"The task {name!r} has no data. {place}ive it as {name}=FOLDER.")
-    return TaskSet(read_splits(ConfigDict({**data, "name": name, **files})))
+    return TaskSet(*read_counted_splits(ConfigDict({**data, "name": name, **files})))

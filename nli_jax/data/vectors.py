@@ -45,6 +45,8 @@ class WordVectors:
             table = np.load(path, mmap_mode="r", allow_pickle=False)
         except (OSError, ValueError, EOFError) as error:
             raise InputError(f"{path} is missing or damaged: {error}") from None
+        if len(table) != len(saved["words"]):
+            raise InputError(f"{path} and vectors.json come from different models.")
         return cls(saved["words"], table, saved["mean"], saved["deviation"])
 
     def save(self, folder: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from nli_jax.data.encoded import EncodedWords
 from nli_jax.data.flat import Flat
-from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.data.pairs import Cuts, Pair, Sentence
 from nli_jax.data.vectors import WordVectors
 from nli_jax.models.inputs import PADDING_ID, UNSEEN_ID
 from parser_port.lexicon import Index
@@ -69,7 +69,7 @@ class WordReader:
         if self.vectors:
             self.vectors.save(folder)
 
-    def encode(self, pairs: Sequence[Pair]) -> EncodedWords:
+    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> EncodedWords:
         numbers: dict[str, int] = collections.defaultdict(itertools.count(1).__next__)
 
         def numbered(sentences: Sequence[Sentence]) -> Flat:

@@ -1,66 +1,92 @@
-"""Accuracy and loss, with labels matched by name."""
+"""Accuracy and loss, with labels matched by name. Every score of classes comes through here."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
 
-from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NLI_LABELS, NON_ENTAILMENT
-from nli_jax.data.pairs import Pair
+from nli_jax.data.labels import (
+    CONTRADICTION,
+    ENTAILMENT,
+    NEUTRAL,
+    NLI_LABELS,
+    NON_ENTAILMENT,
+    translations,
+)
 from parser_port.errors import InputError
 
+Ways = Literal[2, 3] | None  # How many of NLI's classes to tell apart; None goes by the labels.
 
-def comparable(model_labels: Sequence[str], gold: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The model's and the data's labels in common terms.
 
-    If either side is two-way, neutral and contradiction both count as non-entailment.
-    """
-    ours, theirs = set(model_labels), set(gold)
+class Answers(NamedTuple):
+    """What a model said of each pair. `classes` are all that it could have said."""
+
+    classes: Sequence[str]
+    labels: Sequence[str]
+    probabilities: Float[np.ndarray, "pairs classes"] | None = None
+
+    @classmethod
+    def of(cls, classes: Sequence[str], log_probabilities: Float[np.ndarray, "pairs _"]) -> Self:
+        labels = [classes[number] for number in log_probabilities.argmax(axis=1)]
+        return cls(classes, labels, np.exp(log_probabilities))
+
+
+class Comparison(NamedTuple):
+    """The name under which each of the model's and the data's labels is scored."""
+
+    predicted: dict[str, str]
+    gold: dict[str, str]
+    merged: list[str]
+
+
+def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = None) -> Comparison:
+    """If either side is two-way, neutral and contradiction both count as non-entailment."""
+    of_model = translations(classes)
+    of_data = {x: of_model[x] for x in set(gold)} if of_model.keys() >= set(gold) else None
+    of_data = of_data or translations(gold)
+    ours, theirs = set(of_model.values()), set(of_data.values())
+    is_nli = ours | theirs <= NLI_LABELS and ENTAILMENT in ours
+    if (ways and not is_nli) or (ways == 3 and NON_ENTAILMENT in ours | theirs):
+        raise InputError(
+            f"Labels such as {', '.join(sorted(ours | theirs)[:5])} cannot be scored {ways}-way."
+        )
     two_way = len(ours) < 3 or CONTRADICTION not in theirs or NON_ENTAILMENT in ours | theirs
-    if ours != theirs and ours | theirs <= NLI_LABELS and ENTAILMENT in ours and two_way:
-        merged = {label: label if label == ENTAILMENT else NON_ENTAILMENT for label in NLI_LABELS}
-        return [merged[label] for label in model_labels], [merged[label] for label in gold]
-    if unknown := sorted(theirs - ours):
-        numeric = all(label.isdigit() for label in unknown)
+    if ways == 2 or (is_nli and not ways and ours != theirs and two_way):
+        ours_merged, theirs_merged = (
+            {label: name if name == ENTAILMENT else NON_ENTAILMENT for label, name in side.items()}
+            for side in (of_model, of_data)
+        )
+        merged = sorted((ours | theirs) & {NEUTRAL, CONTRADICTION})
+        return Comparison(ours_merged, theirs_merged, merged)
+    if unknown := sorted(label for label, name in of_data.items() if name not in ours):
         raise InputError(
             f"The data has labels that the model does not: {', '.join(map(repr, unknown[:5]))}. "
-            f"The model's are: {', '.join(model_labels)}."
-            + (
-                " Name the numbers, from 0, with --labels (in training, data.labels)."
-                if numeric
-                else ""
-            )
+            f"The model's are: {', '.join(classes)}. Name them with --labels=FROM=TO,..., or "
+            "numbers from 0 with --labels=a,b,c (in training, data.labels)."
         )
-    return list(model_labels), list(gold)
+    return Comparison(of_model, of_data, [])
 
 
-def possible_labels(predicted: Sequence[str], pairs: Sequence[Pair]) -> list[str]:
-    """The classes of a model that is known only by what it predicted."""
-    said, gold = set(predicted), {str(pair.label) for pair in pairs}
-    if not said | gold <= NLI_LABELS:
-        if said.isdisjoint(gold):
-            raise InputError(
-                f"The predictions have the labels {', '.join(sorted(said)[:5])}, and the data "
-                f"{', '.join(sorted(gold)[:5])}. If they are numbers, name them with --labels."
-            )
-        return sorted(said | gold)
-    # A class that it never named may still be one of its own; only non-entailment shows two.
-    return sorted(said | {ENTAILMENT} | (set() if NON_ENTAILMENT in said else gold))
+def score_answers(answers: Answers, gold: Sequence[str], names: Comparison) -> dict[str, Any]:
+    """The top class is taken first and merged after; the loss is of the merged probability."""
+    targets = np.array([names.gold[label] for label in gold])
+    right = np.array([names.predicted[label] for label in answers.labels]) == targets
+    scores: dict[str, Any] = {"accuracy": float(right.mean())}
+    if answers.probabilities is not None:
+        classes = np.array([names.predicted[label] for label in answers.classes])
+        of_target = np.where(classes == targets[:, None], answers.probabilities, 0).sum(axis=1)
+        scores["loss"] = float(-np.log(np.maximum(of_target, np.finfo(float).tiny)).mean())
+    return scores | {"count": len(targets)}
 
 
 def score(
     log_probabilities: Float[np.ndarray, "pairs classes"],
-    model_labels: Sequence[str],
+    classes: Sequence[str],
     gold: Sequence[str],
 ) -> dict[str, Any]:
-    """The top class is taken first and merged after; the loss is of the merged probability."""
-    classes, targets = map(np.array, comparable(model_labels, gold))
-    right = classes[log_probabilities.argmax(axis=1)] == targets
-    of_target = np.where(classes == targets[:, None], log_probabilities, -np.inf)
-    with np.errstate(invalid="ignore"):
-        loss = -np.logaddexp.reduce(of_target, axis=1).mean()
-    return {"accuracy": float(right.mean()), "loss": float(loss), "count": len(targets)}
+    answers = Answers.of(classes, log_probabilities)
+    return score_answers(answers, gold, compare_labels(classes, gold))
 
 
 def score_regression(

@@ -10,20 +10,16 @@ from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels
 from nli_jax.evaluation.hans import score_hans
 from nli_jax.evaluation.intervals import accuracy_interval
-from nli_jax.evaluation.metrics import comparable
+from nli_jax.evaluation.metrics import Answers, Comparison, score_answers
 
 logger = logging.getLogger(__name__)
 
 
-def full_scores(
-    pairs: Sequence[Pair], predicted: Sequence[str], labels: Sequence[str]
-) -> dict[str, Any]:
-    """`labels` are all that the model could have predicted."""
-    common, gold = comparable(labels, gold_labels(pairs))
-    names = sorted({*common, *gold})
-    position = {label: names.index(name) for label, name in zip(labels, common, strict=True)}
-    said = np.array([position[label] for label in predicted])
-    truth = np.array([names.index(label) for label in gold])
+def full_scores(pairs: Sequence[Pair], answers: Answers, common: Comparison) -> dict[str, Any]:
+    gold = gold_labels(pairs)
+    names = sorted({*common.predicted.values(), *common.gold.values()})
+    said = np.array([names.index(common.predicted[label]) for label in answers.labels])
+    truth = np.array([names.index(common.gold[label]) for label in gold])
     confusion = np.zeros((len(names), len(names)), int)
     np.add.at(confusion, (truth, said), 1)
     classes = {}
@@ -35,7 +31,8 @@ def full_scores(
         )
         if count and not claimed:
             logger.warning(
-                "The class %s is never predicted. Are the model's labels in order?", name
+                "The class %s is never predicted. Are the model's labels in order?%s",
+                *(name, " If it has two, use --two_way." * (len(names) == 3)),
             )
         classes[name] = {
             "precision": float(hits / max(claimed, 1)),
@@ -45,8 +42,7 @@ def full_scores(
         }
     right = said == truth
     return {
-        "accuracy": float(right.mean()),
-        "count": len(pairs),
+        **score_answers(answers, gold, common),
         **accuracy_interval(right, [pair.hypothesis.text for pair in pairs]),
         "classes": classes,
         "confusion": {

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from nli_jax.data.named import NAMED_SETS, own_files
 from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels, read_source, read_splits
-from nli_jax.evaluation.metrics import comparable
+from nli_jax.evaluation.metrics import compare_labels
 from parser_port.errors import InputError
 
 _DIGITS = string.digits + string.ascii_letters
@@ -49,9 +49,9 @@ def pack_answers(pairs: Sequence[Pair]) -> dict[str, Any]:
 
 
 def unpack(scores: Mapping[str, Any], labels: Sequence[str]) -> Outcomes:
-    classes, targets = comparable(labels, scores["gold_labels"])
-    said = [classes[_DIGITS.index(digit)] for digit in scores["predictions"]]
-    gold = [targets[_DIGITS.index(digit)] for digit in scores["gold"]]
+    names = compare_labels(labels, targets := scores["gold_labels"])
+    said = [names.predicted[labels[_DIGITS.index(digit)]] for digit in scores["predictions"]]
+    gold = [names.gold[targets[_DIGITS.index(digit)]] for digit in scores["gold"]]
     codes = np.frombuffer(zlib.decompress(base64.b64decode(scores["hypotheses"])), "<u4")
     right = np.array([ours == theirs for ours, theirs in zip(said, gold, strict=True)])
     return Outcomes(right, np.where(codes == 0, np.cumsum(codes == 0), codes) - 1)
@@ -71,6 +71,6 @@ def _read_answers(data_json: str, split: str) -> dict[str, Any]:
             if needed in named.counts and not named.at_hand(needed):
                 raise InputError(f"{data.name}:{needed} is not in NLI_JAX_DATA or the cache")
     # Only the whole reader knows a held-out dev split, but it would read all of SNLI's train too.
-    whole = own or data.name not in NAMED_SETS
+    whole = own or data.name not in NAMED_SETS or data.get("labels") or data.get("columns")
     pairs = read_splits(data)[split] if whole else read_source(f"{data.name}:{split}")
     return pack_answers([pair for pair in pairs if pair.label is not None])

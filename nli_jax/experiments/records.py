@@ -7,12 +7,14 @@ import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from nli_jax.config import config_names, flatten, get_config
+from nli_jax.experiments.evaluations import current_evaluations
 from nli_jax.experiments.plan import training_words
 from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
 from nli_jax.experiments.provenance import portable
+from nli_jax.training.results import WRITTEN
 from parser_port.errors import InputError
 from parser_port.storage import read_json, read_versioned
 
@@ -22,15 +24,6 @@ FORMAT_VERSION = 1
 RECORD = "record.json"
 ATTEMPTS = "attempts.jsonl"
 _CURVE_POINTS = 50
-_KEPT_SCORES = ("accuracy", "count", "interval", "hans", "hans_mean", "hans_subcases")
-
-
-def evaluation_name(source: str) -> str:
-    return portable(source).removesuffix(":test")
-
-
-def evaluation_file(workdir: Path, source: str) -> Path:
-    return workdir / "evaluations" / f"{quote(evaluation_name(source), safe='')}.json"
 
 
 def changed_settings(source: str, config: Mapping[str, Any]) -> dict[str, Any]:
@@ -121,6 +114,24 @@ def _add_predictions(record: Record, workdir: Path, data: Mapping[str, Any]) -> 
             logger.warning("%s cannot be compared pair by pair: %s", path, error)
 
 
+def is_outdated(record: Record, workdir: Path) -> bool:
+    """Whether the run in `workdir`, if there is one, has since been trained or scored again."""
+    if not (workdir / "results.json").exists():
+        return False
+    results = read_json(workdir / "results.json")
+    return any(record.get(key) != results.get(key) for key in ("steps", "data_digests"))
+
+
+def _outdated_evaluations(workdir: Path) -> list[str]:
+    """The first release's name no model, and only a record of the same steps vouches for them."""
+    if not (workdir / RECORD).exists():
+        return []
+    record = _read_record(workdir / RECORD)
+    vouched = () if is_outdated(record, workdir) else record["evaluations"]
+    names = (unquote(path.stem) for path in workdir.glob("evaluations/*.json"))
+    return [name for name in names if name not in vouched]
+
+
 def describe_run(workdir: Path, source: str | None = None) -> Record:
     """The record of a finished run, which began from the config `source`."""
     config, results = read_json(workdir / "config.json"), read_json(workdir / "results.json")
@@ -135,12 +146,9 @@ def describe_run(workdir: Path, source: str | None = None) -> Record:
         "command": shlex.join(["python", "main.py", *training_words(portable(source), texts)]),
         "workdir": workdir.name,
         **_costs(workdir, results.get("devices")),
-        **results,
+        **{key: value for key, value in results.items() if key != WRITTEN},
         **_curves(workdir),
-        "evaluations": {
-            unquote(path.stem): {k: v for k, v in read_json(path).items() if k in _KEPT_SCORES}
-            for path in sorted(workdir.glob("evaluations/*.json"))
-        },
+        "evaluations": current_evaluations(workdir, _outdated_evaluations(workdir)),
     }
     _add_predictions(record, workdir, data)
     return record
@@ -162,8 +170,7 @@ def _read_workdir(workdir: Path) -> Iterator[Record]:
         return
     record = _read_record(own) if own.exists() else None
     # Without a sweep there is no record, and training further outdates one.
-    current = record and record.get("steps") == read_json(results).get("steps")
-    yield record if record and current else describe_run(workdir)
+    yield record if record and not is_outdated(record, workdir) else describe_run(workdir)
 
 
 def read_records(source: Path) -> Iterator[Record]:

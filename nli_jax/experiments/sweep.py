@@ -8,6 +8,7 @@ import logging
 import os
 import shlex
 import sys
+import tempfile
 from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
@@ -15,12 +16,14 @@ from pathlib import Path
 
 import filelock
 
-from nli_jax.experiments import provenance, records, search
+from nli_jax.data.digests import is_current, split_digests
+from nli_jax.evaluation.caveats import announce
+from nli_jax.experiments import evaluations, provenance, records, search
 from nli_jax.experiments.plan import Run, distinct, plan, rows_of_seeds, training_words
 from nli_jax.experiments.processes import Exit, Processes
 from nli_jax.experiments.records import Record
 from parser_port.errors import InputError
-from parser_port.storage import read_versioned, write_versioned
+from parser_port.storage import read_json, read_versioned, write_versioned
 
 logger = logging.getLogger(__name__)
 _LOG = "sweep.log"
@@ -126,11 +129,11 @@ class _Runner:
             print(f"# finished: {words}" if record else words + scored)
         elif record:
             scored_on = {"dev": record["dev"]} if run.trial else record | record["evaluations"]
-            line = {key: record[key] for key in ("config", "settings", "seed")} | {
-                name: scores["accuracy"]
-                for name, scores in scored_on.items()
-                if isinstance(scores, dict) and "accuracy" in scores
-            }
+            line = {key: record[key] for key in ("config", "settings", "seed")}
+            for name, scores in scored_on.items():
+                if isinstance(scores, dict) and "accuracy" in scores:
+                    line[name] = scores["accuracy"]
+                    announce(scores, f"{name} of {run.name}")
             print(json.dumps(line | {"workdir": str(self._workdir(run))}), flush=True)
         return record
 
@@ -145,12 +148,17 @@ class _Runner:
         return folder and folder / records.record_name(run.source, run.config.to_dict())
 
     def _recorded(self, run: Run, file: Path | None) -> Record | None:
-        """The record in `file`, if it is of these very settings and has every score asked for."""
+        """The record in `file`, if it is of these settings and data, and has every score."""
         if not file or not file.exists():
             return None
         record = read_versioned(file, records.FORMAT_VERSION)
-        scored = set(map(records.evaluation_name, run.evaluate)) <= set(record["evaluations"])
-        return record if scored and record.get("workdir") == run.name else None
+        scored = all(
+            name in record["evaluations"] and evaluations.is_of(record["evaluations"][name], source)
+            for source, name in evaluations.evaluation_names(run.evaluate).items()
+        )
+        current = is_current(record, split_digests(run.config.data))
+        current = current and not records.is_outdated(record, self._workdir(run))
+        return record if scored and current and record.get("workdir") == run.name else None
 
     def _preview(self, run: Run, file: Path | None) -> Record | None:
         return self._recorded(run, file) or self._recorded(run, self._workdir(run) / records.RECORD)
@@ -171,7 +179,8 @@ class _Runner:
         return filelock.FileLock(self._workdir(run) / ".sweep.lock", timeout=_POLL_SECONDS)
 
     def _is_trained(self, run: Run) -> bool:
-        return (self._workdir(run) / "results.json").exists()
+        results = self._workdir(run) / "results.json"
+        return results.exists() and is_current(read_json(results), split_digests(run.config.data))
 
     def _train_together(self, wanted: Sequence[Run]) -> dict[str, _Outcome]:
         """The errors by name. A run that cannot be locked is left for `_finish`."""
@@ -190,14 +199,20 @@ class _Runner:
         if not self._is_trained(run):
             self._train([run])
         try:
-            for source in run.evaluate:
-                if not (output := records.evaluation_file(workdir, source)).exists():
+            for source, name in evaluations.evaluation_names(run.evaluate).items():
+                if not evaluations.is_scored(workdir, name, source):
                     logger.info("Scoring %s on %s.", run.name, source)
-                    words = [f"--model={workdir}", f"--data={source}", f"--output={output}"]
-                    _check(self.processes.run(["evaluate", *words], workdir / _LOG), workdir)
+                    evaluations.keep_evaluation(workdir, name, source, self._score(workdir, source))
         finally:  # A set that cannot be scored must not cost the run its record.
             record = self._write_record(run, workdir, file)
         return record
+
+    def _score(self, workdir: Path, source: str) -> Record:
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "scores.json")
+            words = [f"--model={workdir}", f"--data={source}", f"--output={output}"]
+            _check(self.processes.run(["evaluate", *words], workdir / _LOG), workdir)
+            return read_json(output)
 
     def _train(self, runs: Sequence[Run]) -> None:
         first, *others = workdirs = list(map(self._workdir, runs))

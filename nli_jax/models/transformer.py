@@ -40,7 +40,7 @@ _normal = nnx.initializers.normal(0.02)
 
 @dataclasses.dataclass(frozen=True)
 class EncoderSizes:
-    """Named as in Transformers' `BertConfig`, with its defaults."""
+    """Named as in Transformers' `BertConfig`, with its defaults, but for `reads_segments`."""
 
     model_type: str = "bert"
     pad_token_id: int = 0
@@ -55,6 +55,14 @@ class EncoderSizes:
     layer_norm_eps: float = 1e-12
     hidden_dropout_prob: float = 0.1
     attention_probs_dropout_prob: float = 0.1
+    reads_segments: bool | None = (
+        None  # The tokenizer's word; without it, as is usual for the type.
+    )
+
+    @property
+    def has_segments(self) -> bool:
+        reads = self.model_type == "bert" if self.reads_segments is None else self.reads_segments
+        return reads and self.type_vocab_size > 1
 
     @property
     def first_position(self) -> int:
@@ -169,8 +177,7 @@ class Encoder(nnx.Module):
         length = packing.mask.shape[1]
         # A bucket may be longer than the position table, but only by padding.
         positions = sizes.first_position + jnp.arange(length).clip(max=sizes.max_pieces - 1)
-        has_segments = sizes.model_type == "bert" and sizes.type_vocab_size > 1
-        segments = self.segments[inputs.segments if has_segments else 0]
+        segments = self.segments[inputs.segments if sizes.has_segments else 0]
         summed = self.pieces[inputs.ids] + segments + self.positions[positions]
         states = self.embedding_norm(packing.listed(summed))
         states = dropout(states, sizes.hidden_dropout_prob, rngs, places=packing.numbers)

@@ -16,6 +16,7 @@ from ml_collections import ConfigDict
 
 from nli_jax import model_folder
 from nli_jax.data.flat import FILLER
+from nli_jax.data.labels import class_numbers
 from nli_jax.data.named import dev_split
 from nli_jax.data.pairs import Pair, digest
 from nli_jax.data.splits import gold_labels, label_set
@@ -25,14 +26,14 @@ from nli_jax.models.mtdnn import MultiTask
 from nli_jax.pipeline import Dataset, ModelSpec, Pipeline
 from nli_jax.predictor import Predictor
 from nli_jax.training.batches import Examples, Request
-from nli_jax.training.nli_task import PipelineTask, check_labels
+from nli_jax.training.nli_task import PipelineTask, check_labels, saved_scores
 from nli_jax.training.starting_point import StartingPoint
 
 
 def _mixed_examples(datasets: list[Dataset]) -> Examples:
     def targets_of(dataset: Dataset) -> np.ndarray:
         labels, gold = dataset.spec.labels, gold_labels(dataset.pairs)
-        return np.array([labels.index(x) if labels else float(x) for x in gold], np.float32)
+        return np.array(class_numbers(labels, gold) if labels else gold, np.float32)
 
     sizes, targets = [len(dataset.pairs) for dataset in datasets], list(map(targets_of, datasets))
     firsts = np.cumsum([0, *sizes])
@@ -61,7 +62,10 @@ class MultiTaskTraining(PipelineTask):
         for name, task in self._tasks.items():
             if not task.regression:
                 check_labels(self._heads[name]["labels"], task.splits)
-        train = [self._prepare(name, task.splits["train"]) for name, task in self._tasks.items()]
+        shortened = self._start.for_training(self.pipeline)
+        train = [
+            self._prepare(shortened, n, task.splits["train"]) for n, task in self._tasks.items()
+        ]
         self.examples = _mixed_examples(train)
         self.size = len(self.examples.buckets)
 
@@ -85,8 +89,8 @@ class MultiTaskTraining(PipelineTask):
         }
         return Pipeline(ModelSpec(settings.name, architecture, heads[task]["labels"]), reader)
 
-    def _prepare(self, name: str, pairs: list[Pair]) -> Dataset:
-        pipeline = model_folder.for_task(self.pipeline, name)
+    def _prepare(self, pipeline: Pipeline, name: str, pairs: list[Pair]) -> Dataset:
+        pipeline = model_folder.for_task(pipeline, name)
         reader: Any = pipeline.reader
         reader = dataclasses.replace(reader, premise_only=not self._tasks[name].pairs)
         return dataclasses.replace(pipeline, reader=reader).prepare(pairs)
@@ -109,36 +113,36 @@ class MultiTaskTraining(PipelineTask):
         # One program serves all tasks, so the encoder compiles once for each length.
         return jax.lax.switch(tasks[0], [functools.partial(task_losses, n) for n in self._tasks])
 
-    def _score(
-        self, model: MultiTask, name: str, split: str, shared: bool = False
-    ) -> dict[str, float]:
-        dataset = self._prepare(name, self._tasks[name].splits[split])
+    def _score(self, model: MultiTask, name: str, split: str, final: bool) -> dict[str, Any]:
+        dataset = self._prepare(self.pipeline, name, self._tasks[name].splits[split])
         answering = nnx.clone(model)
         answering.task = name
         predictor = Predictor(model_folder.for_task(self.pipeline, name), answering)
         gold = gold_labels(dataset.pairs)
         if self._tasks[name].regression:
             return metrics.score_regression(
-                predictor.logits(dataset, shared=shared)[:, 0], np.array(gold, float)
+                predictor.logits(dataset, shared=not final)[:, 0], np.array(gold, float)
             )
-        return metrics.score(
-            predictor.log_probabilities(dataset, shared=shared), predictor.labels, gold
+        scored = predictor.log_probabilities(dataset, shared=not final), predictor.labels, gold
+        left_out = self._tasks[name].left_out.get(split, 0)
+        return (
+            saved_scores(*scored, f"{name}:{split}", left_out) if final else metrics.score(*scored)
         )
 
     def score_dev(self, model: MultiTask) -> dict[str, float]:
         scores: dict[str, float] = {}
         headlines = []
         for name, task in self._tasks.items():
-            own = self._score(model, name, dev_split(task.splits), shared=True)
+            own = self._score(model, name, dev_split(task.splits), final=False)
             scores |= {f"{name}/{key}": value for key, value in own.items()}
             headlines.append(own["pearson" if task.regression else "accuracy"])
         return {"score": float(np.mean(headlines)), **scores}
 
-    def final_results(self, folder: Path) -> dict[str, Any]:
+    def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
         model = model_folder.restore_model(self.pipeline, folder)
         results = {
             name: {
-                split: self._score(model, name, split)
+                split: self._score(model, name, split, final=True)
                 for split, pairs in task.splits.items()
                 if split != "train" and gold_labels(pairs)
             }

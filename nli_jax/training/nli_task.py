@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
 from nli_jax import model_folder
 from nli_jax.data.named import dev_split
 from nli_jax.data.pairs import digest
-from nli_jax.data.splits import Splits, gold_labels, read_splits
+from nli_jax.data.splits import Splits, gold_labels, read_counted_splits
 from nli_jax.evaluation import metrics
-from nli_jax.evaluation.evaluate import evaluate
+from nli_jax.evaluation.caveats import announce, caveats
 from nli_jax.evaluation.prediction_files import write_predictions
 from nli_jax.pipeline import Pipeline
 from nli_jax.predictor import Predictor
@@ -24,9 +25,19 @@ def check_labels(labels: list[str], splits: Splits) -> None:
     """Finds now, not after training, a split that could not be scored."""
     for name, pairs in splits.items():
         try:
-            metrics.comparable(labels, gold_labels(pairs))
+            metrics.compare_labels(labels, gold_labels(pairs))
         except InputError as error:
             raise InputError(f"The {name} split cannot be scored. {error}") from None
+
+
+def saved_scores(
+    log_probabilities: np.ndarray, labels: list[str], gold: list[str], name: str, left_out: int = 0
+) -> dict[str, Any]:
+    """A split's entry in `results.json`."""
+    merged = metrics.compare_labels(labels, gold).merged
+    scores = metrics.score(log_probabilities, labels, gold) | caveats(merged, left_out)
+    announce(scores, name, as_read=True)
+    return scores
 
 
 class PipelineTask:
@@ -51,15 +62,15 @@ class NliTask(PipelineTask):
 
     def __init__(self, config: ConfigDict, begun: Path | None, parse: bool = True):
         self._start = StartingPoint(config)
-        self._splits = splits = read_splits(config.data)
+        splits, self._left_out = read_counted_splits(config.data)
+        self._splits = splits
         self._dev_name = dev_split(splits)
         self.data_digest = digest(splits["train"] + splits[self._dev_name])
         self.pipeline = model_folder.load_pipeline(begun) if begun else self._start.pipeline(splits)
         check_labels(self.pipeline.spec.labels, splits)
-        train, self._dev = (
-            self.pipeline.prepare(splits[name], cache=True, parse=parse)
-            for name in ("train", self._dev_name)
-        )
+        shortened = self._start.for_training(self.pipeline)
+        train = shortened.prepare(splits["train"], cache=True, parse=parse)
+        self._dev = self.pipeline.prepare(splits[self._dev_name], cache=True, parse=parse)
         self.examples, self.size = pair_examples(train), len(splits["train"])
 
     def initial_model(self, rngs: nnx.Rngs) -> Any:
@@ -70,17 +81,16 @@ class NliTask(PipelineTask):
         log_probabilities = predictor.log_probabilities(self._dev, shared=True)
         return metrics.score(log_probabilities, predictor.labels, gold_labels(self._dev.pairs))
 
-    def final_results(self, folder: Path) -> dict[str, Any]:
+    def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
         predictor = model_folder.load(folder)
         results = {}
         for name, pairs in self._splits.items():
             if name == "train":
                 continue
-            predicted = predictor.stream(pairs)
-            if gold_labels(pairs):
-                results[name], predictions = evaluate(predictor, pairs)
-                predicted = zip(pairs, predictions, strict=True)
-            write_predictions(
-                predicted, predictor.labels, folder.parent / "predictions" / f"{name}.jsonl"
-            )
+            scores = np.array([own for _, own in predictor.score(pairs)])
+            if gold := gold_labels(pairs):
+                left_out = self._left_out.get(name, 0)
+                results[name] = saved_scores(scores, predictor.labels, gold, name, left_out)
+            predicted = zip(pairs, map(predictor.prediction, scores), strict=True)
+            write_predictions(predicted, predictor.labels, predictions / f"{name}.jsonl")
         return {"dev": results[self._dev_name], **results}

@@ -8,6 +8,7 @@ import numpy as np
 import optax
 from flax import nnx
 
+from nli_jax.data.labels import class_numbers
 from nli_jax.pipeline import Dataset
 from nli_jax.training.batches import Examples, Request
 
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
 
 
 def pair_examples(dataset: Dataset) -> Examples:
-    numbers = {label: number for number, label in enumerate(dataset.spec.labels)}
-    targets = np.array([numbers[str(pair.label)] for pair in dataset.pairs], np.int32)
+    gold = [str(pair.label) for pair in dataset.pairs]
+    targets = np.array(class_numbers(dataset.spec.labels, gold), np.int32)
 
     def stack(request: Request) -> tuple[Any, np.ndarray]:
         indices, _, shape, alone, draw = request

@@ -64,9 +64,9 @@ class ParserTask:
     metric = "las"
 
     def __init__(self, config: ConfigDict, begun: Path | None):
-        files = treebank_files(config.data)
+        files, encoding = treebank_files(config.data), config.data.encoding
         self._splits = with_dev(
-            {name: treebank.read_treebank(*file) for name, file in files.items()}
+            {name: treebank.read_treebank(*file, encoding) for name, file in files.items()}
         )
         self._train = self._splits.pop("train")
         self.data_digest = hashlib.sha256(
@@ -139,6 +139,6 @@ class ParserTask:
         halved = {name: a.astype(np.float16) for name, a in weights.to_arrays(model).items()}
         weights.write_arrays(folder / parser_folder.WEIGHTS, halved)
 
-    def final_results(self, folder: Path) -> dict[str, Any]:
+    def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
         parser = parser_folder.load(folder)
         return {name: treebank.score(parser, trees) for name, trees in self._splits.items()}

@@ -1,6 +1,7 @@
 """A whole run, from a config to `results.json`."""
 
 import contextlib
+import logging
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,17 +11,21 @@ from ml_collections import ConfigDict
 
 from nli_jax import devices, hosts
 from nli_jax.config import completed
+from nli_jax.data.digests import is_current, split_digests
 from nli_jax.training.checkpoints import Progress
 from nli_jax.training.loop import Run, train
 from nli_jax.training.multitask import MultiTaskTraining
 from nli_jax.training.nli_task import NliTask
 from nli_jax.training.parser_task import ParserTask
+from nli_jax.training.results import discard_results, write_results
 from nli_jax.training.task import Task
 from nli_jax.training.validation import validate
 from nli_jax.training.workdir import Workdir, settings_digest
 from parser_port.errors import InputError
-from parser_port.storage import read_json, write_json
+from parser_port.forks import require_unforked
+from parser_port.storage import read_json
 
+logger = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
 _TASKS: dict[str, Callable[[ConfigDict, Path | None], Task]] = {
     "parser": ParserTask,
@@ -49,6 +54,7 @@ def train_together(
     wanted: Sequence[tuple[ConfigDict, Location]],
 ) -> list[dict[str, Any] | InputError]:
     """For configs that differ only in their seed: each one's results, or why it failed."""
+    require_unforked()
     hosts.require_joined()
     with contextlib.ExitStack() as claims:
         runs = []
@@ -59,30 +65,34 @@ def train_together(
             claims.enter_context(workdir.claim(config))
             runs.append(Run(task := make_task(config, workdir.begun_model()), config, workdir))
             hosts.require_same("data", task.data_digest)
+        digests = split_digests(runs[0].config.data)
         return [
-            _results(run, outcome) if isinstance(outcome, Progress) else outcome
+            _results(run, outcome, digests) if isinstance(outcome, Progress) else outcome
             for run, outcome in zip(runs, train(runs), strict=True)
         ]
 
 
-def _results(run: Run, progress: Progress) -> dict[str, Any]:
+def _results(run: Run, progress: Progress, digests: dict[str, str]) -> dict[str, Any]:
     task, config, workdir = run
+    summary = {
+        "train_count": task.size,
+        "steps": progress.step,
+        "best_step": progress.best_step,
+        "train_seconds": round(progress.seconds, 1),
+        "pairs_per_second": round(progress.rows_per_second, 1) or None,
+        "compile_seconds": round(progress.compile_seconds, 2),
+        "devices": devices.describe(),
+        "dtype": devices.chosen_dtype(config.train.dtype),
+        "data_digests": digests,
+    }
 
     def on_leader() -> dict[str, Any]:
-        if (
-            not workdir.results.exists()
-        ):  # It still exists only if no step ran: test is scored once.
-            summary = {
-                "train_count": task.size,
-                "steps": progress.step,
-                "best_step": progress.best_step,
-                "train_seconds": round(progress.seconds, 1),
-                "pairs_per_second": round(progress.rows_per_second, 1) or None,
-                "compile_seconds": round(progress.compile_seconds, 2),
-                "devices": devices.describe(),
-                "dtype": devices.chosen_dtype(config.train.dtype),
-            }
-            write_json(workdir.results, {**task.final_results(workdir.model), **summary})
+        # Results still exist only if no step ran: the same test data is scored once.
+        if workdir.results.exists() and not is_current(read_json(workdir.results), digests):
+            logger.warning("A data file has changed, so the model is scored again.")
+            discard_results(workdir)
+        if not workdir.results.exists():
+            write_results(workdir, lambda into: task.final_results(workdir.model, into) | summary)
             workdir.upload()
         return read_json(workdir.results)
 

@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 
 from nli_jax import model_folder
 from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.data.labels import class_numbers
 from nli_jax.data.pairs import tokenized
 from nli_jax.data.piece_reader import PieceReader
 from nli_jax.data.splits import Splits, gold_labels, label_set
@@ -25,6 +26,11 @@ from nli_jax.models.transformer import EncoderSizes
 from nli_jax.pipeline import ModelSpec, Pipeline, Reader
 from nli_jax.remote import is_remote
 from nli_jax.syntax.source import open_parser
+from nli_jax.training.inherited_settings import (
+    announce_unread,
+    require_same_syntax,
+    word_architecture,
+)
 from nli_jax.training.transfer import transfer_weights
 from parser_port.errors import InputError
 from parser_port.parser import Parser
@@ -57,14 +63,13 @@ class StartingPoint:
             reader, encoder = self.pieces()
             architecture = self._settings() | {"encoder": encoder}
         elif self._source:
-            logger.info("Sizes and vocabulary come from train.init_from, not from the config.")
-            reader, architecture = self._source.reader, dict(self._source.spec.architecture)
-            if "attention_kernel" in config.model:
-                architecture["attention_kernel"] = config.model.attention_kernel
+            reader, architecture = self._source.reader, word_architecture(config, self._source)
         else:
             reader, architecture = self._words(splits)
         parser, fusion = self._syntax()
         noise, max_tokens = config.syntax.noise, config.data.max_tokens
+        if self._source and self._fine_tunes:
+            max_tokens = max(max_tokens, self._source.spec.max_tokens)
         spec = ModelSpec(self._name, architecture, labels, fusion, noise, max_tokens)
         return Pipeline(spec, reader, parser if spec.needs_parser else None)
 
@@ -76,21 +81,33 @@ class StartingPoint:
                 EncoderSizes(**self._source.spec.architecture["encoder"]),
             )
         else:
-            reader, sizes = self._checkpoint.reader(), self._checkpoint.sizes
+            reader, sizes = self._checkpoint.reader_and_sizes()
+        asked = self._config.data.max_pieces
+        length = min(max(asked, reader.max_pieces if self._fine_tunes else 0), sizes.max_pieces)
+        if asked > reader.max_pieces:
+            logger.warning(
+                "data.max_pieces is %d, and the source cuts pairs at %d. This model does at %d.",
+                *(asked, reader.max_pieces, length),
+            )
         reader = dataclasses.replace(
             reader,
-            max_pieces=min(self._config.data.max_pieces, sizes.max_pieces),
+            max_pieces=length,
             hypothesis_first=reader.hypothesis_first if self._fine_tunes else hypothesis_first,
         )
         return reader, dataclasses.asdict(sizes)
 
+    def for_training(self, pipeline: Pipeline) -> Pipeline:
+        """A fine-tuned model predicts at its source's length, which training need not pay for."""
+        data, longest = self._config.data, getattr(pipeline.reader, "max_pieces", 0)
+        if (pieces := min(longest, data.get("max_pieces", 0))) < longest:
+            logger.info("Training cuts pairs at %d pieces, and prediction at %d.", pieces, longest)
+        return pipeline.cutting_at(pieces, min(data.max_tokens, pipeline.spec.max_tokens))
+
     def model(self, pipeline: Pipeline, splits: Splits, rngs: nnx.Rngs) -> Any:
         model, reader = pipeline.build(rngs), pipeline.reader
         if isinstance(model, Majority):
-            gold = gold_labels(splits["train"])
-            model.log_counts.set_value(
-                jnp.log(np.array([gold.count(x) for x in pipeline.spec.labels]))
-            )
+            gold = class_numbers(pipeline.spec.labels, gold_labels(splits["train"]))
+            model.log_counts.set_value(jnp.log(np.bincount(gold)))
         elif self._source and self._folder:
             arrays = model_folder.read_weights(self._folder)
             transfer_weights(arrays, self._source.spec, model, pipeline.spec, self._fine_tunes)
@@ -119,7 +136,7 @@ class StartingPoint:
         if source and self._fine_tunes and source.spec.fusion.kind != "none":
             if (source.spec.fusion.kind, source.spec.noise) != (syntax.fusion, syntax.noise):
                 self._refuse(source.spec)
-            logger.info("The parser and its scale come from train.init_from, not from the config.")
+            require_same_syntax(self._config, source)
             return source.parser, source.spec.fusion
         if syntax.fusion == "none":
             return None, Fusion()
@@ -145,6 +162,8 @@ class StartingPoint:
             self._refuse(source.spec)
         if self._name == "mtdnn" and not (source and source.spec.name in _MULTI_TASK):
             raise InputError(_NO_MT_DNN)
+        if self._fine_tunes:
+            announce_unread(self._config)
         return source
 
     @functools.cached_property

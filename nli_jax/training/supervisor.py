@@ -15,12 +15,12 @@ from nli_jax import hosts
 from nli_jax.training.checkpoints import Progress
 from nli_jax.training.optimizers import make_schedule
 from nli_jax.training.recorder import Recorder
+from nli_jax.training.results import discard_results
 from nli_jax.training.step import TrainState, assemble
 from nli_jax.training.task import Task
 from nli_jax.training.timetable import Timetable
 from nli_jax.training.workdir import Workdir
 from parser_port.errors import InputError
-from parser_port.storage import atomic_folder
 
 logger = logging.getLogger(__name__)
 
@@ -49,11 +49,9 @@ class Supervisor:
     def _begin_workdir(self) -> None:
         workdir = self.workdir
         workdir.record(self._config)
-        if not workdir.model.exists():
-            with atomic_folder(workdir.model) as folder:
-                self.task.save_description(folder)
+        workdir.describe_model(self.task.save_description)
         if not self.finished or self.progress.scored_step < self.progress.step:
-            workdir.results.unlink(missing_ok=True)
+            discard_results(workdir)
         workdir.upload()
 
     def _export(self, state: TrainState, folder: Path) -> None:

@@ -33,5 +33,5 @@ class Task(Protocol):
 
     def save_weights(self, model: Any, folder: Path) -> None: ...
 
-    def final_results(self, folder: Path) -> dict[str, Any]:
-        """Scores the saved model, by split."""
+    def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
+        """Scores the saved model, by split. It may write files into the folder `predictions`."""

@@ -2,12 +2,19 @@
 
 from ml_collections import ConfigDict
 
+from parser_port.errors import InputError
+
+MOST_STEPS = 2**31  # The optimiser counts them in 32 bits.
+
 
 class Timetable:
     def __init__(self, settings: ConfigDict, steps_per_epoch: int):
         self.steps_per_epoch = steps_per_epoch
         # max_steps stops a run without bending its schedule, so that the run can go on later.
         self.scheduled_steps = settings.epochs * steps_per_epoch
+        if self.scheduled_steps >= MOST_STEPS:
+            most = (MOST_STEPS - 1) // steps_per_epoch
+            raise InputError(f"train.epochs must be at most {most:,} for this much data.")
         self.last_step = min(self.scheduled_steps, settings.max_steps or self.scheduled_steps)
         self._scoring = settings.eval_every or steps_per_epoch
         self._saving = settings.checkpoint_every or self._scoring

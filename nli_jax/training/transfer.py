@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from nli_jax.data.labels import translations
 from nli_jax.models.fusion import late_fusion
 from nli_jax.models.inputs import Syntax
 from nli_jax.pipeline import ModelSpec
@@ -66,7 +67,8 @@ def transfer_weights(
             new.append(name)
             continue
         if labels is not None:
-            known, saved, array = _labels_of(name, source) or [], array, np.array(variable[...])
+            known = list(translations(_labels_of(name, source) or []).values())
+            saved, array = array, np.array(variable[...])
             for column, label in enumerate(labels):
                 if label in known:
                     array[..., column] = saved[..., known.index(label)]

@@ -10,7 +10,9 @@ from nli_jax.config import flatten
 from nli_jax.devices import DTYPES
 from nli_jax.models.registry import MODELS
 from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES
+from nli_jax.training.timetable import MOST_STEPS
 from parser_port.errors import InputError
+from parser_port.text_files import check_encoding
 
 _CHOICES: dict[str, Collection[str]] = {
     "model.name": (*MODELS, "parser"),
@@ -29,6 +31,7 @@ _POSITIVE = (
     *("epochs", "learning_rate", "log_every", "micro_batches"),
 )
 _FRACTIONS = ("dropout", "warmup", "beta2", "average_decay")
+_COUNTED = ("size", "sizes", "layers", "epochs", "micro_batches")  # A device counts these.
 _MOST_STEPS_PER_CALL = 1024  # The host holds several calls' batches, and a stop waits for them.
 
 
@@ -40,7 +43,9 @@ def _unmet_rule(field: str, value: Any) -> str | None:
         return None if in_order or not value else "a first and a last step, such as 20,30"
     if field == "train.steps_per_call" and value > _MOST_STEPS_PER_CALL:
         return f"at most {_MOST_STEPS_PER_CALL}"
-    if isinstance(value, str | bool):
+    if field == "optimizer.plateau_factor" and value > 1:
+        return "at most 1"
+    if isinstance(value, str | bool) or (field, value) == ("model.projection_size", 0):
         return None
     if value is None or value == []:
         return "given a value"
@@ -51,6 +56,8 @@ def _unmet_rule(field: str, value: Any) -> str | None:
             return "at least 0 and below 1"
         if not 0 <= number < (2**32 if field == "seed" else math.inf):
             return "at least 0 and below 2**32" if field == "seed" else "finite and at least 0"
+        if isinstance(number, int) and field.endswith(_COUNTED) and number >= MOST_STEPS:
+            return "below 2**31"
     return None
 
 
@@ -58,6 +65,7 @@ def validate(config: ConfigDict) -> None:
     for field, value in flatten(config.to_dict()).items():
         if rule := _unmet_rule(field, value):
             raise InputError(f"{field} must be {rule}, not {value!r}.")
+    check_encoding(config.data.encoding)
     if config.model.name in MODELS:
         fusions = MODELS[config.model.name].fusions
         if config.syntax.fusion not in fusions:

@@ -17,7 +17,8 @@ from nli_jax.remote import SEALS, Mirror, is_remote
 from nli_jax.training.checkpoints import Checkpoints, Progress
 from nli_jax.training.lease import lease
 from parser_port.errors import InputError
-from parser_port.storage import read_versioned, write_versioned
+from parser_port.folder import WEIGHTS
+from parser_port.storage import atomic_folder, move_files, read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 _MAY_CHANGE = (
@@ -54,6 +55,7 @@ class Workdir:
         self.events = path / "tensorboard"
         self.checkpoints = path / "checkpoints"
         self.model = path / "model"
+        self.predictions = path / "predictions"
         self.results = path / "results.json"
         self._confirm_lock: Callable[[], None] = lambda: None
 
@@ -82,7 +84,7 @@ class Workdir:
         else:
             self._require_writable()
         self._check(config)
-        begun = self.model if self.model.exists() and not self._mirror else None
+        begun = self.model if self._has_begun() and not self._mirror else None
         return begun, Checkpoints(self.checkpoints).newest_progress()
 
     def _require_writable(self) -> None:
@@ -92,9 +94,22 @@ class Workdir:
         if not os.access(nearest, os.W_OK):
             raise InputError(f"The workdir {self} cannot be written: {nearest} is read-only.")
 
+    def _has_begun(self) -> bool:
+        """Until a checkpoint ties it to its data, a model folder may describe other data."""
+        return self.model.exists() and bool(Checkpoints(self.checkpoints).steps())
+
+    def describe_model(self, save: Callable[[Path], None]) -> None:
+        """Has `save` write the model folder but for its weights, unless the run has begun."""
+        if self._has_begun():
+            return
+        (self.model / WEIGHTS).unlink(missing_ok=True)
+        with atomic_folder(scratch := self.path / ".model.partial") as folder:
+            save(folder)
+        move_files(scratch, self.model)
+
     def begun_model(self) -> Path | None:
-        """The model folder, if an earlier run wrote one."""
-        if not hosts.on_leader(self.model.exists):
+        """The model folder that an earlier run's checkpoints belong to."""
+        if not hosts.on_leader(self._has_begun):
             return None
         if self._mirror and not hosts.is_leader():
             self._mirror.pull(self.model.name)
@@ -131,22 +146,26 @@ class Workdir:
     def _remove_unfinished_writes(self) -> None:
         if not self.config.exists():  # Until then the folder may be anybody's.
             return
-        for folder in (self.path, self.checkpoints, self.model, self.path / "predictions"):
+        for folder in (self.path, self.checkpoints, self.model, self.predictions):
             for path in folder.glob(".*.partial"):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
-        if self._mirror and not any((self.model / seal).exists() for seal in SEALS):
-            shutil.rmtree(self.model, ignore_errors=True)
 
     def record(self, config: ConfigDict) -> None:
         write_versioned(self.config, FORMAT_VERSION, config.to_dict())
 
     def _check(self, config: ConfigDict) -> None:
         if not self.config.exists():
-            for path in (self.metrics, self.checkpoints, self.model, self.results):
+            for path in (
+                self.metrics,
+                self.checkpoints,
+                self.model,
+                self.predictions,
+                self.results,
+            ):
                 if path.exists():
                     raise InputError(
                         f"{self} holds {path.name} but no config.json, so it is not a run "
-                        "that can resume. Choose another workdir."
+                        "that can resume, and its files are left alone. Choose another workdir."
                     )
             return
         added = flatten(ADDED_FIELDS)

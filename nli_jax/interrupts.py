@@ -1,0 +1,60 @@
+"""Makes Ctrl-C end the command, even where a library swallows the exception."""
+
+import _thread
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+
+_REPEAT_SECONDS = 0.2
+
+
+def _is_unwinding() -> bool:
+    error = sys.exception()
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
+
+
+@contextlib.contextmanager
+def insistent_interrupts() -> Iterator[None]:
+    """Raises KeyboardInterrupt again until it arrives.
+
+    Python drops one that is raised in a destructor or in JAX's garbage-collection callback, and an
+    import may catch it or turn it into another error.
+    """
+    in_main = threading.current_thread() is threading.main_thread()
+    if not in_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    pressed = repeated = False
+    ended = threading.Event()
+
+    def repeat() -> None:
+        nonlocal repeated
+        while not ended.wait(_REPEAT_SECONDS):
+            repeated = True
+            _thread.interrupt_main()
+
+    repeater = threading.Thread(target=repeat, daemon=True)
+
+    def receive(*_: object) -> None:
+        nonlocal pressed, repeated
+        ours, repeated = repeated, False
+        if not pressed:
+            pressed = True
+            repeater.start()
+        if not (ours and (ended.is_set() or _is_unwinding())):  # Clean-up may finish.
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, receive)
+    try:
+        yield
+    finally:
+        ended.set()
+        if pressed:
+            repeater.join()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed:
+            raise KeyboardInterrupt

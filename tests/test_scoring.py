@@ -1,0 +1,230 @@
+"""Predictions from a file score as the model that made them does, or the cause is named."""
+
+import csv
+import json
+import random
+
+import numpy as np
+import pytest
+
+from nli_jax import Predictor
+from tests import samples
+
+C, E, N, NOT = "contradiction", "entailment", "neutral", "non-entailment"
+GOLD = [E, N, C, E]
+
+
+class Scripted(Predictor):
+    """A model whose answer depends on the hypothesis alone."""
+
+    labels = None
+
+    def __init__(self, labels):
+        self.labels = labels
+
+    def score(self, pairs):
+        for pair in pairs:
+            draw = random.Random(pair.hypothesis.text)
+            yield pair, np.log(samples.softmax(np.array([draw.gauss() for _ in self.labels])))
+
+
+@pytest.fixture
+def evaluate(command, tmp_path):
+    """Scores the text of a predictions file. The data's ids are w, x, y, z unless given."""
+
+    def run(said, *flags, gold=GOLD, ids="wxyz", key="id"):
+        rows = [
+            {key: own, "premise": "Rain fell.", "hypothesis": f"Claim {n}.", "label": label}
+            for n, (own, label) in enumerate(zip(ids, gold, strict=False))
+        ]
+        (tmp_path / "said").write_text(said)
+        data = samples.write_rows(tmp_path / "data", rows)
+        words = [f"--predictions={tmp_path / 'said'}", f"--data={data}", "--output=-", *flags]
+        outcome = command("evaluate", *words)
+        return json.loads(outcome.out or "{}"), outcome.err
+
+    return run
+
+
+def table(header, *columns):
+    rows = (",".join(map(str, row)) for row in zip(*columns, strict=True))
+    return "\n".join([header, *rows]).strip() + "\n"
+
+
+@pytest.mark.parametrize(
+    ("classes", "gold"),
+    [
+        ([C, E, N], [C, E, N]),
+        ([N, E, C], [E, N]),
+        ([C, E, N], [E, NOT]),
+        ([C, E, N], ["e", "n", "c"]),
+        ([E, N], [C, E, N]),
+        ([E, C], [C, E, N]),
+        ([NOT, E], [E, N]),
+        (["SUPPORTS", "REFUTES"], [E, C]),
+        (["+", "-2", "=a", "-1"], ["+", "-2"]),
+    ],
+    ids=str,
+)
+def test_every_format_scores_as_its_model(classes, gold, command, tmp_path, monkeypatch):
+    monkeypatch.setattr("nli_jax.commands._load", lambda _: Scripted(classes))
+    draw, data, said = random.Random(str(classes + gold)), tmp_path / "data", tmp_path / "said"
+    forms = (
+        ["jsonl", "csv", "tsv"] + ["hans"] * (E in classes) + ["mnli", "glue"] * (len(classes) == 3)
+    )
+
+    def scores(*words):
+        outcome = command("evaluate", *words, f"--data={data}", "--output=-")
+        assert outcome.status == 0, outcome.err
+        return json.loads(outcome.out)
+
+    def text(number):
+        return "A " + "".join(draw.choices('ab "\t,;\né', k=5)) + f" {number}"
+
+    for ids in (
+        draw.sample(range(12), 12),
+        [None] * 12,
+        "aabbccddeeff",
+        [f"-{n}=" for n in range(12)],
+    ):
+        labels = [*gold, "-", *draw.choices(gold, k=12)]
+        rows = [
+            {"idx": own, "premise": text(n), "hypothesis": text(n), "label": labels[n]}
+            for n, own in enumerate(ids)
+        ]
+        samples.write_rows(data, rows)
+        for form in forms:
+            command(
+                "predict", "--model=m", f"--input={data}", f"--output={said}", f"--format={form}"
+            )
+            # That format has already merged two classes.
+            expected = scores("--model=m", *["--two_way"] * (form == "hans"))
+            found = scores(f"--predictions={said}")
+            same = expected if form in forms[:3] else ("accuracy", "count", "left_out", "interval")
+            assert {key: found[key] for key in same} == {key: expected[key] for key in same}
+            assert (found["count"], found["left_out"]) == (11, 1)
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["id,label,prediction", "id,label,y_pred", "id,gold_label,label", "id,true label,output"],
+)
+def test_the_gold_column_is_not_scored_against_itself(header, evaluate):
+    scores, err = evaluate(table(header, "wxyz", GOLD, [E, C, N, N]))
+    assert scores["accuracy"] == 0.25
+    assert repr(header.split(",")[2]) in err
+
+
+def test_two_columns_that_could_be_the_predictions_need_a_choice(evaluate):
+    said = table("id,label,roberta", "wxyz", GOLD, [E, C, N, N])
+    assert "--prediction_columns" in evaluate(said)[1]
+    assert evaluate(said, "--prediction_columns=label=roberta")[0]["accuracy"] == 0.25
+    assert evaluate(said, "--prediction_columns=label=3")[0]["accuracy"] == 0.25
+
+
+@pytest.mark.parametrize(
+    ("said", "flags", "accuracy", "match"),
+    [
+        (table("index,prediction", range(4), GOLD), [], 1, "position"),
+        (table("index,prediction", range(4), GOLD), ["--match=id"], 0.5, "id"),
+        (table("id,prediction", range(4), GOLD), [], 0.5, "id"),
+        (table("id,prediction", range(4), GOLD), ["--match=position"], 1, "position"),
+        (table("", GOLD), [], 1, "position"),
+        (table("prediction", GOLD), [], 1, "position"),
+        (table("", [0, 2, 1, 3], GOLD), [], 1, "id"),
+        ("".join(json.dumps({"label": x}) + "\n" for x in GOLD), [], 1, "position"),
+    ],
+)
+def test_row_numbers_are_not_ids(said, flags, accuracy, match, evaluate):
+    scores, err = evaluate(said, *flags, ids=[0, 2, 1, 3], key="idx")
+    assert (scores["accuracy"], scores["matched_by"]) == (accuracy, match)
+    assert ("by position" in err) == (match == "position")
+
+
+def test_rows_by_position_may_skip_the_unlabelled_pairs_but_no_others(evaluate):
+    gold = [E, "-", C, N]
+    assert evaluate(table("", [E, E, C, N]), gold=gold)[0]["accuracy"] == 1
+    assert evaluate(table("", [E, C, N]), gold=gold)[0]["accuracy"] == 1
+    assert "2 predictions for 4 pairs" in evaluate(table("", [E, C]), gold=gold)[1]
+
+
+def test_predictions_of_the_same_pairs_in_another_order_are_refused(evaluate):
+    claims = [f"Claim {n}." for n in (1, 0, 2, 3)]
+    said = table("id,premise,hypothesis,prediction", "wxyz", ["Rain fell."] * 4, claims, GOLD)
+    assert "different orders" in evaluate(said)[1]
+
+
+def test_a_merge_is_said_and_recorded_and_can_be_declined(evaluate):
+    said, gold = table("id,label", "wxyz", [E, C, N, C]), [E, N, N, N]
+    scores, err = evaluate(said, gold=gold)
+    assert (scores["accuracy"], scores["merged"]) == (1, [C, N])
+    assert "--three_way" in err
+    scores, err = evaluate(said, "--three_way", gold=gold)
+    assert scores["accuracy"] == 0.5
+    assert "merged" not in scores and "two-way" not in err
+    assert evaluate(said)[0]["accuracy"] == 0.25
+    assert evaluate(said, "--two_way")[0]["accuracy"] == 0.75
+    assert "3-way" in evaluate(said, "--three_way", gold=[E, NOT, E, E])[1]
+
+
+def test_each_file_can_have_its_own_order_of_numbers(evaluate):
+    flags = [f"--labels={E},{N},{C}", f"--prediction_labels={C},{E},{N}"]
+    assert evaluate(table("", [1, 2, 0, 1]), *flags, gold=[0, 1, 2, 0])[0]["accuracy"] == 1
+
+
+def test_renaming_the_datas_labels_leaves_named_predictions_alone(evaluate):
+    assert evaluate(table("", GOLD), f"--labels={N}={C}")[0]["accuracy"] == 0.75
+    scores, err = evaluate(table("", [0, 1, 1, 0]), f"--labels={E},{N},{C}")
+    assert scores["accuracy"] == 0.75 and "--prediction_labels" in err
+
+
+def test_a_stray_prediction_is_refused_by_name_until_it_is_named(evaluate):
+    said = table("id,label", "wxyz", [E, N, "dunno", E])
+    scores, err = evaluate(said)
+    assert not scores and "'dunno'" in err
+    assert evaluate(said, f"--prediction_labels=dunno={C}")[0]["accuracy"] == 1
+
+
+def test_minus_one_is_left_out_aloud_or_named(evaluate):
+    said, gold = table("id,label", "wxyz", GOLD), [1, 0, -1, 1]
+    scores, err = evaluate(said, f"--labels={N},{E}", gold=gold)
+    assert (scores["count"], scores["left_out"]) == (3, 1)
+    assert "--labels=-1=" in err
+    scores, _ = evaluate(said, f"--labels=1={E},0={N},-1={C}", gold=gold)
+    assert (scores["count"], scores["accuracy"]) == (4, 1)
+    assert "hidden" in evaluate(said, gold=[-1] * 4)[1]
+
+
+@pytest.mark.parametrize("gold", ["ence", ["SUPPORTS", "NOT ENOUGH INFO", "REFUTES", "SUPPORTS"]])
+def test_the_usual_sets_spellings_are_known(gold, evaluate):
+    assert evaluate(table("", [E, N, C, N]), gold=gold)[0]["accuracy"] == 0.75
+    assert evaluate(table("", gold))[0]["accuracy"] == 1
+
+
+def test_a_letter_among_other_labels_is_just_a_letter(evaluate):
+    assert list(evaluate(table("", "ynnn"), gold="ynny")[0]["classes"]) == ["n", "y"]
+
+
+def test_the_loss_of_a_file_is_that_of_its_probabilities(evaluate):
+    header = f"id,label,probability_{E},probability_{N}"
+    scores, _ = evaluate(table(header, "wxyz", [E] * 4, [0.75] * 4, [0.25] * 4))
+    assert scores["loss"] == pytest.approx(-np.log([0.75, 0.25]).mean())
+
+
+def test_a_run_records_what_it_merged_and_left_out(assets, command, tmp_path):
+    train, test = samples.rows(9, 0), samples.rows(6, 1)
+    test[0]["label"], test[1]["label"] = "-", C
+    with (tmp_path / "train").open("w", encoding="cp1251", newline="") as file:
+        rows = ([r["premise"], "Да", r["label"][0]] for r in train)
+        csv.writer(file).writerows([["premise", "hypothesis", "label"], *rows])
+    outcome = command(
+        *("--config=majority", f"--workdir={tmp_path / 'run'}", "--config.data.encoding=cp1251"),
+        f"--config.data.train={tmp_path / 'train'}",
+        f"--config.data.dev={assets / 'dev.jsonl'}",
+        f"--config.data.test={samples.write_rows(tmp_path / 'test', test)}",
+    )
+    results = json.loads(outcome.out)
+    assert results["dev"].keys() == {"accuracy", "loss", "count"}
+    assert results["test"].items() >= {"accuracy": 0.4, "left_out": 1, "merged": [C, N]}.items()
+    assert "test is scored two-way" in outcome.err and "Left out 1" in outcome.err
+    assert "да" in json.loads((tmp_path / "run/model/words.json").read_text())["vocabulary"]
