@@ -113,7 +113,9 @@ def decode(file: io.BufferedReader, path: Path, encoding: str = "") -> Iterator[
     try:
         for text in _texts(file, path, encoding):
             if "\0" in text:
-                raise InputError(f"{path} is not a text file. If it is, {_NAME_ENCODING}.")
+                raise InputError(
+                    f"{path} holds a NUL, so it is not a text file. If it is, {_NAME_ENCODING}."
+                )
             *lines, rest = (rest + newlines.decode(text)).split("\n")
             # Each line, since joined files have a byte-order mark in the middle.
             yield from (line.removeprefix("\ufeff") + "\n" for line in lines)

@@ -11,7 +11,7 @@ import nli_jax
 from nli_jax import InputError
 from nli_jax.convert.bert_tensors import classifier_sources
 from nli_jax.convert.huggingface import Checkpoint
-from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.data.pairs import Pair, Sentence, tokenized
 from nli_jax.data.piece_reader import fit_lengths
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.fusion import Fusion
@@ -174,3 +174,11 @@ def test_a_bad_encoder_is_named_and_leaves_no_workdir(damage, message, assets, t
     with pytest.raises(InputError, match=message):
         nli_jax.train_and_evaluate(config, tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_an_accent_that_stands_apart_makes_the_same_tokens_and_owners(assets):
+    texts = ["Zo\u00eb sees a cat", "Zoe\u0308 sees a cat"]
+    pairs = tokenized([Pair(Sentence(text), Sentence("cat")) for text in texts], 9)
+    assert pairs[0].premise.tokens == pairs[1].premise.tokens
+    owners = Checkpoint(str(assets / "bert")).reader().encode(pairs).owners
+    assert owners.padded(np.arange(2), 2, 6)[:, 0].tolist() == [[0, 1, 2, 3, 4, 0]] * 2

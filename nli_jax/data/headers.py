@@ -63,7 +63,7 @@ def _are_labels(cells: Cells) -> bool:
 def _is_heading(rows: list[Cells]) -> bool:
     """Whether the first row names the columns, though not as we know them."""
     first = [cell.strip() for cell in rows[0]]
-    if any(len(cell.split()) > 4 or re.search(r"[.?!]$", cell) for cell in first):
+    if any(len(cell.split()) > 4 or re.search(r'"|[.?!]$', cell) for cell in first):
         return False
     columns = list(itertools.zip_longest(*rows, fillvalue=""))
     if any(_are_labels([cell]) and not cell.isdigit() for cell in first):

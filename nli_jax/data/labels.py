@@ -42,7 +42,8 @@ def _letters(label: str) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _spelled(text: str) -> str:
-    label = re.sub(r"^(-?\d+)\.0+$", r"\1", text.strip())  # A column with gaps is saved as floats.
+    text = unicodedata.normalize("NFC", text.strip())
+    label = re.sub(r"^(-?\d+)\.0+$", r"\1", text)  # A column with gaps is saved as floats.
     return _BY_SPELLING.get(_letters(label), label)
 
 

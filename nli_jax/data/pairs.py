@@ -6,13 +6,16 @@ import dataclasses
 import hashlib
 import json
 import logging
+import re
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from parser_port.tokenizer import tokenize
 
 logger = logging.getLogger(__name__)
+_ACCENTED = re.compile("[^\u0300-\u036f][\u0300-\u036f]+")
 
 
 class Sentence(NamedTuple):
@@ -61,13 +64,18 @@ def reported_cuts(outer: Cuts | None = None) -> Iterator[Cuts]:
         logger.warning("Cut %d %s.", count, what)
 
 
+def _composed(text: str) -> str:
+    """macOS may write an accent apart from its letter, which would make another word."""
+    return _ACCENTED.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
+
+
 def tokenized(pairs: Sequence[Pair], max_tokens: int, cuts: Cuts | None = None) -> list[Pair]:
     """Gives every sentence tokens, at most `max_tokens` of them."""
     sentences = collections.Counter(sentence for pair in pairs for sentence in pair.sentences)
     done, cut = {}, 0
     for sentence, count in sentences.items():
         text, tokens, tags = sentence
-        tokens = tuple(tokenize(text, max_tokens)) if tokens is None else tokens
+        tokens = tuple(tokenize(_composed(text), max_tokens)) if tokens is None else tokens
         cut += count * (len(tokens) > max_tokens)
         kept = tuple(map(sys.intern, tokens[:max_tokens]))
         done[sentence] = Sentence(text, kept, tags and tags[:max_tokens])

@@ -1,6 +1,7 @@
 """Pairs to word pieces, for the BERT family."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -27,9 +28,12 @@ def _owning_tokens(sentence: Sentence, pieces: Encoding) -> list[int]:
     """The token, from 1, that covers most of each piece's characters, or 0 if none covers any."""
     by_character, end = [0] * len(sentence.text), 0
     for number, token in enumerate(sentence.tokens or (), 1):
-        if (start := sentence.text.find(token, end)) >= 0:
-            end = start + len(token)
-            by_character[start:end] = [number] * len(token)
+        forms = {token, unicodedata.normalize("NFD", token)}  # The text's accents may stand apart.
+        places = [(sentence.text.find(form, end), len(form)) for form in forms]
+        if found := [place for place in places if place[0] >= 0]:
+            start, length = min(found)
+            end = start + length
+            by_character[start:end] = [number] * length
     covered = ([n for n in by_character[start:end] if n] for start, end in pieces.offsets)
     return [max(tokens, key=tokens.count, default=0) for tokens in covered]
 

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -27,7 +28,7 @@ def read_table(
     try:
         layout = find_layout({d: [_split(x, d) for x in top] for d in _DELIMITERS}, path, chosen)
     except InputError:
-        if any(line.lstrip(" [").startswith('{"') for line in top):
+        if any(re.match(r'[\s\[]*\{\s*("|$)', line) for line in top):
             raise InputError(
                 f"{path}, line {sample[0][0]}: this is not JSON, as later lines are. JSON has no "
                 "comments or titles."
