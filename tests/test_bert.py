@@ -181,4 +181,4 @@ def test_an_accent_that_stands_apart_makes_the_same_tokens_and_owners(assets):
     pairs = tokenized([Pair(Sentence(text), Sentence("cat")) for text in texts], 9)
     assert pairs[0].premise.tokens == pairs[1].premise.tokens
     owners = Checkpoint(str(assets / "bert")).reader().encode(pairs).owners
-    assert owners.padded(np.arange(2), 2, 6)[:, 0].tolist() == [[0, 1, 2, 3, 4, 0]] * 2
+    assert owners.padded(np.arange(2), 2, 8)[:, 0].tolist() == [[0, 1, 2, 3, 4, 0, 0, 0]] * 2

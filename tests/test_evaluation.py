@@ -202,3 +202,8 @@ def test_a_scitail_model_scores_real_data_two_way(data, counts, trained, command
     )
     assert [row["count"] for row in scores["classes"].values()] == counts
     assert ("171 hypotheses" in scores["interval_method"]) == (data == "scitail")
+
+
+def test_a_perfect_score_on_shared_hypotheses_is_still_uncertain():
+    low, high = accuracy_interval(np.ones(100, bool), [str(n // 5) for n in range(100)])["interval"]
+    assert (low, high) == pytest.approx((100 / (100 + 1.96**2), 1), abs=1e-4)

@@ -221,3 +221,14 @@ def test_columns_apply_to_a_named_set(tmp_path):
     (tmp_path / "data" / DEV).write_bytes(SCITAIL)
     pairs = read_source("scitail:dev", parse_reading("premise=2,hypothesis=1", None))
     assert [pair.premise.text for pair in pairs] == ["A cat rests.", "A dog runs."]
+
+
+def test_beside_own_files_the_named_set_keeps_its_columns(tmp_path):
+    (tmp_path / "data" / DEV).parent.mkdir(parents=True)
+    for split in ("train", "dev"):
+        (tmp_path / "data" / DEV.replace("dev", split)).write_bytes(SCITAIL)
+    (tmp_path / "mine").write_text("b,a\nsecond,first\n")
+    data = get_config("da").data
+    data.test, data.columns = str(tmp_path / "mine"), "premise=a,hypothesis=b"
+    splits = read_splits(data)
+    assert [splits[s][0].premise.text for s in ("dev", "test")] == ["A cat sleeps.", "first"]

@@ -225,6 +225,7 @@ def mutated(draw):
         ('{"premise": ["a"], "hypothesis": "b"}\n', "premise must be text"),
         ('{"premise_tokens": ["a"], "premise_tags": [], "hypothesis": "b"}', "same length"),
         ("left,right\na,b\n", "no header"),
+        ("premise,hypothesis,label,label\na,b,c,d\n", "more than one column named 'label'"),
         ("The claim\tThe source text\nA b.\tC d.\n", "not clear what 'The claim'"),
         ('# mine\n{"premise": "a", "hypothesis": "b"}\n', "line 1: this is not JSON"),
         ("A cat sleeps.\tneutral\n", "no header"),
@@ -294,7 +295,7 @@ def test_no_is_a_contradiction_only_beside_unknown(tmp_path, monkeypatch):
         pairs = "".join(f'<pair entailment="{x}"><t>a</t><h>b</h></pair>' for x in said)
         return [row[2] for row in read(tmp_path, f"<set>{pairs}</set>")]
 
-    assert labels("NO", "YES") == ["non-entailment", "entailment"]
+    assert labels("NO", "YES") == labels("FALSE", "TRUE") == ["non-entailment", "entailment"]
     assert labels("NO", "UNKNOWN") == ["contradiction", "neutral"]
     monkeypatch.setattr("nli_jax.data.rte_xml._SAMPLE_ROWS", 1)
     with pytest.raises(InputError, match="too late"):
@@ -358,3 +359,39 @@ def test_long_rows_stream_and_every_cut_is_counted(trained, tmp_path, caplog):
     assert count == 60
     assert peak < 45 * len(row)
     assert caplog.text.count("Cut") == caplog.text.count("Cut 60 sentence(s)") == 1
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("evidence", "claim"), ("question", "sentence"), ("context", "query"), ("text", "hypothesis")],
+)
+def test_the_usual_sets_columns_have_their_roles(names, tmp_path):
+    assert read(tmp_path, quoted([names[::-1], ["h", "p"]])) == [["p", "h", None]]
+
+
+def test_a_column_that_was_given_one_role_plays_no_other(tmp_path):
+    columns = parse_columns("premise=label")
+    assert read(tmp_path, "label,hypothesis\np,h\n", columns=columns) == [["p", "h", None]]
+
+
+def test_joined_files_repeat_their_header(tmp_path):
+    assert read(tmp_path, LAYOUTS["csv"].encode("utf-8-sig") * 2) == ROWS * 2
+
+
+def test_one_stray_quote_makes_all_quotes_of_a_tsv_file_characters(tmp_path):
+    rows = [['"Stop, thief"', "b", "neutral"], ['He said "no', "b", "neutral"]]
+    assert read(tmp_path, raw([HEADER, *rows])) == rows
+
+
+def test_ids_of_zero_and_ids_that_are_keys_are_kept(tmp_path):
+    for table in (
+        [OBJECTS[0] | {"id": "a"}, OBJECTS[1] | {"id": 0}],
+        dict(zip("a0", OBJECTS, strict=False)),
+    ):
+        (tmp_path / "pairs").write_text(json.dumps(table))
+        assert [str(pair.id) for pair in read_pairs(tmp_path / "pairs")] == ["a", "0"]
+
+
+def test_a_number_past_the_named_labels_is_refused(tmp_path):
+    with pytest.raises(InputError, match="line 2: the label is 2, but only 2"):
+        read(tmp_path, "premise,hypothesis,label\na,b,2\n", labels=("entailment", "neutral"))

@@ -228,3 +228,25 @@ def test_a_run_records_what_it_merged_and_left_out(assets, command, tmp_path):
     assert results["test"].items() >= {"accuracy": 0.4, "left_out": 1, "merged": [C, N]}.items()
     assert "test is scored two-way" in outcome.err and "Left out 1" in outcome.err
     assert "да" in json.loads((tmp_path / "run/model/words.json").read_text())["vocabulary"]
+
+
+@pytest.mark.parametrize("said", [[E, N, C, N], [E, NOT, NOT, NOT]])
+def test_data_that_mixes_two_and_three_classes_is_scored_two_way(said, evaluate):
+    assert evaluate(table("", said), gold=[E, NOT, N, C])[0]["accuracy"] == 1
+
+
+def test_counted_rows_stand_for_pairs_that_have_other_ids(evaluate):
+    scores, err = evaluate(table("id,label", range(4), GOLD))
+    assert (scores["accuracy"], scores["matched_by"]) == (1, "position")
+    assert "--match=id" in err
+
+
+def test_probabilities_go_by_name_and_scores_of_another_kind_give_no_loss(evaluate):
+    def loss(first, second, *flags):
+        rows = [{"label": E, "probabilities": own} for own in (first, second)]
+        return evaluate("\n".join(map(json.dumps, rows)), *flags, gold=[E, N])[0].get("loss")
+
+    assert loss({E: 0.5, N: 0.5}, {N: 0.25, E: 0.75}) == pytest.approx(1.5 * np.log(2))
+    assert loss({E: 3.0, N: 1.0}, {E: 2.0, N: 0.5}) is None
+    parts = {E: 0.5, "maybe": 0.25, "unsure": 0.25}
+    assert loss(parts, parts, f"--prediction_labels=maybe={N},unsure={N}") == np.log(2)

@@ -146,6 +146,7 @@ def _answers(path: Path, rows: list[Predicted], gold: set[str]) -> Answers:
     if strange:
         logger.warning("%s predicts %s, which the data never has.", path, ", ".join(strange[:5]))
     # A class that it never named may still be one of its own; only non-entailment shows two.
-    unnamed = {ENTAILMENT} if truth <= NLI_LABELS else set()
-    unnamed |= set() if NON_ENTAILMENT in said and truth <= NLI_LABELS else truth
+    unnamed = truth
+    if truth <= NLI_LABELS:
+        unnamed = {ENTAILMENT} | (set() if NON_ENTAILMENT in said else truth - {NON_ENTAILMENT})
     return Answers(sorted(said | unnamed), [spelt[label] for label in labels])
