@@ -79,7 +79,7 @@ def predict(arguments: Namespace) -> None:
     if arguments.explain and arguments.input:
         raise InputError("--explain draws one pair: give --premise and --hypothesis, not --input.")
     if not arguments.input:
-        _refuse_flags(arguments, "--premise", "columns", "encoding")
+        _refuse_flags(arguments, "--premise", "encoding")
     _refuse_overwriting(arguments.input, arguments.output)
 
     from nli_jax.data.pair_files import pair_from_row
@@ -114,7 +114,7 @@ def evaluate(arguments: Namespace) -> None:
         _refuse_flags(arguments, "--model", "prediction_columns", "prediction_labels", "match")
         scores = evaluate_model(_load(arguments), list(rows), source, ways)
     else:
-        _refuse_flags(arguments, "--predictions", "task", "max_pieces")
+        _refuse_flags(arguments, "--predictions", "max_pieces")
         own = parse_reading(arguments.prediction_columns, arguments.prediction_labels, encoding)
         scores = evaluate_file(
             arguments.predictions, own, list(rows), source, ways, arguments.match, reading.labels

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 _REPEAT_SECONDS = 0.2
 
@@ -48,6 +49,11 @@ def insistent_interrupts() -> Iterator[None]:
         if not (ours and (ended.is_set() or _is_unwinding())):  # Clean-up may finish.
             raise KeyboardInterrupt
 
+    def report(dropped: Any) -> None:
+        if not issubclass(dropped.exc_type, KeyboardInterrupt):
+            usual_report(dropped)
+
+    usual_report, sys.unraisablehook = sys.unraisablehook, report
     signal.signal(signal.SIGINT, receive)
     try:
         yield
@@ -56,5 +62,6 @@ def insistent_interrupts() -> Iterator[None]:
         if pressed:
             repeater.join()
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.unraisablehook = usual_report
         if pressed:
             raise KeyboardInterrupt

@@ -14,7 +14,7 @@ from nli_jax.data.labels import standard_label
 from nli_jax.data.pair_files import Reading, read_pairs
 from nli_jax.data.pairs import Pair, Sentence, tokenized
 from nli_jax.data.python_rows import pair_from_item
-from nli_jax.data.splits import labelled, read_source
+from nli_jax.data.splits import label_set, labelled, read_source
 
 ROWS = [
     ['"An open quote, and; more', "Zoë said \u201chi\u201d", "entailment"],
@@ -343,9 +343,10 @@ def test_scores_and_free_text_are_not_classes(labels, refused):
     pairs = [Pair(Sentence("a"), Sentence("b"), label) for label in labels]
     if refused:
         with pytest.raises(InputError, match="limit is 500 classes"):
-            labelled(pairs, "mine")
+            label_set(labelled(pairs, "mine"))
     else:
-        assert labelled(pairs, "mine") == pairs
+        assert len(label_set(pairs)) == 150
+        assert labelled(pairs[:30], "a slice") == pairs[:30]
 
 
 def test_long_rows_stream_and_every_cut_is_counted(trained, tmp_path, caplog):
@@ -395,3 +396,11 @@ def test_ids_of_zero_and_ids_that_are_keys_are_kept(tmp_path):
 def test_a_number_past_the_named_labels_is_refused(tmp_path):
     with pytest.raises(InputError, match="line 2: the label is 2, but only 2"):
         read(tmp_path, "premise,hypothesis,label\na,b,2\n", labels=("entailment", "neutral"))
+
+
+def test_a_first_row_is_taken_for_a_header_or_a_pair_aloud(tmp_path, caplog):
+    rows = [["A cat sleeps.", "It rests."], ["Rain fell!", "Is it wet?"]]
+    assert len(read(tmp_path, raw([["Left side", "Right side"], *rows]))) == 2
+    assert "taken for a header" in caplog.text
+    assert len(read(tmp_path, raw([["Cats sleep", "They rest"], ["Dogs run", "They move"]]))) == 2
+    assert "its first row is a pair" in caplog.text

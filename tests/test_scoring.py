@@ -131,6 +131,7 @@ def test_two_columns_that_could_be_the_predictions_need_a_choice(evaluate):
         (table("id,prediction", range(4), GOLD), ["--match=position"], 1, "position"),
         (table("", GOLD), [], 1, "position"),
         (table("prediction", GOLD), [], 1, "position"),
+        (table(",0", range(4), GOLD), [], 1, "position"),
         (table("", [0, 2, 1, 3], GOLD), [], 1, "id"),
         ("".join(json.dumps({"label": x}) + "\n" for x in GOLD), [], 1, "position"),
     ],

@@ -13,7 +13,6 @@ from nli_jax.data.columns import (
     SENTENCES,
     Chosen,
     find_columns,
-    has_sentences,
     plain,
 )
 from nli_jax.data.labels import NLI_LABELS, standard_label, translations
@@ -69,26 +68,32 @@ def _is_heading(rows: list[Cells]) -> bool:
     if any(_are_labels([cell]) and not cell.isdigit() for cell in first):
         return False
     above_labels = any(_are_labels([*c[1:]]) and not _are_labels([*c]) for c in columns)
-    return above_labels or sum(bool(_HEADING.search(cell)) for cell in first) > 1
+    stops = [sum(cell.rstrip().endswith((".", "?", "!")) for cell in row) for row in rows[1:]]
+    above_sentences = len(stops) > 1 and min(stops) > 1
+    return above_labels or above_sentences or sum(bool(_HEADING.search(cell)) for cell in first) > 1
+
+
+def _is_numbered(names: tuple[str, ...]) -> bool:
+    """As pandas heads columns that have no names, after its index if it writes that."""
+    own = names[1:] if names[0] == "" else names
+    return own == tuple(map(str, range(len(own))))
 
 
 def pairs_layout(top: Top, where: object, chosen: Chosen) -> Layout:
-    positions = [int(name) for _, name in chosen if name.isdecimal()]
-    by_name = tuple((role, name) for role, name in chosen if not name.isdecimal())
-    needed = {*SENTENCES, *dict(by_name)} - {role for role, name in chosen if name.isdecimal()}
+    positions = {role: int(name) for role, name in chosen if name.isdecimal()}
+    by_name = tuple((role, name) for role, name in chosen if role not in positions)
+    to_find = {*SENTENCES} - positions.keys() or dict(by_name).keys()
     for layout in _headers(top):
-        names = layout.names
-        # pandas numbers unnamed columns from 0.
-        numbered = positions and names[-2:] == tuple(map(str, range(len(names))))[-2:]
-        numbered = numbered or (positions and names[:3] == ("", "0", "1"))
-        found = find_columns(names, by_name).keys()
-        known = found >= (needed & {*SENTENCES} or needed) if needed else has_sentences(names)
-        if len(names) > 1 and (known or numbered):
+        known = find_columns(layout.names, by_name).keys() >= (to_find or {*SENTENCES})
+        if len(layout.names) > 1 and (known or (positions and _is_numbered(layout.names))):
             return layout
-    if layout_found := _by_position(top, where, max(positions)) if not needed else None:
-        return layout_found
-    if layout_found := None if needed != {*SENTENCES} or by_name else _in_order(top, where):
-        return layout_found
+    found = None
+    if not to_find:
+        found = _by_position(top, where, max(positions.values()))
+    elif not by_name and positions.keys().isdisjoint(SENTENCES):
+        found = _in_order(top, where)
+    if found:
+        return found
     wanted = " and ".join(name for _, name in chosen) or EXPECTED
     raise InputError(f"{where} has no header that names the columns {wanted}. {HINT}{_start(top)}")
 
@@ -137,8 +142,8 @@ def _in_order(top: Top, where: object) -> Layout | None:
             return _under_strange_header(first, names, where)
         if not (labelled and all(spaced[:2])):
             logger.warning(
-                "%s has no header, so its columns are taken as %s. --columns=premise=2,"
-                "hypothesis=1 is another order.",
+                "%s seems to have no header, so its first row is a pair, in the order %s. "
+                "--columns says otherwise, by names or positions.",
                 *(where, ", ".join(names[:3])),
             )
         return Layout(delimiter, names, above)
@@ -162,6 +167,8 @@ def predictions_layout(top: Top, where: object, chosen: Chosen) -> Layout:
     """A header has a column of labels. Without one, each line is a label, perhaps after an id."""
     by_name = tuple((role, name) for role, name in chosen if not name.isdecimal())
     for layout in sorted(_headers(top), key=lambda own: (own.rows_above, -len(own.names))):
+        if layout.names == ("", "0") and not chosen:  # As pandas saves a series.
+            return layout._replace(names=("index", "label"))
         found = find_columns(layout.names, by_name)
         predicted = any(PREDICTED.fullmatch(plain(name)) for name in layout.names)
         if predicted or "label" in found or ("id" in found and len(layout.names) > 1):

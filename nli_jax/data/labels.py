@@ -68,12 +68,12 @@ def class_numbers(classes: Iterable[str], labels: list[str]) -> list[int]:
     return [numbers[names.get(label, label)] for label in labels]
 
 
-def require_classes(labels: list[str], source: object) -> None:
+def require_classes(labels: list[str], source: object, *, to_learn: bool = False) -> None:
     """Refuses a column of scores or free text, whose values would each become a class."""
     distinct = set(labels)
     scores = any(re.fullmatch(r"-?\d*[.,]\d+(e-?\d+)?", label) for label in distinct)
-    unlikely = len(distinct) > _FEW_CLASSES and (scores or 2 * len(distinct) > len(labels))
-    if unlikely or len(distinct) > MAX_CLASSES:
+    sparse = to_learn and 2 * len(distinct) > len(labels)
+    if len(distinct) > (_FEW_CLASSES if scores or sparse else MAX_CLASSES):
         raise InputError(
             f"{source} has {len(distinct):,} different labels in {len(labels):,} rows, such as "
             f"{min(distinct)[:40]!r}. The limit is {MAX_CLASSES} classes, or {_FEW_CLASSES} if "

@@ -151,6 +151,7 @@ def gold_labels(pairs: Sequence[Pair]) -> list[str]:
 
 
 def label_set(train: Sequence[Pair]) -> list[str]:
+    require_classes(gold_labels(train), "The training data", to_learn=True)
     labels = sorted(set(translations(gold_labels(train)).values()))
     if len(labels) < 2:
         raise InputError(f"Training needs two labels or more, and the data has only {labels}.")
