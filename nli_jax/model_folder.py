@@ -21,11 +21,11 @@ from nli_jax.remote import download_model, is_remote
 from parser_port import folder as parser_folder
 from parser_port import weights
 from parser_port.errors import InputError
+from parser_port.folder import WEIGHTS
 from parser_port.storage import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 _SPEC = "model.json"
-_WEIGHTS = "weights.safetensors"
 _PARSER = "parser"
 
 
@@ -37,7 +37,7 @@ def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
 
 
 def save_weights(model: nnx.Module, folder: Path) -> None:
-    weights.write_arrays(folder / _WEIGHTS, weights.to_arrays(model), describe_companions(folder))
+    weights.write_arrays(folder / WEIGHTS, weights.to_arrays(model), describe_companions(folder))
 
 
 def load_pipeline(folder: Path) -> Pipeline:
@@ -65,9 +65,9 @@ def find_folder(path: str | os.PathLike[str]) -> Path:
                 f"{given} holds a parser, not an NLI model. Use parse --parser={given}."
             )
         if (folder / _SPEC).is_file():
-            if not (folder / _WEIGHTS).is_file():
+            if not (folder / WEIGHTS).is_file():
                 raise InputError(
-                    f"{folder} has no {_WEIGHTS}. A run writes it when it first scores dev."
+                    f"{folder} has no {WEIGHTS}. A run writes it when it first scores dev."
                 )
             return folder
     raise InputError(f"{given} is neither a workdir nor a model folder: it has no {_SPEC}.")
@@ -78,8 +78,8 @@ def is_model(path: Path) -> bool:
 
 
 def read_weights(folder: Path) -> dict[str, np.ndarray]:
-    arrays = weights.read_arrays(folder / _WEIGHTS)
-    require_companions(folder, weights.read_metadata(folder / _WEIGHTS))
+    arrays = weights.read_arrays(folder / WEIGHTS)
+    require_companions(folder, weights.read_metadata(folder / WEIGHTS))
     return arrays
 
 

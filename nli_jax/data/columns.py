@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from parser_port.errors import InputError
 
@@ -73,7 +73,8 @@ def candidates(names: tuple[str, ...], chosen: Chosen = ()) -> dict[str, list[st
     return {role: own for role, own in found.items() if own}
 
 
-def find_columns(names: tuple[str, ...], chosen: Chosen = ()) -> dict[str, str]:
+@functools.lru_cache(maxsize=64)
+def find_columns(names: tuple[str, ...], chosen: Chosen = ()) -> Mapping[str, str]:
     return {role: own[0] for role, own in candidates(names, chosen).items()}
 
 

@@ -103,15 +103,15 @@ def _start(top: Top) -> str:
     return f" It starts: {first.strip()[:80]!r}"
 
 
-def _below_titles(rows: list[Cells], width: int) -> tuple[int, list[Cells]]:
-    above = sum(1 for _ in itertools.takewhile(lambda cells: len(trimmed(cells)) < width, rows))
+def _below_titles(rows: list[Cells]) -> tuple[int, list[Cells]]:
+    above = sum(1 for _ in itertools.takewhile(lambda cells: len(trimmed(cells)) < 2, rows))
     return above, [trimmed(cells) for cells in rows[above:] if trimmed(cells)]
 
 
 def _by_position(top: Top, where: object, width: int) -> Layout | None:
     """The user has numbered the columns."""
     for delimiter, all_rows in top.items():
-        above, rows = _below_titles(all_rows, 2)
+        above, rows = _below_titles(all_rows)
         if rows and 2 * sum(len(cells) >= width - 1 for cells in rows) > len(rows):
             names = tuple(f"column {n + 1}" for n in range(max(width - 1, *map(len, all_rows))))
             header = tuple(cell.strip() for cell in rows[0]) if _is_heading(rows) else ()
@@ -124,7 +124,7 @@ def _by_position(top: Top, where: object, width: int) -> Layout | None:
 def _in_order(top: Top, where: object) -> Layout | None:
     """SciTail's order: premise, hypothesis and perhaps a label."""
     for delimiter, all_rows in top.items():
-        above, rows = _below_titles(all_rows, 2)
+        above, rows = _below_titles(all_rows)
         if not rows:
             continue
         first, width = rows[0], max(map(len, rows))

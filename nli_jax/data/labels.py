@@ -54,7 +54,7 @@ def standard_label(text: str) -> str | None:
 
 def translations(labels: Iterable[str]) -> dict[str, str]:
     """Each label's NLI name if all are spelt as in one of the usual data sets, else its own."""
-    letters = {label: _letters(label) for label in labels}
+    letters = {label: _letters(label) for label in dict.fromkeys(labels)}
     for dialect in _DIALECTS:
         if all(own in dialect or label in NLI_LABELS for label, own in letters.items()):
             return {label: dialect.get(own, label) for label, own in letters.items()}
@@ -101,12 +101,16 @@ def _renamings(names: LabelNames) -> dict[str, str | None]:
     return {_spelled(source).lower(): standard_label(target) for source, target in entries}
 
 
+def without_nan(value: Any) -> Any:
+    """None for the NaN that pandas and Parquet write in an empty cell."""
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
 def label_text(value: Any) -> str:
     """A label's cell as text; empty if it holds nothing."""
     if isinstance(value, list | dict):
         raise InputError(f"the label must be a name or a number, not a {type(value).__name__}.")
-    missing = value is None or (isinstance(value, float) and math.isnan(value))
-    return "" if missing else _spelled(well_formed(str(value)))
+    return "" if without_nan(value) is None else _spelled(well_formed(str(value)))
 
 
 def read_label(value: Any, names: LabelNames = ()) -> str | None:

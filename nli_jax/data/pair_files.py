@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import math
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 from nli_jax.data.columns import EXPECTED, HINT, Chosen, doubts, find_columns, require_chosen
 from nli_jax.data.headers import pairs_layout
 from nli_jax.data.json_rows import read_json_rows
-from nli_jax.data.labels import LabelNames, label_text, read_label
+from nli_jax.data.labels import LabelNames, label_text, read_label, without_nan
 from nli_jax.data.pairs import HansCase, Pair, Sentence
 from nli_jax.data.tables import FindLayout, read_table
 from parser_port.errors import InputError
@@ -105,14 +104,9 @@ def to_pairs(rows: Iterator[tuple[str, Mapping[str, Any]]], reading: Reading) ->
         require_chosen(reading.columns, roles, names, where)
 
 
-def _or_none(value: Any) -> Any:
-    """pandas and Parquet write a missing value as NaN."""
-    return None if isinstance(value, float) and math.isnan(value) else value
-
-
 def pair_from_row(row: Mapping[str, Any], position: int, reading: Reading = AS_IT_IS) -> Pair:
     columns = find_columns(tuple(row), reading.columns)
-    values = {role: _or_none(row[name]) for role, name in columns.items()}
+    values = {role: without_nan(row[name]) for role, name in columns.items()}
     own_id, label = values.get("id"), read_label(values.get("label"), reading.labels)
     case = [row.get(field) for field in HansCase._fields]
     return Pair(

@@ -135,10 +135,11 @@ def _answers(path: Path, rows: list[Predicted], gold: set[str]) -> Answers:
     require_classes(labels, path)
     spelt, of_gold = translations(labels), translations(gold)
     said, truth = set(spelt.values()), set(of_gold.values())
-    if not truth <= NLI_LABELS and gold >= set(labels):
+    is_nli = truth <= NLI_LABELS
+    if not is_nli and gold >= set(labels):
         return Answers(sorted(gold), labels)
-    strange = sorted(said - (NLI_LABELS if truth <= NLI_LABELS else truth))
-    if strange and (truth <= NLI_LABELS or said.isdisjoint(truth)):
+    strange = sorted(said - (NLI_LABELS if is_nli else truth))
+    if strange and (is_nli or said.isdisjoint(truth)):
         raise InputError(
             f"{path} has labels that the data does not: {', '.join(map(repr, strange[:5]))}. "
             f"The data's are: {', '.join(sorted(gold)[:5])}. {_RENAME}"
@@ -147,6 +148,6 @@ def _answers(path: Path, rows: list[Predicted], gold: set[str]) -> Answers:
         logger.warning("%s predicts %s, which the data never has.", path, ", ".join(strange[:5]))
     # A class that it never named may still be one of its own; only non-entailment shows two.
     unnamed = truth
-    if truth <= NLI_LABELS:
+    if is_nli:
         unnamed = {ENTAILMENT} | (set() if NON_ENTAILMENT in said else truth - {NON_ENTAILMENT})
     return Answers(sorted(said | unnamed), [spelt[label] for label in labels])

@@ -47,7 +47,7 @@ def read_predicted(
     if not found:
         raise InputError(f"{path} has no predictions.")
     names = tuple(found[0][1])
-    columns = find_columns(names, reading.columns)
+    columns = dict(find_columns(names, reading.columns))
     require_chosen(reading.columns, columns, names, path)
     known, either = {*gold, *NLI_LABELS}, reading._replace(labels=reading.labels or data_labels)
     if "label" not in dict(reading.columns):

@@ -1,6 +1,6 @@
 """A run's scores on further sets, each kept with the model and the data that it came from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -52,11 +52,15 @@ def keep_evaluation(workdir: Path, name: str, source: str, scores: Mapping[str, 
     write_json(evaluation_file(workdir, name), {**scores, **{k: v for k, v in origin.items() if v}})
 
 
-def current_evaluations(workdir: Path, outdated: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Those of today's model. Of a file that names no model, only `outdated` can tell."""
+def current_evaluations(workdir: Path, vouched: Container[str] | None) -> dict[str, dict[str, Any]]:
+    """Those of today's model. A file that names no model must be `vouched` for, if any can be."""
     found = {}
     for path in sorted(workdir.glob("evaluations/*.json")):
         name, scores = unquote(path.stem), read_json(path)
-        if scores[_MODEL] == _model_digest(workdir) if _MODEL in scores else name not in outdated:
+        if _MODEL in scores:
+            current = scores[_MODEL] == _model_digest(workdir)
+        else:
+            current = vouched is None or name in vouched
+        if current:
             found[name] = {key: value for key, value in scores.items() if key in _KEPT}
     return found

@@ -4,10 +4,9 @@ import hashlib
 import json
 import logging
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from nli_jax.config import config_names, flatten, get_config
 from nli_jax.experiments.evaluations import current_evaluations
@@ -122,14 +121,12 @@ def is_outdated(record: Record, workdir: Path) -> bool:
     return any(record.get(key) != results.get(key) for key in ("steps", "data_digests"))
 
 
-def _outdated_evaluations(workdir: Path) -> list[str]:
+def _vouched_evaluations(workdir: Path) -> Container[str] | None:
     """The first release's name no model, and only a record of the same steps vouches for them."""
     if not (workdir / RECORD).exists():
-        return []
+        return None
     record = _read_record(workdir / RECORD)
-    vouched = () if is_outdated(record, workdir) else record["evaluations"]
-    names = (unquote(path.stem) for path in workdir.glob("evaluations/*.json"))
-    return [name for name in names if name not in vouched]
+    return () if is_outdated(record, workdir) else record["evaluations"]
 
 
 def describe_run(workdir: Path, source: str | None = None) -> Record:
@@ -148,7 +145,7 @@ def describe_run(workdir: Path, source: str | None = None) -> Record:
         **_costs(workdir, results.get("devices")),
         **{key: value for key, value in results.items() if key != WRITTEN},
         **_curves(workdir),
-        "evaluations": current_evaluations(workdir, _outdated_evaluations(workdir)),
+        "evaluations": current_evaluations(workdir, _vouched_evaluations(workdir)),
     }
     _add_predictions(record, workdir, data)
     return record

@@ -55,9 +55,8 @@ class EncoderSizes:
     layer_norm_eps: float = 1e-12
     hidden_dropout_prob: float = 0.1
     attention_probs_dropout_prob: float = 0.1
-    reads_segments: bool | None = (
-        None  # The tokenizer's word; without it, as is usual for the type.
-    )
+    # As the tokenizer says; None goes by what is usual for `model_type`.
+    reads_segments: bool | None = None
 
     @property
     def has_segments(self) -> bool:

@@ -31,11 +31,12 @@ def check_labels(labels: list[str], splits: Splits) -> None:
 
 
 def saved_scores(
-    log_probabilities: np.ndarray, labels: list[str], gold: list[str], name: str, left_out: int = 0
+    log_probabilities: np.ndarray, labels: list[str], gold: list[str], name: str, left_out: int
 ) -> dict[str, Any]:
     """A split's entry in `results.json`."""
-    merged = metrics.compare_labels(labels, gold).merged
-    scores = metrics.score(log_probabilities, labels, gold) | caveats(merged, left_out)
+    names = metrics.compare_labels(labels, gold)
+    answers = metrics.Answers.of(labels, log_probabilities)
+    scores = metrics.score_answers(answers, gold, names) | caveats(names.merged, left_out)
     announce(scores, name, as_read=True)
     return scores
 
