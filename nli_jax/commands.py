@@ -107,15 +107,16 @@ def evaluate(arguments: Namespace) -> None:
     from nli_jax.evaluation.evaluate import evaluate_file, evaluate_model
     from nli_jax.evaluation.report import format_scores
 
-    source, ways, encoding = arguments.data, arguments.ways, arguments.encoding
-    reading = parse_reading(arguments.columns, arguments.labels, encoding)
+    source, ways = arguments.data, arguments.ways
+    reading = parse_reading(arguments.columns, arguments.labels, arguments.encoding)
     rows = read_source(source, reading)
     if arguments.model:
         _refuse_flags(arguments, "--model", "prediction_columns", "prediction_labels", "match")
         scores = evaluate_model(_load(arguments), list(rows), source, ways)
     else:
         _refuse_flags(arguments, "--predictions", "max_pieces")
-        own = parse_reading(arguments.prediction_columns, arguments.prediction_labels, encoding)
+        # Not --encoding, since `predict` writes UTF-8 whatever it read.
+        own = parse_reading(arguments.prediction_columns, arguments.prediction_labels)
         scores = evaluate_file(
             arguments.predictions, own, list(rows), source, ways, arguments.match, reading.labels
         )

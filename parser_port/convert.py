@@ -74,7 +74,7 @@ def _check_supported(model: dict[str, Any], path: Path) -> None:
 
 def build_parser(archive: Archive, tensors: Arrays, labels: list[str], tagger: Tagger) -> Parser:
     """Sizes come from the tensors, since an NLI archive has no config for the parser inside."""
-    tensors = _as_stacked_lstm(tensors)
+    tensors = _as_stacked_lstm(tensors, archive.path)
     cell = "cell." if any(".cell." in name for name in tensors) else ""
     first = f"encoder._module.forward_layer_0.{cell}input_linearity.weight"
     words, inputs = (weights.matrix_shape(tensors, n, archive.path)[1] for n in (_WORDS, first))
@@ -93,17 +93,18 @@ def build_parser(archive: Archive, tensors: Arrays, labels: list[str], tagger: T
     return Parser(spec, network, tagger)
 
 
-def _as_stacked_lstm(tensors: Arrays) -> Arrays:
+def _as_stacked_lstm(tensors: Arrays, path: Path) -> Arrays:
     """PyTorch's LSTM is AllenNLP's without highways, under other names and with two biases."""
-    renamed: dict[str, np.ndarray] = {}
-    for name, tensor in tensors.items():
+    summed, renamed = dict(tensors), {}
+    for name in tensors:
+        if _PYTORCH_LSTM.fullmatch(name) and "weight_ih" in name:
+            weights.add_lstm_biases(summed, name.replace("weight_ih", "bias_ih"), path)
+    for name, tensor in summed.items():
         if found := _PYTORCH_LSTM.fullmatch(name):
             kind, source, layer, reverse = found.groups()
             part = "input" if (kind, source) == ("weight", "ih") else "state"
             direction = "backward" if reverse else "forward"
             name = f"encoder._module.{direction}_layer_{layer}.{part}_linearity.{kind}"
-            if name in renamed:
-                tensor = renamed[name] + tensor
         renamed[name] = tensor
     return renamed
 

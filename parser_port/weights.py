@@ -99,6 +99,17 @@ def linear_sources(target: str, source: str) -> dict[str, Source]:
     }
 
 
+def add_lstm_biases(tensors: dict[str, np.ndarray], kept: str, origin: object) -> None:
+    """PyTorch's LSTM has two biases, which only ever appear as their sum. `kept` is a `bias_ih`."""
+    other = kept.replace("bias_ih", "bias_hh")
+    for name in (kept, other):
+        if name not in tensors or tensors[name].shape != tensors[kept].shape:
+            raise InputError(
+                f"The weights in {origin} do not fit: tensor {name} is missing or misshapen."
+            )
+    tensors[kept] = tensors[kept] + tensors.pop(other)
+
+
 def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
     import safetensors.numpy
 

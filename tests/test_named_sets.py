@@ -9,6 +9,7 @@ import pytest
 
 from nli_jax import InputError, get_config
 from nli_jax.data import named
+from nli_jax.data.digests import source_digest
 from nli_jax.data.locations import Release
 from nli_jax.data.splits import gold_labels, parse_reading, read_source, read_splits
 from tests import samples
@@ -232,3 +233,10 @@ def test_beside_own_files_the_named_set_keeps_its_columns(tmp_path):
     data.test, data.columns = str(tmp_path / "mine"), "premise=a,hypothesis=b"
     splits = read_splits(data)
     assert [splits[s][0].premise.text for s in ("dev", "test")] == ["A cat sleeps.", "first"]
+
+
+def test_a_split_has_one_digest_under_either_name(tmp_path):
+    (tmp_path / "data" / DEV).parent.mkdir(parents=True)
+    (tmp_path / "data" / DEV).write_bytes(SCITAIL)
+    expected = hashlib.sha256(SCITAIL).hexdigest()[:16]
+    assert source_digest("scitail:validation") == source_digest("scitail:dev") == expected

@@ -128,6 +128,9 @@ def test_a_plain_lstm_matches_pytorch(both_ways, tagged, torch, command, tmp_pat
     states = lstm(torch.from_numpy(inputs))[0].detach().numpy()
     path = archives.write_parser_archive(tmp_path / "a.tar.gz", tensors, encoder={"type": "lstm"})
     assert command("convert", f"--source={path}", f"--output={tmp_path / 'out'}").status == 0
+    partial = {name: a for name, a in tensors.items() if not name.endswith("bias_hh_l1")}
+    with pytest.raises(InputError, match="bias_hh_l1 is missing"):
+        parser_port.load(archives.write_parser_archive(path, partial, encoder={"type": "lstm"}))
     parser = parser_port.load(tmp_path / "out")
     np.testing.assert_allclose(parser.encode([TOKENS], [TAGS])[0], states, atol=1e-5)
     (parse,) = parser.parse([TOKENS], [TAGS])

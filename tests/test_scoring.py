@@ -251,3 +251,21 @@ def test_probabilities_go_by_name_and_scores_of_another_kind_give_no_loss(evalua
     assert loss({E: 3.0, N: 1.0}, {E: 2.0, N: 0.5}) is None
     parts = {E: 0.5, "maybe": 0.25, "unsure": 0.25}
     assert loss(parts, parts, f"--prediction_labels=maybe={N},unsure={N}") == np.log(2)
+
+
+def test_the_datas_encoding_is_not_that_of_its_predictions(command, tmp_path):
+    (tmp_path / "data").write_text(f"id,premise,hypothesis,label\nИя,a,b,{E}\n", encoding="cp1251")
+    (tmp_path / "said").write_text(f"id,label\nИя,{E}\n", encoding="utf-8")
+    words = [f"--predictions={tmp_path / 'said'}", f"--data={tmp_path / 'data'}"]
+    assert "accuracy 1.0000" in command("evaluate", *words, "--encoding=cp1251").out
+
+
+@pytest.mark.parametrize("said", [",,,\n", '""\n'])
+def test_a_file_of_empty_cells_is_refused(said, evaluate):
+    scores, err = evaluate(said)
+    assert not scores and "error: " in err
+
+
+def test_numbered_labels_may_have_leading_zeros(evaluate):
+    gold = ["00", "01", "02", "0"]
+    assert evaluate(table("", GOLD), f"--labels={E},{N},{C}", gold=gold)[0]["accuracy"] == 1

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 from nli_jax.data.word_reader import WordReader
 from parser_port.archive import Archive
 from parser_port.errors import InputError
-from parser_port.weights import Arrays, Source, linear_sources, matrix_shape
+from parser_port.weights import Arrays, Source, add_lstm_biases, linear_sources, matrix_shape
 
 
 def _each(value: Any, layers: int) -> list[Any]:
@@ -139,15 +139,5 @@ class Layers:
                     f"{prefix}.weight_hh_{suffix}", True
                 )
                 self.sources[f"{target}.bias"] = Source(f"{prefix}.bias_ih_{suffix}")
-                self._add_biases(f"{prefix}.bias_ih_{suffix}", f"{prefix}.bias_hh_{suffix}")
+                add_lstm_biases(self.tensors, f"{prefix}.bias_ih_{suffix}", self._archive.path)
         return self._shape(f"{prefix}.weight_hh_l0")[1], layers
-
-    def _add_biases(self, kept: str, other: str) -> None:
-        """PyTorch's LSTM has two biases, which only ever appear as their sum."""
-        for name in (kept, other):
-            if name not in self.tensors or self.tensors[name].shape != self.tensors[kept].shape:
-                raise InputError(
-                    f"The weights in {self._archive.path} do not fit: tensor {name} is missing "
-                    f"or misshapen."
-                )
-        self.tensors[kept] = self.tensors[kept] + self.tensors.pop(other)

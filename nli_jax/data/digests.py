@@ -8,7 +8,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from nli_jax.data.locations import DataFile
-from nli_jax.data.named import NAMED_SETS, dev_split, own_files
+from nli_jax.data.named import NAMED_SETS, own_files, split_to_score
 from parser_port.text_files import open_bytes
 
 
@@ -32,7 +32,7 @@ def source_digest(source: str) -> str | None:
     if (path := Path(source).expanduser()).is_file() or name not in NAMED_SETS:
         return file_digest(path)
     named = NAMED_SETS[name]
-    split = split or ("test" if "test" in named.counts else dev_split(named.counts))
+    split = split_to_score(split, named.counts)
     file = named.at_hand(split) if split in named.counts else None
     return file_digest(*file) if file else None
 

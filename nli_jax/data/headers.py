@@ -173,9 +173,9 @@ def predictions_layout(top: Top, where: object, chosen: Chosen) -> Layout:
         predicted = any(PREDICTED.fullmatch(plain(name)) for name in layout.names)
         if predicted or "label" in found or ("id" in found and len(layout.names) > 1):
             return layout
-    delimiter = max(top, key=lambda own: min(filter(None, map(len, map(trimmed, top[own])))))
-    rows = [trimmed(cells) for cells in top[delimiter] if trimmed(cells)]
-    width = max(map(len, rows))
+    widths = {own: [len(cells) for cells in map(trimmed, top[own]) if cells] or [1] for own in top}
+    delimiter = max(widths, key=lambda own: min(widths[own]))
+    width = max(widths[delimiter])
     if width > 2 and not chosen:
         raise InputError(
             f"{where} has no header that names the columns id and label. Number them with "

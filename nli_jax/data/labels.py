@@ -115,9 +115,10 @@ def label_text(value: Any) -> str:
 
 def read_label(value: Any, names: LabelNames = ()) -> str | None:
     text, renamings = label_text(value), _renamings(tuple(names))
-    if text.lower() in renamings:
-        return renamings[text.lower()]
-    if names and "=" not in names[0] and text.isdecimal():
+    counted = bool(names) and "=" not in names[0] and text.isdecimal()
+    if (key := (text.lstrip("0") or "0") if counted else text.lower()) in renamings:
+        return renamings[key]
+    if counted:
         raise InputError(
             f"the label is {text}, but only {len(names)} labels were named, from 0. "
             "To count otherwise, write them as 1=entailment,2=neutral."

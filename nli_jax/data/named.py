@@ -158,6 +158,13 @@ def dev_split(splits: Collection[str]) -> str:
     return "dev_matched" if "dev_matched" in splits and "dev" not in splits else "dev"
 
 
+def split_to_score(written: str, splits: Collection[str]) -> str:
+    """The SPLIT of `NAME[:SPLIT]`. By default it is test, or else the dev split."""
+    return written.replace("validation", "dev") or (
+        "test" if "test" in splits else dev_split(splits)
+    )
+
+
 def with_dev(splits: dict[str, list[T]]) -> dict[str, list[T]]:
     """Holds out a fixed tenth of train where there is no dev split to choose the model on."""
     if dev_split(splits) in splits:

@@ -10,7 +10,15 @@ from ml_collections import ConfigDict
 from nli_jax.data import demonstration, tfds_sets
 from nli_jax.data.columns import parse_columns
 from nli_jax.data.labels import NLI_LABELS, parse_label_names, require_classes, translations
-from nli_jax.data.named import NAMED_SETS, SPLITS, dev_split, names_of, own_files, with_dev
+from nli_jax.data.named import (
+    NAMED_SETS,
+    SPLITS,
+    dev_split,
+    names_of,
+    own_files,
+    split_to_score,
+    with_dev,
+)
 from nli_jax.data.pair_files import AS_IT_IS, Reading, read_pairs, to_pairs
 from nli_jax.data.pairs import Pair
 from parser_port.errors import InputError
@@ -110,7 +118,7 @@ def read_counted_splits(data: ConfigDict) -> tuple[Splits, dict[str, int]]:
 
 
 def read_source(source: str, reading: Reading = AS_IT_IS) -> Iterator[Pair]:
-    """Streams a file, or `NAME[:SPLIT]`. The default split is test, or else the dev split."""
+    """Streams a file, or `NAME[:SPLIT]`."""
     prefix = tfds_sets.PREFIX if source.startswith(tfds_sets.PREFIX) else ""
     name, _, split = source.removeprefix(prefix).partition(":")
     path = Path(source).expanduser()
@@ -119,9 +127,7 @@ def read_source(source: str, reading: Reading = AS_IT_IS) -> Iterator[Pair]:
             raise InputError(f"{source} is neither a file nor one of: {_CHOICES}.")
         return read_pairs(path, reading=reading)
     named = _open_named(prefix + name)
-    split = split.replace("validation", "dev") or (
-        "test" if "test" in named.splits else dev_split(named.splits)
-    )
+    split = split_to_score(split, named.splits)
     if split not in named.splits:
         raise InputError(f"{name} has no split {split!r}; it has {', '.join(named.splits)}.")
     return named.read(split, reading)
