@@ -21,7 +21,7 @@ from benchmarks.recipes import RECIPES
 from benchmarks.settings import CHECK, OURS, Plan
 from benchmarks.workers import Worker, alternate, call_apart
 from parser_port.errors import InputError
-from parser_port.storage import write_json
+from parser_port.io.storage import write_json
 
 PARSER = "parser"
 _ROWS = (*RECIPES, PARSER)

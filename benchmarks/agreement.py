@@ -19,7 +19,7 @@ from nli_jax.training.feed import Feed
 from nli_jax.training.pair_examples import pair_examples, pair_losses
 from nli_jax.training.stacked_layers import by_layer, stacked, stacked_graph
 from nli_jax.training.step import Objective, Step, assemble, initial_state
-from parser_port.local_devices import replicate
+from parser_port.nn.local_devices import replicate
 
 # Of the error's norm over the reference's. TF32, which float32 must not mean, is near 1e-3.
 _TOLERANCES = {"float32": 2e-4, "bfloat16": 0.15}

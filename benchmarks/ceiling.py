@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.timing import Task
-from parser_port.local_devices import distribute, replicate
+from parser_port.nn.local_devices import distribute, replicate
 
 _SIZES = {"cpu": 2048}
 _ACCELERATOR_SIZE = 8192

@@ -22,7 +22,7 @@ from nli_jax.pipeline import Dataset, Pipeline
 from nli_jax.predictor import Predictor
 from nli_jax.syntax.features import compute_features
 from nli_jax.training.bundle import Bundle
-from parser_port.local_devices import distribute
+from parser_port.nn.local_devices import distribute
 
 _SMALL_BERT = EncoderSizes(
     hidden_size=128, num_hidden_layers=3, num_attention_heads=2, intermediate_size=512

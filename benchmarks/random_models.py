@@ -17,7 +17,7 @@ from nli_jax.data.pairs import Pair
 from nli_jax.data.word_reader import WordReader
 from nli_jax.models.fusion import Fusion
 from nli_jax.pipeline import Dataset, ModelSpec, Pipeline, Reader
-from parser_port import weights
+from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon
 from parser_port.networks import TAG_COLUMNS, ParserSizes, TaggerSizes
 from parser_port.parser import Parser, ParserSpec

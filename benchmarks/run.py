@@ -22,7 +22,7 @@ from benchmarks.settings import FULL, ONNX, OURS, QUICK, ROWS, Settings
 from benchmarks.workers import call_apart
 from benchmarks.workload import Workload
 from parser_port.errors import InputError
-from parser_port.storage import read_json, write_json
+from parser_port.io.storage import read_json, write_json
 
 _DEVICES = {"cpu": "cpu", "gpu": "cuda"}
 _MOST_JOBS = 3  # A row's sides.

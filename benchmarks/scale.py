@@ -20,7 +20,7 @@ import numpy as np
 import nli_jax
 from nli_jax.syntax.cache import SHARD_PAIRS
 from parser_port.folder import BUNDLED
-from parser_port.storage import read_json
+from parser_port.io.storage import read_json
 
 _MEAN_TOKENS = {"premise": 14.1, "hypothesis": 8.3}
 _WORDS = 35_000

@@ -20,8 +20,8 @@ from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.pair_examples import pair_examples, pair_losses
 from nli_jax.training.stacked_layers import stacked, stacked_graph
 from nli_jax.training.step import CALLS_UNREAD, Objective, Step, initial_state, joint_state
-from parser_port.local_devices import replicate
-from parser_port.weights import count_parameters
+from parser_port.io.weights import count_parameters
+from parser_port.nn.local_devices import replicate
 
 _SCHEDULED_STEPS = 10**6
 

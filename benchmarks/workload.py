@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from nli_jax.data.pairs import Pair, Sentence, tokenized
 from parser_port.errors import InputError
-from parser_port.storage import atomic_file, check_version
+from parser_port.io.storage import atomic_file, check_version
 
 FORMAT_VERSION = 1
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from parser_port.errors import InputError
-from parser_port.storage import text_output, write_json
+from parser_port.io.storage import text_output, write_json
 
 
 def train(arguments: Namespace) -> None:
@@ -146,7 +146,7 @@ def parse(arguments: Namespace) -> None:
 
     from nli_jax.syntax.source import open_parser
     from parser_port.annotate import annotate_file
-    from parser_port.text_files import check_encoding
+    from parser_port.io.text_files import check_encoding
 
     parser = open_parser(arguments.parser or "bundled")
     with text_output(arguments.output) as file:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from parser_port.errors import InputError
-from parser_port.storage import read_json
+from parser_port.io.storage import read_json
 
 _KEY = "companions"
 _FILES = (

@@ -19,10 +19,10 @@ from nli_jax.pipeline import ModelSpec, Pipeline, Reader
 from nli_jax.predictor import Predictor
 from nli_jax.remote import download_model, is_remote
 from parser_port import folder as parser_folder
-from parser_port import weights
 from parser_port.errors import InputError
 from parser_port.folder import WEIGHTS
-from parser_port.storage import read_versioned, write_versioned
+from parser_port.io import weights
+from parser_port.io.storage import read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 _SPEC = "model.json"

@@ -20,7 +20,7 @@ from nli_jax.models.registry import MODELS
 from nli_jax.syntax.cache import cached_features
 from nli_jax.syntax.features import blank_features, compute_features
 from nli_jax.syntax.noise import noise_feature
-from parser_port.padding import bucket_lengths
+from parser_port.nn.padding import bucket_lengths
 from parser_port.parser import Parser
 
 DEFAULT_MAX_TOKENS = 256

@@ -21,10 +21,10 @@ from nli_jax.data.python_rows import pair_from_item
 from nli_jax.data.shapes import Shape, rooms_needed
 from nli_jax.models.execution import set_precision
 from nli_jax.pipeline import Dataset, Pipeline
-from parser_port.calls import Call, plan_calls
-from parser_port.chunks import take
 from parser_port.errors import InputError
-from parser_port.local_devices import Forward
+from parser_port.io.chunks import take
+from parser_port.nn.calls import Call, plan_calls
+from parser_port.nn.local_devices import Forward
 
 if TYPE_CHECKING:
     from jaxtyping import Float

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from conllu.parser import DEFAULT_FIELDS
 
-from parser_port.chunks import take
+from parser_port.io.chunks import take
+from parser_port.io.text_files import read_lines
 from parser_port.parser import Parser, check_parse_length
-from parser_port.text_files import read_lines
 from parser_port.tokenizer import tokenize
 from parser_port.treebank import read_conllu
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from flax import nnx
 
-from parser_port import weights
-from parser_port.archive import read_archive
-from parser_port.convert import convert_archive
+from parser_port.allennlp.archive import read_archive
+from parser_port.allennlp.convert import convert_archive
 from parser_port.errors import InputError
+from parser_port.io import weights
 from parser_port.networks import ParserNetwork, TaggerNetwork
 from parser_port.parser import Parser, ParserSpec
 from parser_port.tagger import Tagger, TaggerSpec

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from parser_port.padding import pad_stack
-from parser_port.storage import read_json, write_json
-from parser_port.weights import read_arrays, write_arrays
+from parser_port.io.storage import read_json, write_json
+from parser_port.io.weights import read_arrays, write_arrays
+from parser_port.nn.padding import pad_stack
 
 if TYPE_CHECKING:
     from jaxtyping import ArrayLike, Float, Int

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from flax import nnx
 
-from parser_port.dropout import dropout
-from parser_port.encoder import BiLstm
 from parser_port.lexicon import Words
+from parser_port.nn.dropout import dropout
+from parser_port.nn.lstm import BiLstm
 from parser_port.scorer import BiaffineScorer
 
 if TYPE_CHECKING:

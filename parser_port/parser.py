@@ -14,18 +14,18 @@ import jax
 import numpy as np
 from flax import nnx
 
-from parser_port.calls import Call, sentence_calls
 from parser_port.decoding import decode_heads
 from parser_port.errors import InputError
+from parser_port.io.storage import read_versioned, write_versioned
+from parser_port.io.weights import to_arrays
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
-from parser_port.local_devices import Forward
 from parser_port.networks import ParserNetwork, ParserSizes, token_mask
-from parser_port.padding import pad_stack
+from parser_port.nn.calls import Call, sentence_calls
+from parser_port.nn.local_devices import Forward
+from parser_port.nn.padding import pad_stack
 from parser_port.scorer import arc_log_probabilities
-from parser_port.storage import read_versioned, write_versioned
 from parser_port.tagger import FORMAT_VERSION, Tagger
 from parser_port.tokenizer import tokenize
-from parser_port.weights import to_arrays
 
 if TYPE_CHECKING:
     from jaxtyping import Float

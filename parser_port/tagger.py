@@ -9,11 +9,11 @@ from typing import Self
 import jax
 from flax import nnx
 
-from parser_port.calls import Call, sentence_calls
+from parser_port.io.storage import read_versioned, write_versioned
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
-from parser_port.local_devices import Forward
 from parser_port.networks import TAG_COLUMNS, TaggerNetwork, TaggerSizes
-from parser_port.storage import read_versioned, write_versioned
+from parser_port.nn.calls import Call, sentence_calls
+from parser_port.nn.local_devices import Forward
 
 FORMAT_VERSION = 1
 

@@ -10,9 +10,9 @@ from conllu.exceptions import ParseException
 from conllu.parser import DEFAULT_FIELDS
 
 from parser_port.errors import InputError
+from parser_port.io.text_files import read_lines
 from parser_port.networks import TAG_COLUMNS
 from parser_port.parser import Parser, check_parse_length
-from parser_port.text_files import read_lines
 
 COLUMNS = len(DEFAULT_FIELDS)
 

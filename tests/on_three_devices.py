@@ -7,8 +7,8 @@ from flax import nnx
 
 from nli_jax.training.batches import Batch
 from nli_jax.training.step import initial_state
-from parser_port.dropout import dropout
-from parser_port.local_devices import replicate
+from parser_port.nn.dropout import dropout
+from parser_port.nn.local_devices import replicate
 from tests.stepping import bundle_of, make_step
 
 assert jax.local_device_count() == 3

@@ -13,8 +13,8 @@ from nli_jax.config import flatten
 from nli_jax.convert.bert_tensors import encoder_sources
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.models.transformer import Encoder, EncoderSizes
-from parser_port import weights
 from parser_port.folder import Networks
+from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon
 from parser_port.networks import ParserSizes, TaggerSizes
 from parser_port.parser import Parser, ParserSpec

@@ -8,7 +8,7 @@ from nli_jax.training.batches import Batches
 from nli_jax.training.bundle import Bundle, Entry, Layout
 from nli_jax.training.stacked_layers import stacked_graph
 from nli_jax.training.step import Objective, Step
-from parser_port.tuning import TUNINGS
+from parser_port.nn.tuning import TUNINGS
 
 
 def make_step(model, losses, optimizer, tuning="cpu", average_decay=0.0, **options):

@@ -18,7 +18,7 @@ from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.predictor import Predictor
 from nli_jax.training.optimizers import make_optimizer
-from parser_port import weights
+from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon
 from parser_port.parser import Parser
 from tests import samples

@@ -16,7 +16,7 @@ from nli_jax.data.piece_reader import fit_lengths
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.fusion import Fusion
 from nli_jax.training.nli_task import NliTask
-from parser_port import weights
+from parser_port.io import weights
 from tests import samples
 
 TEXTS = [("The cats chases a dog.", "No bird"), ("Unlike a hen, Zoë sees the big fox", "A cow")]

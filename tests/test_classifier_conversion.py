@@ -12,7 +12,7 @@ import pytest
 import nli_jax
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.pairs import Pair, Sentence
-from parser_port import weights
+from parser_port.io import weights
 from tests import samples
 from tests.test_allennlp_conversion import convert
 

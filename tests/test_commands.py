@@ -163,7 +163,7 @@ def test_a_later_format_is_refused(trained, tmp_path):
     [
         ("nli_jax.cli, nli_jax.commands", "jax numpy"),
         ("nli_jax.models.registry", "spacy ml_collections transformers tokenizers torch"),
-        ("parser_port.annotate, parser_port.convert, parser_port.folder", "nli_jax torch"),
+        ("parser_port.annotate, parser_port.allennlp.convert, parser_port.folder", "nli_jax torch"),
     ],
 )
 def test_imports_stay_light_and_one_way(imports, absent):

@@ -13,7 +13,7 @@ import parser_port
 from nli_jax.config import config_names
 from nli_jax.data.flat import filled
 from nli_jax.data.pairs import Pair, Sentence
-from parser_port import weights
+from parser_port.io import weights
 from tests import samples
 
 TEXTS = [

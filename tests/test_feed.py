@@ -12,8 +12,8 @@ from nli_jax.data.shapes import rooms_needed
 from nli_jax.devices import Cluster
 from nli_jax.training.batches import Batches, Examples
 from nli_jax.training.feed import Feed
-from parser_port.padding import bucket_lengths
-from parser_port.tuning import TUNINGS
+from parser_port.nn.padding import bucket_lengths
+from parser_port.nn.tuning import TUNINGS
 
 SEEDS = range(4)
 

@@ -7,7 +7,7 @@ from nli_jax import InputError
 from nli_jax.data import glue
 from nli_jax.data.batching import MixedOrder
 from nli_jax.training.nli_task import NliTask
-from parser_port import weights
+from parser_port.io import weights
 from tests import samples
 from tests.samples import linear_shapes
 from tests.test_allennlp_conversion import convert

@@ -8,7 +8,7 @@ import pytest
 import nli_jax
 from nli_jax import InputError
 from nli_jax.training.nli_task import NliTask
-from parser_port import weights
+from parser_port.io import weights
 from tests import samples
 
 

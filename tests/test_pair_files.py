@@ -167,7 +167,7 @@ def test_standard_input(monkeypatch):
 
 @pytest.mark.parametrize("layout", ["csv", "json lines", "json array"])
 def test_reading_streams(layout, tmp_path, monkeypatch):
-    monkeypatch.setattr("parser_port.text_files.MAX_LINE", 10_000)
+    monkeypatch.setattr("parser_port.io.text_files.MAX_LINE", 10_000)
     row = {"premise": "word " * 40, "hypothesis": "b"}
     texts = {
         "csv": quoted([row, *[row.values()] * 20_000]),

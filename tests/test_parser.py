@@ -10,9 +10,9 @@ from jax.test_util import check_grads
 import nli_jax
 import parser_port
 from parser_port import InputError, treebank
-from parser_port.dropout import dropout
-from parser_port.encoder import BiLstm
 from parser_port.folder import BUNDLED
+from parser_port.nn.dropout import dropout
+from parser_port.nn.lstm import BiLstm
 from tests import samples
 
 CONLLU = """\

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import nli_jax
-from parser_port.calls import plan_calls
-from parser_port.padding import bucket_lengths
-from parser_port.tuning import TUNINGS
+from parser_port.nn.calls import plan_calls
+from parser_port.nn.padding import bucket_lengths
+from parser_port.nn.tuning import TUNINGS
 from tests import samples
 
 ROWS = samples.rows(9, 0)

@@ -13,7 +13,7 @@ from nli_jax.syntax import cache
 from nli_jax.training.checkpoints import Checkpoints
 from nli_jax.training.preparation import dry_run
 from nli_jax.training.step import Step
-from parser_port import weights
+from parser_port.io import weights
 from tests import samples
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from parser_port.products import product
+from parser_port.nn.products import product
 
 
 def value_and_gradients(values, kernel, gradient):

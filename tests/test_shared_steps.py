@@ -9,7 +9,7 @@ import nli_jax
 from nli_jax import InputError
 from nli_jax.training.batches import Batches
 from nli_jax.training.run import train_together
-from parser_port import weights
+from parser_port.io import weights
 from tests import samples
 from tests.stepping import before_each_call
 

@@ -19,8 +19,8 @@ from nli_jax.training.nli_task import NliTask
 from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.stacked_layers import stacked
 from nli_jax.training.step import assemble, initial_state
-from parser_port.local_devices import replicate
-from parser_port.tuning import TUNINGS
+from parser_port.nn.local_devices import replicate
+from parser_port.nn.tuning import TUNINGS
 from tests import samples
 from tests.stepping import bundle_of, first_batch, make_step
 

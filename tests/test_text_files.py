@@ -1,7 +1,8 @@
 import pytest
 
-from parser_port import InputError, text_files
-from parser_port.text_files import read_lines
+from parser_port import InputError
+from parser_port.io import text_files
+from parser_port.io.text_files import read_lines
 
 
 def read(tmp_path, content, encoding=""):

@@ -14,10 +14,10 @@ from nli_jax.training.nli_task import NliTask
 from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.stacked_layers import by_layer, stacked
 from nli_jax.training.step import initial_state
-from parser_port.dropout import dropout
-from parser_port.encoder import BiLstm
-from parser_port.local_devices import replicate
-from parser_port.tuning import TUNINGS
+from parser_port.nn.dropout import dropout
+from parser_port.nn.local_devices import replicate
+from parser_port.nn.lstm import BiLstm
+from parser_port.nn.tuning import TUNINGS
 from tests import samples
 from tests.stepping import bundle_of, make_step
 

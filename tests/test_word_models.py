@@ -12,7 +12,7 @@ import parser_port
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.syntax.source import open_parser
 from nli_jax.training.nli_task import NliTask
-from parser_port import weights
+from parser_port.io import weights
 from tests import samples
 from tests.samples import softmax
 

@@ -11,11 +11,11 @@ from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.transformer import EncoderSizes
 from nli_jax.pipeline import ModelSpec, Pipeline
-from parser_port.archive import Archive
-from parser_port.convert import build_parser
+from parser_port.allennlp.archive import Archive
+from parser_port.allennlp.convert import build_parser
 from parser_port.errors import InputError
+from parser_port.io.weights import Arrays, matrix_shape
 from parser_port.parser import Parser
-from parser_port.weights import Arrays, matrix_shape
 
 _TYPES = re.compile(r"(decomposable_attention|da|esim|bert)(?:-(lf|sa|nli))?(-noise-abl)?")
 _PARSER = "_parser."

@@ -8,11 +8,11 @@ from nli_jax.convert.classifier import convert_classifier
 from nli_jax.convert.converted import Converted, Options
 from nli_jax.convert.mtdnn import convert_mtdnn
 from parser_port import folder as parser_folder
-from parser_port.archive import Archive, read_archive
-from parser_port.convert import convert_archive, is_parser
+from parser_port.allennlp.archive import Archive, read_archive
+from parser_port.allennlp.convert import convert_archive, is_parser
 from parser_port.errors import InputError
-from parser_port.storage import atomic_folder
-from parser_port.weights import summarise
+from parser_port.io.storage import atomic_folder
+from parser_port.io.weights import summarise
 
 _TORCH_STARTS = (b"PK", b"\x80")  # A zip, or the older stream of pickles.
 _FILE_ENDINGS = (".gz", ".tar", ".tgz", ".pt", ".bin", ".th")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from parser_port.weights import Source, linear_sources
+from parser_port.io.weights import Source, linear_sources
 
 _LAYER_LINEARS = {
     "query": "attention.self.query",

@@ -9,9 +9,9 @@ from nli_jax.convert.converted import Converted, Options, choose_labels, filled
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.piece_reader import PieceReader
 from nli_jax.pipeline import ModelSpec, Pipeline
-from parser_port import weights
 from parser_port.errors import InputError
-from parser_port.storage import atomic_folder, write_json
+from parser_port.io import weights
+from parser_port.io.storage import atomic_folder, write_json
 
 _ONE_LABEL = "single_label_classification"
 

@@ -8,8 +8,8 @@ from flax import nnx
 
 from nli_jax.data.labels import standard_label
 from nli_jax.pipeline import Pipeline
-from parser_port import weights
 from parser_port.errors import InputError
+from parser_port.io import weights
 
 BERT_TOKENIZER = "google-bert/bert-base-uncased"
 

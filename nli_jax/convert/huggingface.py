@@ -15,10 +15,10 @@ import numpy as np
 from nli_jax.convert.bert_tensors import BUFFERS, HEADS, encoder_sources, plain_names
 from nli_jax.data.piece_reader import PieceReader
 from nli_jax.models.transformer import ACTIVATIONS, EncoderSizes
-from parser_port import weights
 from parser_port.errors import InputError
-from parser_port.storage import read_json
-from parser_port.torch_files import read_torch_file
+from parser_port.io import weights
+from parser_port.io.storage import read_json
+from parser_port.io.torch_files import read_torch_file
 
 logger = logging.getLogger(__name__)
 

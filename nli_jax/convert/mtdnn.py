@@ -11,8 +11,8 @@ from nli_jax.convert.huggingface import Checkpoint, encoder_sizes
 from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NEUTRAL
 from nli_jax.pipeline import ModelSpec, Pipeline
 from parser_port.errors import InputError
-from parser_port.torch_files import load_torch_object, to_numpy
-from parser_port.weights import Arrays, Source, linear_sources
+from parser_port.io.torch_files import load_torch_object, to_numpy
+from parser_port.io.weights import Arrays, Source, linear_sources
 
 _LABELS = {
     "snli": [CONTRADICTION, NEUTRAL, ENTAILMENT],

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from parser_port.text_files import MAX_LINE
+from parser_port.io.text_files import MAX_LINE
 
 Line = tuple[int, str]
 _LINES_IN_A_ROW = 200

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from nli_jax.data.locations import DataFile
 from nli_jax.data.named import NAMED_SETS, own_files, split_to_score
-from parser_port.text_files import open_bytes
+from parser_port.io.text_files import open_bytes
 
 
 def file_digest(path: Path, member: str | None = None) -> str | None:

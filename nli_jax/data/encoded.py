@@ -11,7 +11,7 @@ import numpy as np
 from nli_jax.data.flat import Flat
 from nli_jax.data.shapes import Shape
 from nli_jax.models.inputs import PiecePairs, WordIds, WordPairs
-from parser_port.padding import BUCKETS
+from parser_port.nn.padding import BUCKETS
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int

@@ -10,7 +10,7 @@ from nli_jax.data.locations import data_folder, plain_or_gzipped
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.data.splits import Splits, labelled
 from parser_port.errors import InputError
-from parser_port.text_files import read_lines
+from parser_port.io.text_files import read_lines
 
 logger = logging.getLogger(__name__)
 

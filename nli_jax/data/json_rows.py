@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from nli_jax.data.columns import SENTENCES, Chosen, find_columns, has_sentences
 from parser_port.errors import InputError
-from parser_port.text_files import MAX_LINE
+from parser_port.io.text_files import MAX_LINE
 
 MAX_NESTING = 64
 _MAX_VALUE = 64 * MAX_LINE  # A whole table inside one object cannot be streamed.

@@ -14,7 +14,7 @@ from nli_jax.data.labels import LabelNames, label_text, read_label, without_nan
 from nli_jax.data.pairs import HansCase, Pair, Sentence
 from nli_jax.data.tables import FindLayout, read_table
 from parser_port.errors import InputError
-from parser_port.text_files import ZIP_START, decode, open_bytes, whole_lines
+from parser_port.io.text_files import ZIP_START, decode, open_bytes, whole_lines
 from parser_port.tokenizer import well_formed
 
 logger = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from nli_jax.data.encoded import EncodedPieces
 from nli_jax.data.flat import Flat
 from nli_jax.data.pairs import Cuts, Pair, Sentence, reported_cuts
 from parser_port.errors import InputError
-from parser_port.storage import read_json, write_json
+from parser_port.io.storage import read_json, write_json
 
 _SAVED = ("max_pieces", "hypothesis_first", "cut_side", "longer_gains", "second_offset")
 

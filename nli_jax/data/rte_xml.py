@@ -10,9 +10,9 @@ from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from nli_jax.data.json_rows import MAX_NESTING
 from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NEUTRAL, NON_ENTAILMENT
-from parser_port.chunks import take
 from parser_port.errors import InputError
-from parser_port.text_files import MAX_LINE
+from parser_port.io.chunks import take
+from parser_port.io.text_files import MAX_LINE
 
 _SENTENCES = {"t": "premise", "h": "hypothesis"}
 _LABELS = {"YES": ENTAILMENT, "TRUE": ENTAILMENT, "UNKNOWN": NEUTRAL}

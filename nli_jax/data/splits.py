@@ -22,7 +22,7 @@ from nli_jax.data.named import (
 from nli_jax.data.pair_files import AS_IT_IS, Reading, read_pairs, to_pairs
 from nli_jax.data.pairs import Pair
 from parser_port.errors import InputError
-from parser_port.text_files import STANDARD_INPUT, check_encoding
+from parser_port.io.text_files import STANDARD_INPUT, check_encoding
 
 logger = logging.getLogger(__name__)
 Splits = dict[str, list[Pair]]

@@ -9,8 +9,8 @@ from pathlib import Path
 from nli_jax.data.columns import SENTENCES, Chosen, find_columns, require_chosen
 from nli_jax.data.delimited import Line, Row, split_leniently, split_rows
 from nli_jax.data.headers import HEADER_LINES, Layout, Top, trimmed
-from parser_port.chunks import take
 from parser_port.errors import InputError
+from parser_port.io.chunks import take
 
 logger = logging.getLogger(__name__)
 FindLayout = Callable[[Top, object, Chosen], Layout]

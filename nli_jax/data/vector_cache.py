@@ -13,7 +13,7 @@ import numpy as np
 
 from nli_jax.data.locations import cache_folder
 from nli_jax.data.vector_files import find_vectors, read_vectors
-from parser_port.storage import atomic_file
+from parser_port.io.storage import atomic_file
 
 if TYPE_CHECKING:
     from jaxtyping import Float

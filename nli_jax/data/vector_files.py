@@ -15,7 +15,7 @@ import numpy as np
 
 from nli_jax.data.locations import DataFile, Release
 from parser_port.errors import InputError
-from parser_port.text_files import open_bytes
+from parser_port.io.text_files import open_bytes
 
 if TYPE_CHECKING:
     from jaxtyping import Float

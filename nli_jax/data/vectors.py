@@ -13,7 +13,7 @@ import numpy as np
 
 from nli_jax.data.vector_cache import cached_vectors
 from parser_port.errors import InputError
-from parser_port.storage import read_json, write_json
+from parser_port.io.storage import read_json, write_json
 
 if TYPE_CHECKING:
     from jaxtyping import Float

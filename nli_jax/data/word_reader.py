@@ -15,8 +15,8 @@ from nli_jax.data.flat import Flat
 from nli_jax.data.pairs import Cuts, Pair, Sentence
 from nli_jax.data.vectors import WordVectors
 from nli_jax.models.inputs import PADDING_ID, UNSEEN_ID
+from parser_port.io.storage import read_json, write_json
 from parser_port.lexicon import Index
-from parser_port.storage import read_json, write_json
 
 logger = logging.getLogger(__name__)
 

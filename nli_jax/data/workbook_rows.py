@@ -15,8 +15,8 @@ from nli_jax.data.columns import Chosen
 from nli_jax.data.delimited import Row
 from nli_jax.data.headers import HEADER_LINES, trimmed
 from nli_jax.data.tables import SAMPLE_ROWS, FindLayout, NumberedRows, name_cells
-from parser_port.chunks import take
 from parser_port.errors import InputError
+from parser_port.io.chunks import take
 
 logger = logging.getLogger(__name__)
 _MOST_BYTES = 500_000_000  # A workbook's distinct texts are all held in memory.

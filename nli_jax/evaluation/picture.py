@@ -19,8 +19,8 @@ from matplotlib.path import Path as Outline
 from matplotlib.textpath import text_to_path
 
 from nli_jax.evaluation.explanation import Explanation, Matrix
+from parser_port.io.storage import atomic_file
 from parser_port.parser import Parse
-from parser_port.storage import atomic_file
 
 logger = logging.getLogger(__name__)
 

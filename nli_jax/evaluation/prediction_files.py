@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NEUTRAL, NLI_LABELS, NON_ENTAILMENT
 from nli_jax.data.pairs import Pair
 from parser_port.errors import InputError
-from parser_port.storage import text_output
+from parser_port.io.storage import text_output
 from parser_port.tokenizer import well_formed
 
 if TYPE_CHECKING:

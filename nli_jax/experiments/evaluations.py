@@ -9,7 +9,7 @@ from nli_jax.data.digests import file_digest, source_digest
 from nli_jax.evaluation import caveats
 from nli_jax.experiments.provenance import portable
 from parser_port.folder import WEIGHTS
-from parser_port.storage import read_json, write_json
+from parser_port.io.storage import read_json, write_json
 
 _MODEL, _DATA = "model_digest", "data_digest"
 _KEPT = (

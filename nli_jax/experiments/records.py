@@ -15,7 +15,7 @@ from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
 from nli_jax.experiments.provenance import portable
 from nli_jax.training.results import WRITTEN
 from parser_port.errors import InputError
-from parser_port.storage import read_json, read_versioned
+from parser_port.io.storage import read_json, read_versioned
 
 logger = logging.getLogger(__name__)
 Record = dict[str, Any]

@@ -14,8 +14,8 @@ from nli_jax.experiments.papers import HANS_CELLS
 from nli_jax.experiments.records import read_records
 from nli_jax.experiments.rows import Row, Section, format_settings, group
 from parser_port.errors import InputError
-from parser_port.storage import text_output
-from parser_port.text_files import read_lines
+from parser_port.io.storage import text_output
+from parser_port.io.text_files import read_lines
 
 _BEGIN, _END = "<!-- report: begin -->", "<!-- report: end -->"
 _KEY = (

@@ -23,7 +23,7 @@ from nli_jax.experiments.plan import Run, distinct, plan, rows_of_seeds, trainin
 from nli_jax.experiments.processes import Exit, Processes
 from nli_jax.experiments.records import Record
 from parser_port.errors import InputError
-from parser_port.storage import read_json, read_versioned, write_versioned
+from parser_port.io.storage import read_json, read_versioned, write_versioned
 
 logger = logging.getLogger(__name__)
 _LOG = "sweep.log"

@@ -12,7 +12,7 @@ from nli_jax.models.attention import SyntacticTerm
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
 from nli_jax.models.transformer import Bias, Encoder, EncoderSizes, bert_linear
-from parser_port.dropout import dropout
+from parser_port.nn.dropout import dropout
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.layers import masked_max
-from parser_port.packing import Packing
+from parser_port.nn.packing import Packing
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

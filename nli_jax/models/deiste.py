@@ -13,8 +13,8 @@ from nli_jax.models.convolution import PooledConvolution, small_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import WordEmbedding
-from parser_port.dropout import dropout
-from parser_port.packing import Packing
+from parser_port.nn.dropout import dropout
+from parser_port.nn.packing import Packing
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float

@@ -12,8 +12,8 @@ from nli_jax.models.attention import KERNELS, SyntacticTerm
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import FeedForward, WordEmbedding, masked_max, masked_sum
-from parser_port.dropout import dropout
-from parser_port.encoder import BiLstm
+from parser_port.nn.dropout import dropout
+from parser_port.nn.lstm import BiLstm
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

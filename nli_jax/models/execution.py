@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.transformer import Encoder
-from parser_port.encoder import BiLstm, Direction
-from parser_port.products import product
-from parser_port.tuning import Tuning
+from parser_port.nn.lstm import BiLstm, Direction
+from parser_port.nn.products import product
+from parser_port.nn.tuning import Tuning
 
 if TYPE_CHECKING:
     from jaxtyping import Array

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.inputs import UNSEEN_ID, WordIds
-from parser_port.dropout import dropout
+from parser_port.nn.dropout import dropout
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, Int

@@ -13,7 +13,7 @@ from nli_jax.models.inputs import PiecePairs, Syntax
 from nli_jax.models.layers import Frozen
 from nli_jax.models.san import AnswerModule
 from nli_jax.models.transformer import Encoder, EncoderSizes, bert_linear
-from parser_port.dropout import dropout
+from parser_port.nn.dropout import dropout
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

@@ -10,7 +10,7 @@ from flax import nnx
 
 from nli_jax.models.layers import masked_softmax
 from nli_jax.models.transformer import bert_linear
-from parser_port.dropout import dropout
+from parser_port.nn.dropout import dropout
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float

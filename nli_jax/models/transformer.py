@@ -13,8 +13,8 @@ from flax import nnx
 
 from nli_jax.models.inputs import PiecePairs
 from nli_jax.models.layers import masked_softmax
-from parser_port.dropout import dropout
-from parser_port.packing import Packing
+from parser_port.nn.dropout import dropout
+from parser_port.nn.packing import Packing
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

@@ -19,8 +19,8 @@ from nli_jax.data.locations import cache_folder
 from nli_jax.data.pairs import Pair
 from nli_jax.progress import progress_bar
 from nli_jax.syntax.features import compute_features, feature_shape
+from parser_port.io.storage import atomic_file
 from parser_port.parser import Parser
-from parser_port.storage import atomic_file
 
 if TYPE_CHECKING:
     from jaxtyping import Bool

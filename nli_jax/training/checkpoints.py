@@ -15,7 +15,7 @@ from flax.traverse_util import unflatten_dict
 
 from nli_jax.training.step import TrainState
 from parser_port.errors import InputError
-from parser_port.storage import atomic_folder, check_version, read_json, write_versioned
+from parser_port.io.storage import atomic_folder, check_version, read_json, write_versioned
 
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2  # Version 1 has one level of dotted names in place of the tree, and no timing.

@@ -25,7 +25,7 @@ from nli_jax.training.supervisor import Supervisor
 from nli_jax.training.task import Task
 from nli_jax.training.workdir import Workdir
 from parser_port.errors import InputError
-from parser_port.local_devices import replicate
+from parser_port.nn.local_devices import replicate
 
 logger = logging.getLogger(__name__)
 _SAVE = 1  # Travels as a signal does, and gives way to any real one.

@@ -8,7 +8,7 @@ from pathlib import Path
 from tensorboardX import SummaryWriter
 
 from nli_jax.training.checkpoints import Progress
-from parser_port.storage import atomic_file
+from parser_port.io.storage import atomic_file
 
 
 def _is_covered(line: str, resumed: Progress) -> bool:

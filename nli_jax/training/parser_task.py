@@ -17,11 +17,12 @@ from nli_jax.data.named import treebank_files, with_dev
 from nli_jax.data.vector_files import read_vectors
 from nli_jax.training.batches import Examples, Request
 from parser_port import folder as parser_folder
-from parser_port import treebank, weights
+from parser_port import treebank
 from parser_port.folder import Networks
+from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
 from parser_port.networks import TAG_COLUMNS, ParserSizes, TaggerSizes, token_mask
-from parser_port.padding import BUCKETS, bucket_lengths
+from parser_port.nn.padding import BUCKETS, bucket_lengths
 from parser_port.parser import Parser, ParserSpec
 from parser_port.scorer import arc_log_probabilities
 from parser_port.tagger import Tagger, TaggerSpec

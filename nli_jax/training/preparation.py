@@ -19,7 +19,7 @@ from nli_jax.training.step import Objective, TrainState
 from nli_jax.training.task import Task
 from nli_jax.training.validation import validate
 from nli_jax.training.workdir import Workdir
-from parser_port.tuning import current_tuning
+from parser_port.nn.tuning import current_tuning
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from nli_jax.data.digests import file_digest
 from nli_jax.training.workdir import Workdir
-from parser_port.storage import atomic_folder, move_files, read_json, write_json
+from parser_port.io.storage import atomic_folder, move_files, read_json, write_json
 
 logger = logging.getLogger(__name__)
 WRITTEN = "prediction_digests"

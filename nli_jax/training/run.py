@@ -22,8 +22,8 @@ from nli_jax.training.task import Task
 from nli_jax.training.validation import validate
 from nli_jax.training.workdir import Workdir, settings_digest
 from parser_port.errors import InputError
-from parser_port.forks import require_unforked
-from parser_port.storage import read_json
+from parser_port.io.storage import read_json
+from parser_port.nn.forks import require_unforked
 
 logger = logging.getLogger(__name__)
 Location = str | os.PathLike[str]

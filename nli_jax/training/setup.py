@@ -13,7 +13,7 @@ from nli_jax.training.stacked_layers import stacked_graph
 from nli_jax.training.step import Objective
 from nli_jax.training.task import Task
 from nli_jax.training.timetable import Timetable
-from parser_port.weights import count_parameters
+from parser_port.io.weights import count_parameters
 
 
 class Setup:

@@ -18,8 +18,8 @@ from nli_jax import devices
 from nli_jax.models.execution import set_precision, set_training_form
 from nli_jax.training.batches import Batch
 from nli_jax.training.bundle import Bundle, Layout
-from parser_port.local_devices import AXIS
-from parser_port.tuning import Tuning
+from parser_port.nn.local_devices import AXIS
+from parser_port.nn.tuning import Tuning
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float

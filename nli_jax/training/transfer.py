@@ -11,7 +11,7 @@ from nli_jax.data.labels import translations
 from nli_jax.models.fusion import late_fusion
 from nli_jax.models.inputs import Syntax
 from nli_jax.pipeline import ModelSpec
-from parser_port import weights
+from parser_port.io import weights
 
 logger = logging.getLogger(__name__)
 

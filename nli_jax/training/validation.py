@@ -12,7 +12,7 @@ from nli_jax.models.registry import MODELS
 from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES
 from nli_jax.training.timetable import MOST_STEPS
 from parser_port.errors import InputError
-from parser_port.text_files import check_encoding
+from parser_port.io.text_files import check_encoding
 
 _CHOICES: dict[str, Collection[str]] = {
     "model.name": (*MODELS, "parser"),

@@ -18,7 +18,7 @@ from nli_jax.training.checkpoints import Checkpoints, Progress
 from nli_jax.training.lease import lease
 from parser_port.errors import InputError
 from parser_port.folder import WEIGHTS
-from parser_port.storage import atomic_folder, move_files, read_versioned, write_versioned
+from parser_port.io.storage import atomic_folder, move_files, read_versioned, write_versioned
 
 FORMAT_VERSION = 1
 _MAY_CHANGE = (

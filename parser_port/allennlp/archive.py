@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from parser_port.errors import InputError
+from parser_port.io.torch_files import read_torch_file
 from parser_port.lexicon import PADDING, UNKNOWN, Index
-from parser_port.torch_files import read_torch_file
 
 
 @dataclasses.dataclass

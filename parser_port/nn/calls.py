@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import numpy as np
 
-from parser_port.padding import bucket_lengths
-from parser_port.tuning import current_tuning
+from parser_port.nn.padding import bucket_lengths
+from parser_port.nn.tuning import current_tuning
 
 if TYPE_CHECKING:
     from jaxtyping import Int

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
-from parser_port import weights
-from parser_port.archive import Archive
+from parser_port.allennlp.archive import Archive
 from parser_port.errors import InputError
+from parser_port.io import weights
+from parser_port.io.weights import Arrays, Source, linear_sources
 from parser_port.lexicon import PADDING, UNKNOWN, CompactVectors, Index, Lexicon
 from parser_port.networks import ParserSizes
 from parser_port.parser import Parser, ParserSpec
 from parser_port.tagger import Tagger
-from parser_port.weights import Arrays, Source, linear_sources
 
 # The stock name, and the names under which Pang et al. load the same weights.
 _PARSER_TYPE = re.compile(r"biaffine_parser|syntactic.entailment.dependency.parser.*")

@@ -10,8 +10,8 @@ import numpy as np
 from flax import nnx
 
 from parser_port.errors import InputError
-from parser_port.forks import require_unforked
-from parser_port.storage import atomic_file
+from parser_port.io.storage import atomic_file
+from parser_port.nn.forks import require_unforked
 
 ModuleT = TypeVar("ModuleT", bound=nnx.Module)
 Arrays = Mapping[str, np.ndarray]

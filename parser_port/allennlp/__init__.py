@@ -1,0 +1,1 @@
+"""AllenNLP's archives, and its biaffine parser as one of ours."""

@@ -1,0 +1,1 @@
+"""Storage and text, which both packages stand on: atomic files, lines, and saved weights."""
