@@ -13,12 +13,12 @@ from benchmarks.device_trials import made_up_sets
 from benchmarks.recipes import RECIPES
 from benchmarks.settings import Plan
 from benchmarks.stepping import OurTrial
-from nli_jax.devices import Cluster
+from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed
-from nli_jax.training.pair_examples import pair_examples, pair_losses
 from nli_jax.training.stacked_layers import by_layer, stacked, stacked_graph
 from nli_jax.training.step import Objective, Step, assemble, initial_state
+from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.nn.local_devices import replicate
 
 # Of the error's norm over the reference's. TF32, which float32 must not mean, is near 1e-3.

@@ -16,10 +16,10 @@ from benchmarks.settings import Plan
 from benchmarks.stepping import OurTrial, Stepping, useful_flops
 from benchmarks.timing import Task
 from benchmarks.workload import Workload
-from nli_jax import devices
-from nli_jax.models.transformer import EncoderSizes
-from nli_jax.pipeline import Dataset, Pipeline
-from nli_jax.predictor import Predictor
+from nli_jax.inference.pipeline import Dataset, Pipeline
+from nli_jax.inference.predictor import Predictor
+from nli_jax.models.encoders.bert import EncoderSizes
+from nli_jax.runtime import devices
 from nli_jax.syntax.features import compute_features
 from nli_jax.training.bundle import Bundle
 from parser_port.nn.local_devices import distribute

@@ -12,11 +12,11 @@ from benchmarks.made_up import made_up_pairs
 from benchmarks.recipes import RECIPES
 from benchmarks.timing import Task
 from benchmarks.workload import Workload
-from nli_jax.devices import Cluster
-from nli_jax.models.transformer import EncoderSizes
+from nli_jax.models.encoders.bert import EncoderSizes
+from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed, default_steps_per_call
-from nli_jax.training.pair_examples import pair_examples
+from nli_jax.training.tasks.pair_examples import pair_examples
 from parser_port.io.weights import count_parameters
 from parser_port.nn.tuning import current_tuning
 

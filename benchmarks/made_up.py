@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nli_jax.data.encoded import EncodedPieces
 from nli_jax.data.flat import Flat
 from nli_jax.data.pairs import Cuts, Pair, Sentence
+from nli_jax.inference.encoded import EncodedPieces
 
 # Tokens in premises and in hypotheses at these quantiles of SciTail's train and MNLI's dev split.
 _QUANTILES = (0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)

@@ -11,15 +11,15 @@ from benchmarks import random_models
 from benchmarks.flops import FORWARD_FLOPS, TRAINING_FACTOR
 from benchmarks.recipes import Recipe
 from benchmarks.timing import Trial
-from nli_jax.devices import Cluster
-from nli_jax.pipeline import Dataset, Pipeline
+from nli_jax.inference.pipeline import Dataset, Pipeline
+from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.bundle import Bundle
 from nli_jax.training.feed import Feed, default_steps_per_call
 from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.pair_examples import pair_examples, pair_losses
 from nli_jax.training.stacked_layers import stacked, stacked_graph
 from nli_jax.training.step import CALLS_UNREAD, Objective, Step, initial_state, joint_state
+from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.io.weights import count_parameters
 from parser_port.nn.local_devices import replicate
 

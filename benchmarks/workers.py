@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from benchmarks.timing import Trial
-from nli_jax.process_settings import keep_to_this_host, tune_for_installed_devices
+from nli_jax.runtime.process_settings import keep_to_this_host, tune_for_installed_devices
 
 _trial: Trial  # A worker process has one.
 

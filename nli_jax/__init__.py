@@ -7,8 +7,8 @@ from parser_port.errors import InputError
 
 if TYPE_CHECKING:
     from nli_jax.config import get_config
-    from nli_jax.model_folder import load
-    from nli_jax.predictor import Prediction, Predictor
+    from nli_jax.inference.model_folder import load
+    from nli_jax.inference.predictor import Prediction, Predictor
     from nli_jax.training.run import train_and_evaluate
 
 __all__ = ["InputError", "Prediction", "Predictor", "get_config", "load", "train_and_evaluate"]
@@ -16,9 +16,9 @@ __all__ = ["InputError", "Prediction", "Predictor", "get_config", "load", "train
 # Imported on first use, so that `--help` is instant and the models need only JAX and Flax.
 _HOMES = {
     "get_config": "config",
-    "load": "model_folder",
-    "Prediction": "predictor",
-    "Predictor": "predictor",
+    "load": "inference.model_folder",
+    "Prediction": "inference.predictor",
+    "Predictor": "inference.predictor",
     "train_and_evaluate": "training.run",
 }
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from nli_jax.experiments.arguments import add_commands, count
-from nli_jax.interrupts import insistent_interrupts
+from nli_jax.runtime.interrupts import insistent_interrupts
 from parser_port.errors import InputError
 
 _OVERRIDE = "--config."
@@ -191,7 +191,8 @@ def _run(words: Sequence[str]) -> None:
         parser.error("--devices is for --dry-run. Training uses all devices that it can see")
     arguments.overrides = overrides
 
-    from nli_jax import commands, process_settings
+    from nli_jax import commands
+    from nli_jax.runtime import process_settings
 
     if arguments.plan_only or arguments.prepare:  # The line that will train also works here.
         arguments.distributed = False

@@ -18,8 +18,8 @@ def train(arguments: Namespace) -> None:
     for field, text in arguments.overrides.items():
         override(config, field, text)
 
-    from nli_jax import hosts
-    from nli_jax.progress import hide_progress_bars
+    from nli_jax.runtime import hosts
+    from nli_jax.runtime.progress import hide_progress_bars
 
     hosts.join(
         arguments.distributed, arguments.coordinator, arguments.num_processes, arguments.process_id
@@ -30,7 +30,7 @@ def train(arguments: Namespace) -> None:
 
     from nli_jax.training.preparation import dry_run, fill_caches
     from nli_jax.training.run import train_and_evaluate
-    from nli_jax.training.workdir import default_workdir
+    from nli_jax.training.workdir.folder import default_workdir
 
     workdir = arguments.workdir or default_workdir(Path(arguments.config).stem, config)
     if arguments.seed_in:
@@ -61,7 +61,7 @@ def _refuse_overwriting(source: Path | str | None, output: Path | None) -> None:
 
 
 def _load(arguments: Namespace) -> Any:
-    from nli_jax.model_folder import load
+    from nli_jax.inference.model_folder import load
 
     options = {name: getattr(arguments, name) for name in ("batch_size", "dtype", "max_pieces")}
     return load(arguments.model, arguments.task, **options)
@@ -82,16 +82,16 @@ def predict(arguments: Namespace) -> None:
         _refuse_flags(arguments, "--premise", "encoding")
     _refuse_overwriting(arguments.input, arguments.output)
 
-    from nli_jax.data.pair_files import pair_from_row
+    from nli_jax.data.formats.pair_files import pair_from_row
     from nli_jax.data.splits import parse_reading, read_source
-    from nli_jax.evaluation.prediction_files import write_predictions
+    from nli_jax.inference.prediction_files import write_predictions
 
     reading = parse_reading(arguments.columns, None, arguments.encoding)
     pairs = read_source(arguments.input, reading) if arguments.input else [pair_from_row(texts, 0)]
     predictor = _load(arguments)
     if arguments.explain:
-        from nli_jax.evaluation.explanation import explain
-        from nli_jax.evaluation.picture import save_picture
+        from nli_jax.evaluation.explain.explanation import explain
+        from nli_jax.evaluation.explain.picture import save_picture
 
         save_picture(explain(predictor, pair_from_row(texts, 0)), arguments.explain)
     write_predictions(predictor.stream(pairs), predictor.labels, arguments.output, arguments.format)
@@ -105,7 +105,7 @@ def evaluate(arguments: Namespace) -> None:
 
     from nli_jax.data.splits import parse_reading, read_source
     from nli_jax.evaluation.evaluate import evaluate_file, evaluate_model
-    from nli_jax.evaluation.report import format_scores
+    from nli_jax.evaluation.scores import format_scores
 
     source, ways = arguments.data, arguments.ways
     reading = parse_reading(arguments.columns, arguments.labels, arguments.encoding)
@@ -154,12 +154,12 @@ def parse(arguments: Namespace) -> None:
 
 
 def sweep(arguments: Namespace) -> None:
-    from nli_jax.experiments.sweep import sweep
+    from nli_jax.experiments.sweep.runner import sweep
 
     sweep(arguments)
 
 
 def report(arguments: Namespace) -> None:
-    from nli_jax.experiments.report import report
+    from nli_jax.experiments.report.content import report
 
     report(arguments.sources, arguments.markdown, arguments.html)

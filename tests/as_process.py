@@ -17,7 +17,8 @@ sys.modules["torch"] = None  # As if absent: tensorboardX would spend seconds on
 import jax
 import numpy as np
 
-from nli_jax import cli, devices
+from nli_jax import cli
+from nli_jax.runtime import devices
 from nli_jax.syntax import cache
 from nli_jax.training import loop
 

@@ -8,7 +8,7 @@ import pytest
 
 import nli_jax
 from nli_jax import cli
-from nli_jax.data import downloads, locations
+from nli_jax.runtime import downloads, locations
 from parser_port import folder as parser_folder
 from tests import samples
 

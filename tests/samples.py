@@ -12,7 +12,7 @@ import nli_jax
 from nli_jax.config import flatten
 from nli_jax.convert.bert_tensors import encoder_sources
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.models.transformer import Encoder, EncoderSizes
+from nli_jax.models.encoders.bert import Encoder, EncoderSizes
 from parser_port.folder import Networks
 from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon

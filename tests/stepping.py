@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from nli_jax.devices import Cluster
+from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.bundle import Bundle, Entry, Layout
 from nli_jax.training.stacked_layers import stacked_graph

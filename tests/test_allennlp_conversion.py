@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nli_jax
-from nli_jax.data.pair_files import pair_from_row
+from nli_jax.data.formats.pair_files import pair_from_row
 from tests import allennlp_archives as archives
 from tests import samples
 from tests.samples import SHARED, linear_shapes, softmax

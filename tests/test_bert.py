@@ -12,10 +12,10 @@ from nli_jax import InputError
 from nli_jax.convert.bert_tensors import classifier_sources
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.pairs import Pair, Sentence, tokenized
-from nli_jax.data.piece_reader import fit_lengths
+from nli_jax.inference.piece_reader import fit_lengths
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.fusion import Fusion
-from nli_jax.training.nli_task import NliTask
+from nli_jax.training.tasks.nli import NliTask
 from parser_port.io import weights
 from tests import samples
 

@@ -9,10 +9,11 @@ from etils import epath
 from fsspec.implementations.memory import MemoryFileSystem
 
 import nli_jax
-from nli_jax import InputError, remote
-from nli_jax.training import lease
+from nli_jax import InputError
+from nli_jax.runtime import buckets as remote
 from nli_jax.training.preparation import dry_run
-from nli_jax.training.workdir import Workdir
+from nli_jax.training.workdir import lease
+from nli_jax.training.workdir.folder import Workdir
 from tests import samples
 
 URL = "gs://bucket/run"

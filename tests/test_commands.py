@@ -8,8 +8,8 @@ import pytest
 
 import nli_jax
 from nli_jax.config import flatten, override
-from nli_jax.data import demonstration
-from nli_jax.training.workdir import default_workdir
+from nli_jax.data.sets import demonstration
+from nli_jax.training.workdir.folder import default_workdir
 from tests import samples
 
 

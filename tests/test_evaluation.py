@@ -7,11 +7,12 @@ import pytest
 
 from nli_jax import InputError, Prediction
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.evaluation import metrics, report
+from nli_jax.evaluation import metrics
+from nli_jax.evaluation import scores as report
 from nli_jax.evaluation.alignment import aligned_answers
 from nli_jax.evaluation.intervals import accuracy_interval
-from nli_jax.evaluation.prediction_files import write_predictions
-from nli_jax.evaluation.report import format_scores
+from nli_jax.evaluation.scores import format_scores
+from nli_jax.inference.prediction_files import write_predictions
 from tests import samples
 from tests.samples import SHARED
 

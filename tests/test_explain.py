@@ -10,10 +10,10 @@ from flax import nnx
 
 import nli_jax
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.evaluation.explanation import explain
-from nli_jax.evaluation.picture import MAX_TOKENS, draw, save_picture
+from nli_jax.evaluation.explain.explanation import explain
+from nli_jax.evaluation.explain.picture import MAX_TOKENS, draw, save_picture
 from nli_jax.models.attention import Alignment
-from nli_jax.training.nli_task import NliTask
+from nli_jax.training.tasks.nli import NliTask
 from parser_port.parser import Parse
 from tests import samples
 from tests.samples import softmax

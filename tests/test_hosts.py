@@ -11,7 +11,7 @@ import pytest
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax import hosts as joining
+from nli_jax.runtime import hosts as joining
 from tests import samples
 from tests.processes import Process, tokenised_config, two_hosts
 

@@ -4,9 +4,9 @@ from flax import nnx
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax.data import glue
 from nli_jax.data.batching import MixedOrder
-from nli_jax.training.nli_task import NliTask
+from nli_jax.data.sets import glue
+from nli_jax.training.tasks.nli import NliTask
 from parser_port.io import weights
 from tests import samples
 from tests.samples import linear_shapes

@@ -8,10 +8,10 @@ import threading
 import pytest
 
 from nli_jax import InputError, get_config
-from nli_jax.data import named
 from nli_jax.data.digests import source_digest
-from nli_jax.data.locations import Release
+from nli_jax.data.sets import named
 from nli_jax.data.splits import gold_labels, parse_reading, read_source, read_splits
+from nli_jax.runtime.locations import Release
 from tests import samples
 from tests.samples import SHARED
 from tests.test_vectors import zipped

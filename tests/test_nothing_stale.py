@@ -7,7 +7,7 @@ import pytest
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax.training.nli_task import NliTask
+from nli_jax.training.tasks.nli import NliTask
 from parser_port.io import weights
 from tests import samples
 

@@ -9,11 +9,11 @@ import pytest
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax.data.columns import parse_columns
+from nli_jax.data.formats.columns import parse_columns
+from nli_jax.data.formats.pair_files import Reading, read_pairs
+from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.data.labels import standard_label
-from nli_jax.data.pair_files import Reading, read_pairs
 from nli_jax.data.pairs import Pair, Sentence, tokenized
-from nli_jax.data.python_rows import pair_from_item
 from nli_jax.data.splits import label_set, labelled, read_source
 
 ROWS = [
@@ -297,7 +297,7 @@ def test_no_is_a_contradiction_only_beside_unknown(tmp_path, monkeypatch):
 
     assert labels("NO", "YES") == labels("FALSE", "TRUE") == ["non-entailment", "entailment"]
     assert labels("NO", "UNKNOWN") == ["contradiction", "neutral"]
-    monkeypatch.setattr("nli_jax.data.rte_xml._SAMPLE_ROWS", 1)
+    monkeypatch.setattr("nli_jax.data.formats.rte_xml._SAMPLE_ROWS", 1)
     with pytest.raises(InputError, match="too late"):
         labels("NO", "UNKNOWN")
 

@@ -13,8 +13,8 @@ import pytest
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax.training.checkpoints import Checkpoints
-from nli_jax.training.recorder import Recorder
+from nli_jax.training.workdir.checkpoints import Checkpoints
+from nli_jax.training.workdir.recorder import Recorder
 from tests import samples
 from tests.processes import Process, tokenised_config
 from tests.stepping import before_each_call

@@ -10,9 +10,9 @@ import pytest
 import nli_jax
 from nli_jax import InputError
 from nli_jax.syntax import cache
-from nli_jax.training.checkpoints import Checkpoints
 from nli_jax.training.preparation import dry_run
 from nli_jax.training.step import Step
+from nli_jax.training.workdir.checkpoints import Checkpoints
 from parser_port.io import weights
 from tests import samples
 

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 import nli_jax
 from nli_jax import config as configs
-from nli_jax.training.workdir import Workdir, default_workdir
+from nli_jax.training.workdir.folder import Workdir, default_workdir
 from tests import samples
 
 ARCHIVES = sorted(Path(__file__).with_name("releases").glob("*.tar.xz"))

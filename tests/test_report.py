@@ -8,8 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.experiments import bootstrap
-from nli_jax.experiments.bootstrap import difference_interval
+from nli_jax.evaluation import bootstrap
+from nli_jax.evaluation.bootstrap import difference_interval
 from nli_jax.experiments.papers import HANS_CELLS, paper_figures
 from nli_jax.experiments.predictions import Outcomes, pack_answers
 from tests import samples

@@ -10,15 +10,15 @@ import optax
 import pytest
 from flax import nnx
 
-from nli_jax import devices
-from nli_jax.devices import Cluster
+from nli_jax.runtime import devices
+from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batch, Batches
 from nli_jax.training.feed import Feed
-from nli_jax.training.multitask import MultiTaskTraining
-from nli_jax.training.nli_task import NliTask
 from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.stacked_layers import stacked
 from nli_jax.training.step import assemble, initial_state
+from nli_jax.training.tasks.multitask import MultiTaskTraining
+from nli_jax.training.tasks.nli import NliTask
 from parser_port.nn.local_devices import replicate
 from parser_port.nn.tuning import TUNINGS
 from tests import samples

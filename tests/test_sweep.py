@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import nli_jax
-from nli_jax.experiments import processes, search
 from nli_jax.experiments.papers import TABLES
-from nli_jax.experiments.plan import Run
 from nli_jax.experiments.provenance import portable
+from nli_jax.experiments.sweep import processes, search
+from nli_jax.experiments.sweep.plan import Run
 from tests import samples
 
 

@@ -9,8 +9,8 @@ from nli_jax import InputError
 from nli_jax.data.batching import BatchOrder
 from nli_jax.data.splits import read_splits
 from nli_jax.training.batches import Batches
-from nli_jax.training.nli_task import NliTask
-from nli_jax.training.workdir import Workdir
+from nli_jax.training.tasks.nli import NliTask
+from nli_jax.training.workdir.folder import Workdir
 from parser_port.io import weights
 from tests import samples
 from tests.stepping import before_each_call

@@ -7,13 +7,13 @@ import pytest
 from flax import nnx
 
 import nli_jax
-from nli_jax.devices import Cluster
+from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed
-from nli_jax.training.nli_task import NliTask
 from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.stacked_layers import by_layer, stacked
 from nli_jax.training.step import initial_state
+from nli_jax.training.tasks.nli import NliTask
 from parser_port.nn.dropout import dropout
 from parser_port.nn.local_devices import replicate
 from parser_port.nn.lstm import BiLstm

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from nli_jax import InputError
-from nli_jax.data import vector_cache
-from nli_jax.data.vector_files import read_vectors
-from nli_jax.data.vectors import WordVectors
+from nli_jax.data.vectors import cache as vector_cache
+from nli_jax.data.vectors.files import read_vectors
+from nli_jax.data.vectors.table import WordVectors
 from tests.samples import SHARED, needs_shared
 
 WORDS = ["the", "Cat", "cat", "zoë", "3", "rare"]

@@ -11,7 +11,7 @@ import nli_jax
 import parser_port
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.syntax.source import open_parser
-from nli_jax.training.nli_task import NliTask
+from nli_jax.training.tasks.nli import NliTask
 from parser_port.io import weights
 from tests import samples
 from tests.samples import softmax

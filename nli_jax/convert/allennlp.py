@@ -8,9 +8,9 @@ from nli_jax.convert.allennlp_layers import Layers
 from nli_jax.convert.bert_tensors import BUFFERS, classifier_sources, plain_names
 from nli_jax.convert.converted import Converted, Options, choose_labels, filled
 from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.inference.pipeline import ModelSpec, Pipeline
+from nli_jax.models.encoders.bert import EncoderSizes
 from nli_jax.models.fusion import Fusion
-from nli_jax.models.transformer import EncoderSizes
-from nli_jax.pipeline import ModelSpec, Pipeline
 from parser_port.allennlp.archive import Archive
 from parser_port.allennlp.convert import build_parser
 from parser_port.errors import InputError

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from nli_jax import model_folder
 from nli_jax.convert.allennlp import convert_nli_archive
 from nli_jax.convert.classifier import convert_classifier
 from nli_jax.convert.converted import Converted, Options
 from nli_jax.convert.mtdnn import convert_mtdnn
+from nli_jax.inference import model_folder
 from parser_port import folder as parser_folder
 from parser_port.allennlp.archive import Archive, read_archive
 from parser_port.allennlp.convert import convert_archive, is_parser

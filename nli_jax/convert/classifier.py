@@ -3,12 +3,12 @@
 import dataclasses
 from pathlib import Path
 
-from nli_jax import model_folder
 from nli_jax.convert.bert_tensors import BUFFERS, HEADS, classifier_sources
 from nli_jax.convert.converted import Converted, Options, choose_labels, filled
 from nli_jax.convert.huggingface import Checkpoint
-from nli_jax.data.piece_reader import PieceReader
-from nli_jax.pipeline import ModelSpec, Pipeline
+from nli_jax.inference import model_folder
+from nli_jax.inference.piece_reader import PieceReader
+from nli_jax.inference.pipeline import ModelSpec, Pipeline
 from parser_port.errors import InputError
 from parser_port.io import weights
 from parser_port.io.storage import atomic_folder, write_json

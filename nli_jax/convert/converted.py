@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flax import nnx
 
 from nli_jax.data.labels import standard_label
-from nli_jax.pipeline import Pipeline
+from nli_jax.inference.pipeline import Pipeline
 from parser_port.errors import InputError
 from parser_port.io import weights
 

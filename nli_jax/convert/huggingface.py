@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from nli_jax.convert.bert_tensors import BUFFERS, HEADS, encoder_sources, plain_names
-from nli_jax.data.piece_reader import PieceReader
-from nli_jax.models.transformer import ACTIVATIONS, EncoderSizes
+from nli_jax.inference.piece_reader import PieceReader
+from nli_jax.models.encoders.bert import ACTIVATIONS, EncoderSizes
 from parser_port.errors import InputError
 from parser_port.io import weights
 from parser_port.io.storage import read_json

@@ -9,7 +9,7 @@ from nli_jax.convert.bert_tensors import BUFFERS, encoder_sources, plain_names
 from nli_jax.convert.converted import Converted, Options, choose_labels, filled, is_placeholder
 from nli_jax.convert.huggingface import Checkpoint, encoder_sizes
 from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NEUTRAL
-from nli_jax.pipeline import ModelSpec, Pipeline
+from nli_jax.inference.pipeline import ModelSpec, Pipeline
 from parser_port.errors import InputError
 from parser_port.io.torch_files import load_torch_object, to_numpy
 from parser_port.io.weights import Arrays, Source, linear_sources

@@ -1,1 +1,1 @@
-"""Files and named sets to pairs, ids and batches; word vectors."""
+"""Files and named sets to labelled pairs, and pairs to batches."""

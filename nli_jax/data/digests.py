@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from nli_jax.data.locations import DataFile
-from nli_jax.data.named import NAMED_SETS, own_files, split_to_score
+from nli_jax.data.sets.named import NAMED_SETS, own_files, split_to_score
+from nli_jax.runtime.locations import DataFile
 from parser_port.io.text_files import open_bytes
 
 

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
-from nli_jax.data import demonstration, tfds_sets
-from nli_jax.data.columns import parse_columns
+from nli_jax.data.formats.columns import parse_columns
+from nli_jax.data.formats.pair_files import AS_IT_IS, Reading, read_pairs, to_pairs
 from nli_jax.data.labels import NLI_LABELS, parse_label_names, require_classes, translations
-from nli_jax.data.named import (
+from nli_jax.data.pairs import Pair
+from nli_jax.data.sets import demonstration, tfds_sets
+from nli_jax.data.sets.named import (
     NAMED_SETS,
     SPLITS,
     dev_split,
@@ -19,8 +21,6 @@ from nli_jax.data.named import (
     split_to_score,
     with_dev,
 )
-from nli_jax.data.pair_files import AS_IT_IS, Reading, read_pairs, to_pairs
-from nli_jax.data.pairs import Pair
 from parser_port.errors import InputError
 from parser_port.io.text_files import STANDARD_INPUT, check_encoding
 

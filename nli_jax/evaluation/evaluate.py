@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nli_jax.data.formats.pair_files import Reading
 from nli_jax.data.labels import LabelNames
-from nli_jax.data.pair_files import Reading
 from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels, labelled
 from nli_jax.evaluation.alignment import Match, aligned_answers
 from nli_jax.evaluation.caveats import announce, caveats
 from nli_jax.evaluation.metrics import Answers, Ways, compare_labels
-from nli_jax.evaluation.report import full_scores
+from nli_jax.evaluation.scores import full_scores
 
 if TYPE_CHECKING:
-    from nli_jax.predictor import Predictor
+    from nli_jax.inference.predictor import Predictor
 
 
 def evaluate_model(

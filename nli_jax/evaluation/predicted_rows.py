@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nli_jax.data.columns import (
+from nli_jax.data.formats.columns import (
     PREDICTED,
     SENTENCES,
     candidates,
@@ -14,10 +14,10 @@ from nli_jax.data.columns import (
     plain,
     require_chosen,
 )
-from nli_jax.data.headers import predictions_layout
+from nli_jax.data.formats.headers import predictions_layout
+from nli_jax.data.formats.pair_files import Reading, read_rows
 from nli_jax.data.labels import NLI_LABELS, LabelNames, label_text, read_label, standard_label
-from nli_jax.data.pair_files import Reading, read_rows
-from nli_jax.evaluation.prediction_files import PROBABILITY, without_guard
+from nli_jax.inference.prediction_files import PROBABILITY, without_guard
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)

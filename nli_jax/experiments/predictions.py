@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Bool, Int
 from ml_collections import ConfigDict
 
-from nli_jax.data.named import NAMED_SETS, own_files
 from nli_jax.data.pairs import Pair
+from nli_jax.data.sets.named import NAMED_SETS, own_files
 from nli_jax.data.splits import gold_labels, read_source, read_splits
 from nli_jax.evaluation.metrics import compare_labels
 from parser_port.errors import InputError

@@ -10,10 +10,10 @@ from typing import Any
 
 from nli_jax.config import config_names, flatten, get_config
 from nli_jax.experiments.evaluations import current_evaluations
-from nli_jax.experiments.plan import training_words
 from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
 from nli_jax.experiments.provenance import portable
-from nli_jax.training.results import WRITTEN
+from nli_jax.experiments.sweep.plan import training_words
+from nli_jax.training.workdir.results import WRITTEN
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, read_versioned
 

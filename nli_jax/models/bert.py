@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.attention import SyntacticTerm
+from nli_jax.models.encoders.bert import Bias, Encoder, EncoderSizes, bert_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
-from nli_jax.models.transformer import Bias, Encoder, EncoderSizes, bert_linear
 from parser_port.nn.dropout import dropout
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from flax import nnx
 
-from nli_jax.models.transformer import Encoder
+from nli_jax.models.encoders.bert import Encoder
 from parser_port.nn.lstm import BiLstm, Direction
 from parser_port.nn.products import product
 from parser_port.nn.tuning import Tuning

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from nli_jax.models.encoders.bert import bert_linear
 from nli_jax.models.layers import masked_softmax
-from nli_jax.models.transformer import bert_linear
 from parser_port.nn.dropout import dropout
 
 if TYPE_CHECKING:

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nli_jax import hosts
 from nli_jax.data.flat import Flat
-from nli_jax.data.locations import cache_folder
 from nli_jax.data.pairs import Pair
-from nli_jax.progress import progress_bar
+from nli_jax.runtime import hosts
+from nli_jax.runtime.locations import cache_folder
+from nli_jax.runtime.progress import progress_bar
 from nli_jax.syntax.features import compute_features, feature_shape
 from parser_port.io.storage import atomic_file
 from parser_port.parser import Parser

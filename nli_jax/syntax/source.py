@@ -1,7 +1,7 @@
 """The parser that `syntax.parser` names."""
 
 import parser_port
-from nli_jax.data.locations import Release
+from nli_jax.runtime.locations import Release
 from nli_jax.syntax.untrained import untrained_parser
 from parser_port.parser import Parser
 

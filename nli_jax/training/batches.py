@@ -11,7 +11,7 @@ import numpy as np
 from nli_jax.data.batching import BatchOrder, Lengths, MixedOrder
 from nli_jax.data.flat import FILLER, filled
 from nli_jax.data.shapes import Shape, Shapes, rooms_needed
-from nli_jax.devices import Cluster
+from nli_jax.runtime.devices import Cluster
 
 if TYPE_CHECKING:
     from jaxtyping import ArrayLike, Bool, Int

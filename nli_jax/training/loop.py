@@ -11,9 +11,8 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from nli_jax import devices
-from nli_jax.progress import progress_bar
-from nli_jax.training.checkpoints import Progress
+from nli_jax.runtime import devices
+from nli_jax.runtime.progress import progress_bar
 from nli_jax.training.feed import Call
 from nli_jax.training.profiler import Profiler
 from nli_jax.training.resumption import starting_state
@@ -22,8 +21,9 @@ from nli_jax.training.stacked_layers import by_layer, stacked
 from nli_jax.training.step import CALLS_UNREAD, Report, Step, TrainState, joint_state
 from nli_jax.training.stop_signals import StopSignals
 from nli_jax.training.supervisor import Supervisor
-from nli_jax.training.task import Task
-from nli_jax.training.workdir import Workdir
+from nli_jax.training.tasks.task import Task
+from nli_jax.training.workdir.checkpoints import Progress
+from nli_jax.training.workdir.folder import Workdir
 from parser_port.errors import InputError
 from parser_port.nn.local_devices import replicate
 

@@ -8,17 +8,17 @@ import jax.numpy as jnp
 from flax import nnx
 from ml_collections import ConfigDict
 
-from nli_jax import devices
-from nli_jax.data.locations import cache_folder
+from nli_jax.runtime import devices
+from nli_jax.runtime.locations import cache_folder
 from nli_jax.training.batches import Batch
 from nli_jax.training.resumption import abstract_state, require_same_data
 from nli_jax.training.run import Location, make_task
 from nli_jax.training.setup import Setup
 from nli_jax.training.stacked_layers import stacked
 from nli_jax.training.step import Objective, TrainState
-from nli_jax.training.task import Task
+from nli_jax.training.tasks.task import Task
 from nli_jax.training.validation import validate
-from nli_jax.training.workdir import Workdir
+from nli_jax.training.workdir.folder import Workdir
 from parser_port.nn.tuning import current_tuning
 
 logger = logging.getLogger(__name__)

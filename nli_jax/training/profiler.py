@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 
-from nli_jax import hosts
+from nli_jax.runtime import hosts
 
 logger = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ import optax
 from flax import nnx
 from ml_collections import ConfigDict
 
-from nli_jax import hosts
-from nli_jax.training.checkpoints import Checkpoints, Progress
+from nli_jax.runtime import hosts
 from nli_jax.training.step import TrainState, initial_state
-from nli_jax.training.task import Task
-from nli_jax.training.workdir import Workdir
+from nli_jax.training.tasks.task import Task
+from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
+from nli_jax.training.workdir.folder import Workdir
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)

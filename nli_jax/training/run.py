@@ -9,18 +9,18 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from nli_jax import devices, hosts
 from nli_jax.config import completed
 from nli_jax.data.digests import is_current, split_digests
-from nli_jax.training.checkpoints import Progress
+from nli_jax.runtime import devices, hosts
 from nli_jax.training.loop import Run, train
-from nli_jax.training.multitask import MultiTaskTraining
-from nli_jax.training.nli_task import NliTask
-from nli_jax.training.parser_task import ParserTask
-from nli_jax.training.results import discard_results, write_results
-from nli_jax.training.task import Task
+from nli_jax.training.tasks.multitask import MultiTaskTraining
+from nli_jax.training.tasks.nli import NliTask
+from nli_jax.training.tasks.parser import ParserTask
+from nli_jax.training.tasks.task import Task
 from nli_jax.training.validation import validate
-from nli_jax.training.workdir import Workdir, settings_digest
+from nli_jax.training.workdir.checkpoints import Progress
+from nli_jax.training.workdir.folder import Workdir, settings_digest
+from nli_jax.training.workdir.results import discard_results, write_results
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json
 from parser_port.nn.forks import require_unforked

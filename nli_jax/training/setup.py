@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from flax import nnx
 from ml_collections import ConfigDict
 
-from nli_jax.devices import Cluster
+from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed, default_steps_per_call
 from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.stacked_layers import stacked_graph
 from nli_jax.training.step import Objective
-from nli_jax.training.task import Task
+from nli_jax.training.tasks.task import Task
 from nli_jax.training.timetable import Timetable
 from parser_port.io.weights import count_parameters
 

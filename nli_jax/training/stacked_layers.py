@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nli_jax.models.transformer import Encoder
+from nli_jax.models.encoders.bert import Encoder
 
 
 def stacked_graph(model: nnx.Module) -> nnx.GraphDef:

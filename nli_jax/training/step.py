@@ -14,8 +14,8 @@ import numpy as np
 import optax
 from flax import nnx
 
-from nli_jax import devices
 from nli_jax.models.execution import set_precision, set_training_form
+from nli_jax.runtime import devices
 from nli_jax.training.batches import Batch
 from nli_jax.training.bundle import Bundle, Layout
 from parser_port.nn.local_devices import AXIS

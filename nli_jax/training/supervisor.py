@@ -11,15 +11,15 @@ import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
-from nli_jax import hosts
-from nli_jax.training.checkpoints import Progress
+from nli_jax.runtime import hosts
 from nli_jax.training.optimizers import make_schedule
-from nli_jax.training.recorder import Recorder
-from nli_jax.training.results import discard_results
 from nli_jax.training.step import TrainState, assemble
-from nli_jax.training.task import Task
+from nli_jax.training.tasks.task import Task
 from nli_jax.training.timetable import Timetable
-from nli_jax.training.workdir import Workdir
+from nli_jax.training.workdir.checkpoints import Progress
+from nli_jax.training.workdir.folder import Workdir
+from nli_jax.training.workdir.recorder import Recorder
+from nli_jax.training.workdir.results import discard_results
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from nli_jax.config import flatten
-from nli_jax.devices import DTYPES
 from nli_jax.models.registry import MODELS
+from nli_jax.runtime.devices import DTYPES
 from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES
 from nli_jax.training.timetable import MOST_STEPS
 from parser_port.errors import InputError

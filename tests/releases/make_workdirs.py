@@ -13,7 +13,7 @@ from pathlib import Path
 
 import nli_jax
 from nli_jax.config import config_names
-from nli_jax.training.workdir import default_workdir
+from nli_jax.training.workdir.folder import default_workdir
 from parser_port import folder
 from tests import samples
 

@@ -1,0 +1,1 @@
+"""Files of pairs, in every format that we read."""

@@ -1,0 +1,147 @@
+"""Rows of JSON Lines and JSON files, streamed.
+
+This feeds the standard decoder, since ijson refuses the NaN that Python writes for a missing label,
+and gives no line numbers.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+from nli_jax.data.formats.columns import SENTENCES, Chosen, find_columns, has_sentences
+from parser_port.errors import InputError
+from parser_port.io.text_files import MAX_LINE
+
+MAX_NESTING = 64
+_MAX_VALUE = 64 * MAX_LINE  # A whole table inside one object cannot be streamed.
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
+_LONGEST_TOKEN = 16  # An error nearer the buffer's end may only mean that the value goes on.
+
+
+class _Stream:
+    """Decodes one value after another from pieces of text, and knows the line it is on."""
+
+    def __init__(self, pieces: Iterator[str], path: Path):
+        self._pieces, self._path = pieces, path
+        self._text, self._position, self.line = "", 0, 1
+
+    def _read_more(self) -> bool:
+        """At least doubles what is buffered, so that a long value is not decoded too often."""
+        parts, wanted = [self._text[self._position :]], len(self._text) - self._position + 1
+        while wanted > 0 and (piece := next(self._pieces, "")):
+            parts.append(piece)
+            wanted -= len(piece)
+        self._text, self._position = "".join(parts), 0
+        return len(parts) > 1
+
+    def _advance(self, position: int) -> None:
+        self.line += self._text.count("\n", self._position, position)
+        self._position = position
+
+    def peek(self) -> str:
+        """The next character that is not a space; empty at the end."""
+        while not (found := _NOT_SPACE.search(self._text, self._position)):
+            self._advance(len(self._text))
+            if not self._read_more():
+                return ""
+        self._advance(found.start())
+        return found[0]
+
+    def skip(self, character: str) -> bool:
+        if present := self.peek() == character:
+            self._position += 1
+        return present
+
+    def refuse(self, problem: str) -> NoReturn:
+        raise InputError(f"{self._path}, line {self.line}: {problem}.")
+
+    def value(self) -> tuple[Any, int]:
+        """The next value and its length in characters."""
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._text, self._position)
+                break
+            except json.JSONDecodeError as error:
+                goes_on = len(self._text) - error.pos < _LONGEST_TOKEN or "Unterm" in error.msg
+                if len(self._text) > _MAX_VALUE:
+                    self.refuse(f"one JSON value is longer than {_MAX_VALUE:,} characters")
+                if not goes_on or not self._read_more():
+                    self.refuse(f"not valid JSON ({error.msg.removesuffix(' at')})")
+            except RecursionError:
+                self.refuse(f"JSON nested deeper than {MAX_NESTING} levels")
+            except ValueError:
+                self.refuse("a number with too many digits")
+        brackets = sum(self._text.count(bracket, self._position, end) for bracket in "[{")
+        if brackets > MAX_NESTING and _is_too_deep(value):
+            self.refuse(f"JSON nested deeper than {MAX_NESTING} levels")
+        length = end - self._position
+        self._advance(end)
+        return value, length
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = [
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        ]
+        level = [item for container in containers for item in container]
+    return bool(containers)
+
+
+def read_json_rows(
+    pieces: Iterator[str], path: Path, chosen: Chosen = ()
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yields each row's line number and object, from a series of objects or from arrays of them."""
+    stream, in_array = _Stream(pieces, path), False
+    while stream.peek():
+        if stream.skip("]" if in_array else "["):
+            in_array = not in_array
+            continue
+        line, (value, length) = stream.line, stream.value()
+        rows = _rows_within(value, chosen)
+        if rows is None and length > MAX_LINE:
+            raise InputError(
+                f"{path}, line {line}: a row may have {MAX_LINE:,} characters at most."
+            )
+        for row in [value] if rows is None else rows:
+            if not isinstance(row, dict):
+                raise InputError(f"{path}, line {line}: expected a JSON object, with named fields.")
+            yield line, row
+        stream.skip(",")
+    if in_array:
+        stream.refuse("the file ends inside its JSON array, so it is cut short")
+
+
+def _rows_within(value: Any, chosen: Chosen) -> list[Any] | None:
+    """The rows of an object that holds a whole table, as pandas and others write; else None."""
+    if not isinstance(value, dict) or not value:
+        return None
+    fields = list(value.values())
+    if has_sentences(tuple(value), chosen):
+        premises = value[find_columns(tuple(value), chosen)[SENTENCES[0]]]
+        if isinstance(premises, dict) and all(isinstance(field, dict) for field in fields):
+            return [{name: field.get(key) for name, field in value.items()} for key in premises]
+        by_column = all(isinstance(f, list) and len(f) == len(fields[0]) for f in fields)
+        # Lists of single words are one pair's tokens under the wrong name, not columns.
+        if by_column and any(" " in str(premise) for premise in premises):
+            return [dict(zip(value, cells, strict=True)) for cells in zip(*fields, strict=True)]
+        return None
+
+    def is_row(item: Any) -> bool:
+        return isinstance(item, dict) and has_sentences(tuple(item), chosen)
+
+    if all(map(is_row, fields)):
+        return [{"id": key, **row} for key, row in value.items()]
+    names, data = value.get("columns"), value.get("data")
+    if (
+        isinstance(names, list)
+        and isinstance(data, list)
+        and all(isinstance(r, list) for r in data)
+    ):
+        return [dict(zip(map(str, names), cells, strict=False)) for cells in data]
+    tables = [field for field in fields if isinstance(field, list) and field and is_row(field[0])]
+    return tables[0] if len(tables) == 1 else None

@@ -1,0 +1,158 @@
+"""Pairs from a file of any format that we read. Its content tells the format, not its name."""
+
+import itertools
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nli_jax.data.formats.columns import (
+    EXPECTED,
+    HINT,
+    Chosen,
+    doubts,
+    find_columns,
+    require_chosen,
+)
+from nli_jax.data.formats.headers import pairs_layout
+from nli_jax.data.formats.json_rows import read_json_rows
+from nli_jax.data.formats.tables import FindLayout, read_table
+from nli_jax.data.labels import LabelNames, label_text, read_label, without_nan
+from nli_jax.data.pairs import HansCase, Pair, Sentence
+from parser_port.errors import InputError
+from parser_port.io.text_files import ZIP_START, decode, open_bytes, whole_lines
+from parser_port.tokenizer import well_formed
+
+logger = logging.getLogger(__name__)
+_ROWS_TO_SHOW_A_COLUMN = 4000  # A JSON row may leave out a field that others have.
+_JSON = re.compile(r"""(\[\s*)*(\{\s*(["'}]|\Z)|(?<=[\[\s])(\]\s*)?\Z)|\[\s*\["|\[\[\[""")
+_XML = re.compile(r"<(\?xml|!DOCTYPE|[^\t]*>\s*\Z|[\w-]+[^\t>]*><)")
+
+
+class Reading(NamedTuple):
+    """What a file may not say for itself: its columns' roles, labels' meanings and encoding."""
+
+    columns: Chosen = ()
+    labels: LabelNames = ()
+    encoding: str = ""
+
+
+AS_IT_IS = Reading()
+
+
+def read_rows(
+    path: Path,
+    member: str | None = None,
+    reading: Reading = AS_IT_IS,
+    find_layout: FindLayout = pairs_layout,
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Streams each row's place, for messages, and its fields by name."""
+    chosen = reading.columns
+    with open_bytes(path, member) as file:
+        if file.peek(4).startswith(ZIP_START):
+            from nli_jax.data.formats.workbook_rows import read_workbook
+
+            cells = read_workbook(file, path, chosen, find_layout)
+            yield from ((f"{path}, row {number}", row) for number, row in cells)
+            return
+        if file.peek(5)[:5] == b"PAR1\x15":
+            from nli_jax.data.formats.parquet_rows import read_parquet
+
+            yield from ((f"{path}, row {n}", row) for n, row in read_parquet(file, path))
+            return
+        pieces, blank_lines = decode(file, path, reading.encoding), 0
+        for first in pieces:
+            if first.strip():
+                break
+            blank_lines += 1
+        else:
+            return
+        pieces = itertools.chain([first], pieces)
+        if _JSON.match(first.lstrip()):
+            rows = read_json_rows(itertools.chain(["\n"] * blank_lines, pieces), path, chosen)
+        elif _XML.match(first.lstrip()):
+            from nli_jax.data.formats.rte_xml import read_rte
+
+            rows = read_rte(pieces, path)
+        else:
+            lines = whole_lines(pieces, path, blank_lines + 1)
+            rows = read_table(lines, path, chosen, find_layout)
+        yield from ((f"{path}, line {number}", row) for number, row in rows)
+
+
+def read_pairs(
+    path: Path, member: str | None = None, reading: Reading = AS_IT_IS
+) -> Iterator[Pair]:
+    return to_pairs(read_rows(path, member, reading), reading)
+
+
+def to_pairs(rows: Iterator[tuple[str, Mapping[str, Any]]], reading: Reading) -> Iterator[Pair]:
+    """Every row, in order. A row without an id gets its number, from 0."""
+    position, where, roles, said = -1, "", set[str](), set[str]()
+    names: tuple[str, ...] = ()
+    for position, (where, row) in enumerate(rows):
+        if tuple(row) != names:
+            names = tuple(row)
+            roles.update(find_columns(names, reading.columns))
+            if new := [doubt for doubt in doubts(names, reading.columns) if doubt not in said]:
+                logger.warning("From %s, %s. --columns says otherwise.", where, "; ".join(new))
+                said.update(new)
+        if position == _ROWS_TO_SHOW_A_COLUMN:
+            require_chosen(reading.columns, roles, names, where)
+        try:
+            pair = pair_from_row(row, position, reading)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        yield pair
+    if position < 0:
+        logger.warning("The input has no rows.")
+    else:
+        require_chosen(reading.columns, roles, names, where)
+
+
+def pair_from_row(row: Mapping[str, Any], position: int, reading: Reading = AS_IT_IS) -> Pair:
+    columns = find_columns(tuple(row), reading.columns)
+    values = {role: without_nan(row[name]) for role, name in columns.items()}
+    own_id, label = values.get("id"), read_label(values.get("label"), reading.labels)
+    case = [row.get(field) for field in HansCase._fields]
+    return Pair(
+        _sentence("premise", values, row),
+        _sentence("hypothesis", values, row),
+        label,
+        position if own_id is None or str(own_id) == "" else own_id,
+        HansCase(*map(str, case)) if all(case) else None,
+        label_text(values["label"]) if label is None and "label" in values else None,
+    )
+
+
+def _sentence(role: str, values: Mapping[str, Any], row: Mapping[str, Any]) -> Sentence:
+    text = values.get(role)
+    tokens, tags = (_strings(row, f"{role}_{part}") for part in ("tokens", "tags"))
+    if tags is not None and (tokens is None or len(tags) != len(tokens)):
+        raise InputError(f"{role}_tags needs {role}_tokens of the same length.")
+    if text is None and tokens is not None:
+        text = " ".join(tokens)
+    if text is None and role in values:
+        raise InputError(f'the {role} is null or NaN. For an empty sentence, write "".')
+    if text is None:
+        raise InputError(
+            f"there is no {role}. A row needs {EXPECTED}; this one has: {', '.join(row)}. {HINT}"
+        )
+    if isinstance(text, bytes):
+        try:
+            text = text.decode()
+        except UnicodeError:
+            raise InputError(f"the {role} is bytes that are not UTF-8.") from None
+    if isinstance(text, bool) or not isinstance(text, str | int | float):
+        raise InputError(f"the {role} must be text, not {type(text).__name__}.")
+    return Sentence(well_formed(str(text)).strip(), tokens, tags)
+
+
+def _strings(row: Mapping[str, Any], key: str) -> tuple[str, ...] | None:
+    value = row.get(key)
+    if value is None:
+        return None
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+        raise InputError(f"{key} must be a JSON list of strings.")
+    return tuple(map(well_formed, value))

@@ -1,0 +1,70 @@
+"""Rows of an Excel workbook, streamed."""
+
+import itertools
+import logging
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+
+from nli_jax.data.formats.columns import Chosen
+from nli_jax.data.formats.delimited import Row
+from nli_jax.data.formats.headers import HEADER_LINES, trimmed
+from nli_jax.data.formats.tables import SAMPLE_ROWS, FindLayout, NumberedRows, name_cells
+from parser_port.errors import InputError
+from parser_port.io.chunks import take
+
+logger = logging.getLogger(__name__)
+_MOST_BYTES = 500_000_000  # A workbook's distinct texts are all held in memory.
+
+
+def _rows(values: Any, formulas: Any) -> Iterator[Row]:
+    """A formula that was never computed is text that starts with `=`, as pandas writes it."""
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # Some writers state them wrongly.
+    for number, both in enumerate(zip(values.values, formulas.values, strict=True), 1):
+        cells = (typed if value is None else value for value, typed in zip(*both, strict=True))
+        yield Row(number, ["" if cell is None else unescape(str(cell)) for cell in cells])
+
+
+def _read_sheet(rows: Iterator[Row], path: Path, chosen: Chosen, find: FindLayout) -> NumberedRows:
+    sample = take(rows, SAMPLE_ROWS, lambda row: sum(map(len, row.cells)))
+    top = [row.cells for row in sample[:HEADER_LINES]]
+    if not any(map(trimmed, top)):
+        raise InputError(f"{path} has no rows.")
+    layout = find({"\t": top}, path, chosen)
+    body, blanks = sample[layout.rows_above :], [""] * len(layout.names)
+    padded = (row._replace(cells=row.cells + blanks) for row in itertools.chain(body, rows))
+    return name_cells(padded, body, layout, path, chosen)
+
+
+def read_workbook(file: IO[bytes], path: Path, chosen: Chosen, find: FindLayout) -> NumberedRows:
+    """Yields each row's number and cells, from the first visible sheet that has the columns."""
+    if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MOST_BYTES:
+        raise InputError(f"{path} unpacks to over {_MOST_BYTES:,} bytes. Save it as CSV.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About styles, which we do not read.
+            values, formulas = (
+                openpyxl.load_workbook(file, read_only=True, data_only=own) for own in (True, False)
+            )
+        titles = [sheet.title for sheet in values.worksheets if sheet.sheet_state == "visible"]
+        refusals = []
+        for title in titles:
+            try:
+                rows = _read_sheet(_rows(values[title], formulas[title]), path, chosen, find)
+            except InputError as error:
+                refusals.append(error)
+                continue
+            if len(titles) > 1:
+                logger.warning("Of the sheets %s in %s, only %r is read.", titles, path, title)
+            yield from rows
+            return
+        raise refusals[0]
+    except InputError:
+        raise
+    except Exception as error:  # The library passes on whatever its parsers raise.
+        raise InputError(f"{path} is a damaged workbook: {error!r}") from None

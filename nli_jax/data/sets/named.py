@@ -1,0 +1,178 @@
+"""The named data sets, and the files that a config's `data` fields stand for."""
+
+import logging
+import random
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from ml_collections import ConfigDict
+
+from nli_jax.runtime.locations import DataFile, Release, data_folder
+from parser_port.errors import InputError
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+SPLITS = ("train", "dev", "test")
+
+
+class NamedSet(NamedTuple):
+    """`counts` has each split's official number of labelled examples.
+
+    A split with none is not in the release: only the user can supply it.
+    """
+
+    name: str
+    kind: str
+    release: Release
+    files: Mapping[str, str]
+    counts: dict[str, int]
+
+    def at_hand(self, split: str) -> DataFile | None:
+        """The official file or else, in a folder named for the set, the one named for the split."""
+        file, data, published = self.files[split], data_folder(), self.counts[split] > 0
+        official = self.release.in_data_folder(file)
+        if official and (published or not official.member):
+            return official
+        folders = {data / self.name, data / Path(file).parts[0]} if data else set()
+        found = [path for f in folders for path in f.glob(f"*{split}*") if path.is_file()]
+        if len(found) == 1:
+            return DataFile(found[0])
+        return self.release.downloaded(file) if published else None
+
+    def find(self, split: str) -> DataFile:
+        if found := self.at_hand(split):
+            return found
+        if not self.counts[split]:
+            raise InputError(
+                f"{self.name}:{split} has no download. Put {self.files[split]} in NLI_JAX_DATA."
+            )
+        return self.release.find(self.files[split])
+
+
+def _named(
+    name: str, release: Release, pattern: str, kind: str = "pairs", **counts: int
+) -> NamedSet:
+    return NamedSet(name, kind, release, {split: pattern.format(split) for split in counts}, counts)
+
+
+_MNLI = _named(
+    "mnli",
+    Release(
+        "https://cims.nyu.edu/~sbowman/multinli/multinli_1.0.zip",
+        "049f507b9e36b1fcb756cfd5aeb3b7a0cfcb84bf023793652987f7e7e0957822",
+    ),
+    "multinli_1.0/multinli_1.0_{}.jsonl",
+    train=392_702,
+    dev_matched=9_815,
+    dev_mismatched=9_832,
+    test_matched=0,
+    test_mismatched=0,
+)
+_MNLI_TESTS = {s: f"multinli_0.9_{s}_unlabeled.jsonl" for s in _MNLI.files if s.startswith("test")}
+NAMED_SETS = {
+    named.name: named
+    for named in (
+        _named(
+            "scitail",
+            Release(
+                "https://ai2-public-datasets.s3.amazonaws.com/scitail/SciTailV1.1.zip",
+                "3fccd37350a94ca280b75998568df85fc2fc62843a3198d644fcbf858e6943d5",
+                mirrors=("http://data.allenai.org.s3.amazonaws.com/downloads/SciTailV1.1.zip",),
+            ),
+            "SciTailV1.1/tsv_format/scitail_1.0_{}.tsv",
+            train=23_596,
+            dev=1_304,
+            test=2_126,
+        ),
+        _named(
+            "snli",
+            Release(
+                "https://nlp.stanford.edu/projects/snli/snli_1.0.zip",
+                "afb3d70a5af5d8de0d9d81e2637e0fb8c22d1235c2749d83125ca43dab0dbd3e",
+            ),
+            "snli_1.0/snli_1.0_{}.jsonl",
+            train=549_367,
+            dev=9_842,
+            test=9_824,
+        ),
+        _MNLI._replace(files={**_MNLI.files, **_MNLI_TESTS}),
+        _named(
+            "hans",
+            Release(
+                "https://raw.githubusercontent.com/tommccoy1/hans/master/heuristics_evaluation_set.txt",
+                "c55b62feef9913070e88f38938dc2492018c945ac81f70139346472494124e79",
+                folder="hans",
+            ),
+            "heuristics_evaluation_set.txt",
+            test=30_000,
+        ),
+        _named(
+            "rte5",
+            Release(
+                "NIST's Text Analysis Conference (TAC 2009)", folder="rte5", downloadable=False
+            ),
+            "RTE5_{}.xml",
+            dev=600,
+            test=600,
+        ),
+        _named(
+            "ewt",
+            Release(
+                "https://github.com/UniversalDependencies/UD_English-EWT",
+                folder="ud_english_ewt",
+                downloadable=False,
+            ),
+            "en_ewt-ud-{}.conllu",
+            kind="treebank",
+            train=12_544,
+            dev=2_001,
+            test=2_077,
+        ),
+    )
+}
+
+
+def names_of(kind: str) -> list[str]:
+    return [name for name, named in NAMED_SETS.items() if named.kind == kind]
+
+
+def own_files(data: ConfigDict) -> dict[str, DataFile]:
+    return {split: DataFile(Path(data[split]).expanduser()) for split in SPLITS if data[split]}
+
+
+def treebank_files(data: ConfigDict) -> dict[str, DataFile]:
+    """`data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split."""
+    own = own_files(data)
+    if "train" in own:
+        return own
+    if data.name not in (names := names_of("treebank")):
+        raise InputError(
+            f"There is no treebank {data.name!r}. Use {' or '.join(names)}, or give data.train."
+        )
+    return {split: own.get(split) or NAMED_SETS[data.name].find(split) for split in SPLITS}
+
+
+def dev_split(splits: Collection[str]) -> str:
+    """The split on which the best model is chosen."""
+    return "dev_matched" if "dev_matched" in splits and "dev" not in splits else "dev"
+
+
+def split_to_score(written: str, splits: Collection[str]) -> str:
+    """The SPLIT of `NAME[:SPLIT]`. By default it is test, or else the dev split."""
+    return written.replace("validation", "dev") or (
+        "test" if "test" in splits else dev_split(splits)
+    )
+
+
+def with_dev(splits: dict[str, list[T]]) -> dict[str, list[T]]:
+    """Holds out a fixed tenth of train where there is no dev split to choose the model on."""
+    if dev_split(splits) in splits:
+        return splits
+    train = splits["train"]
+    if len(train) < 2:
+        raise InputError("data.train is too small to hold out a dev split; give data.dev.")
+    held = set(random.Random(0).sample(range(len(train)), max(1, len(train) // 10)))
+    logger.warning("There is no data.dev, so %d training examples are held out.", len(held))
+    kept = [example for number, example in enumerate(train) if number not in held]
+    return splits | {"train": kept, "dev": [train[number] for number in sorted(held)]}

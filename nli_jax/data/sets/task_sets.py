@@ -1,0 +1,56 @@
+"""The tasks of a multi-task run, from `data.name`."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from nli_jax.data.sets import glue
+from nli_jax.data.sets.named import SPLITS, names_of, own_files
+from nli_jax.data.splits import Splits, read_counted_splits
+from parser_port.errors import InputError
+
+
+class TaskSet(NamedTuple):
+    splits: Splits
+    left_out: dict[str, int]
+    pairs: bool = True
+    regression: bool = False
+
+
+def read_task_sets(data: ConfigDict) -> dict[str, TaskSet]:
+    """`data.name` lists NAME or NAME=FOLDER, with commas between. Own files are one task, `own`."""
+    if own_files(data):
+        if not data.train:
+            raise InputError("In a multi-task run, data.dev and data.test go with data.train.")
+        return {"own": TaskSet(*read_counted_splits(data))}
+    entries = [entry.strip() for entry in data.name.split(",")]
+    tasks = {}
+    for entry in (e for x in entries for e in (glue.MT_DNN_TASKS if x == "glue" else [x])):
+        name, _, folder = entry.partition("=")
+        if name in tasks or not re.fullmatch(r"[A-Za-z][\w-]*", name):
+            raise InputError(f"data.name needs distinct plain names for its tasks, not {name!r}.")
+        tasks[name] = _read_task(name, Path(folder).expanduser() if folder else None, data)
+    return tasks
+
+
+def _read_task(name: str, folder: Path | None, data: ConfigDict) -> TaskSet:
+    if layout := glue.LAYOUTS.get(name):
+        found = folder or glue.find_folder(name)
+        if found and any(found.glob("train.tsv*")):
+            read = glue.read_task(name, found, data.get("encoding", ""))
+            return TaskSet(*read, len(layout.sentences) == 2, layout.regression)
+    files = dict.fromkeys(SPLITS, "")
+    if folder:
+        for split in SPLITS:
+            matches = sorted(folder.glob(f"{split}.*"))
+            if len(matches) > 1 or (not matches and split != "test"):
+                raise InputError(
+                    f"{folder} must hold one file named {split}.*, for the task {name}."
+                )
+            files[split] = str(matches[0]) if matches else ""
+    elif name not in names_of("pairs"):
+        place = f"Put GLUE's {layout.folder} folder in NLI_JAX_DATA, or g" if layout else "G"
+        raise InputError(f"The task {name!r} has no data. {place}ive it as {name}=FOLDER.")
+    return TaskSet(*read_counted_splits(ConfigDict({**data, "name": name, **files})))

@@ -1,0 +1,96 @@
+"""Pair data sets that TensorFlow Datasets has prepared, as `tfds:NAME[/CONFIG]`."""
+
+import importlib.util
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nli_jax.data.formats.pair_files import Reading, to_pairs
+from nli_jax.data.pairs import Pair
+from nli_jax.runtime.locations import cache_folder, data_folder
+from parser_port.errors import InputError
+
+PREFIX = "tfds:"
+
+
+def _library() -> Any:
+    try:
+        import tensorflow_datasets
+    except ImportError:
+        raise InputError("tfds: data needs nli-jax's tfds extra: pip install '.[tfds]'") from None
+    return tensorflow_datasets
+
+
+def _need_tensorflow(why: str) -> None:
+    if importlib.util.find_spec("tensorflow") is None:
+        raise InputError(f"{why} needs TensorFlow: pip install '.[tfds-download]'")
+
+
+def _prepared_folder(name: str, roots: list[Path]) -> Path | None:
+    """The newest version in the first root that has one."""
+    for root in roots:
+        for pattern in ("*.*.*", "*/*.*.*"):  # The second is a data set whose config was not named.
+            found = [info.parent for info in (root / name).glob(f"{pattern}/dataset_info.json")]
+            if len(configs := sorted({folder.parent.name for folder in found})) > 1:
+                raise InputError(
+                    f"{name} has the configs {', '.join(configs)}; name one: {name}/CONFIG."
+                )
+            if found:
+                return max(
+                    found, key=lambda folder: list(map(int, re.findall(r"\d+", folder.name)))
+                )
+    return None
+
+
+class TfdsSet:
+    """`splits` maps our names for the splits to TFDS's."""
+
+    def __init__(self, name: str):
+        if not re.fullmatch(r"\w+(/\w[\w.-]*)?", name):
+            raise InputError(f"Name a TensorFlow Datasets set as tfds:NAME[/CONFIG], not {name!r}.")
+        tfds, downloads = _library(), cache_folder() / "tfds"
+        own = Path(os.environ.get("TFDS_DATA_DIR") or Path.home() / "tensorflow_datasets")
+        roots = [root for root in (data_folder(), own, downloads) if root]
+        if folder := _prepared_folder(name, roots):
+            self._builder = tfds.builder_from_directory(folder)
+        else:
+            _need_tensorflow(
+                f"{name} is not prepared in {' or '.join(map(str, roots))}. Preparing it"
+            )
+            try:
+                self._builder = tfds.builder(name, data_dir=downloads, file_format="array_record")
+                self._builder.download_and_prepare()
+            except Exception as error:  # TFDS passes on whatever its downloads and builders raise.
+                reason = str(error).strip().splitlines()[0]
+                raise InputError(
+                    f"TensorFlow Datasets could not prepare {name}: {reason}"
+                ) from error
+        self._name = name
+        self.splits = {
+            split.replace("validation", "dev"): split for split in self._builder.info.splits
+        }
+
+    def read(self, split: str, reading: Reading) -> Iterator[Pair]:
+        return to_pairs(self._rows(self.splits[split]), reading)
+
+    def _rows(self, split: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        info = self._builder.info
+        if info.file_format and info.file_format.value in ("array_record", "parquet"):
+            examples = self._builder.as_data_source(split)
+        else:
+            _need_tensorflow(f"{self._name} was not prepared as ArrayRecord, so reading it")
+            examples = self._builder.as_dataset(split).as_numpy_iterator()
+        for number, example in enumerate(examples, 1):
+            row = {key: _plain(value, info.features[key]) for key, value in example.items()}
+            yield f"{PREFIX}{self._name}:{split}, row {number}", row
+
+
+def _plain(value: Any, feature: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, int) and value >= 0 and hasattr(feature, "int2str"):
+        return feature.int2str(value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value

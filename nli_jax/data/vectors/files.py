@@ -1,0 +1,152 @@
+"""Streams word vectors from GloVe and word2vec files: text or binary, plain or compressed."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import itertools
+import logging
+import re
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nli_jax.runtime.locations import DataFile, Release
+from parser_port.errors import InputError
+from parser_port.io.text_files import open_bytes
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+logger = logging.getLogger(__name__)
+
+_NAMED = {
+    "glove-6b": Release(
+        "https://nlp.stanford.edu/data/glove.6B.zip",
+        "617afb2fe6cbd085c235baf7a465b96f4112bd7f7ccb2b2cbd649fed9cbcf2fb",
+        folder="glove.6B",
+    ),
+    "glove-840b": Release(
+        "https://nlp.stanford.edu/data/glove.840B.300d.zip",
+        "c06db255e65095393609f19a4cfca20bf3a71e20cc53e892aafa490347e3849f",
+        folder="glove.840B.300d",
+    ),
+}
+_HEADER = re.compile(rb"(\d{1,12})[ \t]+(\d{1,12})\s*")
+_LONGEST_LINE = 2**20
+# A word, and a function that decodes its vector: most rows are skipped without that cost.
+_Entry = tuple[bytes, Callable[[], np.ndarray]]
+
+
+def find_vectors(source: str) -> DataFile:
+    if source in _NAMED:
+        try:
+            return _NAMED[source].find(f"glove.{source.removeprefix('glove-').upper()}.300d.txt")
+        except InputError as error:
+            raise InputError(f"{error} Or set vectors to a file, or to random.") from None
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise InputError(
+            f"vectors is {source!r}, which is neither a file nor one of: "
+            f"{', '.join(_NAMED)}, random."
+        )
+    return DataFile(path)
+
+
+def read_vectors(
+    source: str, first: int, wanted: Collection[str] = ()
+) -> tuple[list[str], Float[np.ndarray, "words size"]]:
+    """The file's `first` lower-case words, which are its commonest, and any that are `wanted`."""
+    path, member = find_vectors(source)
+    logger.info("Reading word vectors from %s.", path)
+    found: dict[str, np.ndarray] = {}
+    with open_bytes(path, member) as file:
+        for spelling, decode in _entries(file, path):
+            word = spelling.decode(errors="replace")
+            common = len(found) < first and word == word.lower()
+            if (common or word in wanted) and word not in found:
+                found[word] = decode()
+                if not np.isfinite(found[word]).all():
+                    raise InputError(f"{path}: the vector of {word!r} is not finite.")
+            elif not wanted and len(found) >= first:
+                break
+    if not found:
+        raise InputError(f"{path} holds no vectors of lower-case words.")
+    return list(found), np.stack(list(found.values()))
+
+
+def _entries(file: io.BufferedReader, path: Path) -> Iterator[_Entry]:
+    line = file.readline(_LONGEST_LINE).removeprefix(codecs.BOM_UTF8)
+    header = _HEADER.fullmatch(line)
+    if header is None:
+        size = len(list(itertools.takewhile(_is_number, reversed(line.split()[1:]))))
+        if size == 0:
+            raise InputError(f"{path} is not a GloVe or word2vec file: line 1 has no vector.")
+        if b"\r" in line.rstrip():
+            raise InputError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
+        yield from _text_entries(itertools.chain([line], file), path, size, first_line=1)
+        return
+    count, size = map(int, header.groups())
+    if size == 0:
+        raise InputError(f"{path} is not a word2vec file: line 1 gives its vectors a size of 0.")
+    line = file.readline(_LONGEST_LINE)
+    fields = line.split()
+    if len(fields) > size and all(map(_is_number, fields[-size:])):
+        entries = _text_entries(itertools.chain([line], file), path, size, first_line=2)
+    else:
+        entries = _binary_entries(line, file, size)
+    read = 0
+    for entry in entries:
+        read += 1
+        yield entry
+    if read < count:
+        raise InputError(f"{path} is cut short: it promises {count:,} vectors and has {read:,}.")
+
+
+def _is_number(field: bytes) -> bool:
+    try:
+        float(field)
+    except ValueError:
+        return False
+    return True
+
+
+def _text_entries(
+    lines: Iterator[bytes], path: Path, size: int, first_line: int
+) -> Iterator[_Entry]:
+    for number, line in enumerate(lines, first_line):
+        row = line.rstrip().replace(b"\t", b" ")
+        spaces = row.count(b" ")
+
+        def decode(row: bytes = row, number: int = number) -> np.ndarray:
+            try:
+                with np.errstate(over="ignore"):  # The caller refuses what is not finite.
+                    return np.array(row.rsplit(b" ", size)[1:], np.float32).reshape(size)
+            except ValueError:
+                raise InputError(
+                    f"{path}, line {number}: expected a word and {size} numbers."
+                ) from None
+
+        if spaces == size:
+            yield row[: row.index(b" ")], decode
+        elif spaces > size:  # GloVe 840B has words with spaces in them.
+            yield row.rsplit(b" ", size)[0].rstrip(), decode
+        elif row:
+            decode()
+
+
+def _binary_entries(buffer: bytes, file: io.BufferedReader, size: int) -> Iterator[_Entry]:
+    start = 0
+    while True:
+        space = buffer.find(b" ", start)
+        end = space + 1 + 4 * size
+        if space >= 0 and end <= len(buffer):
+            vector = np.frombuffer(buffer, "<f4", size, space + 1)
+            yield buffer[start:space].lstrip(b"\n"), vector.copy
+            start = end
+        elif more := file.read(_LONGEST_LINE):
+            buffer, start = buffer[start:] + more, 0
+        else:
+            return

@@ -1,0 +1,1 @@
+"""The picture of one pair's alignment and trees."""

@@ -1,0 +1,90 @@
+"""What a model computes for one pair: its attention scores, their parts, and the trees."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+from jaxtyping import Float
+
+import parser_port
+from nli_jax.data.formats.columns import SENTENCES
+from nli_jax.data.pairs import Pair
+from nli_jax.inference.pipeline import ModelSpec
+from nli_jax.inference.predictor import Prediction, Predictor
+from nli_jax.inference.word_reader import WordReader
+from nli_jax.models.deiste import Deiste
+from parser_port.errors import InputError
+from parser_port.parser import Parse
+
+Matrix = Float[np.ndarray, "premise hypothesis"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    """Each list is (premise, hypothesis). `scores` is `words` plus, under +SA, `syntax`."""
+
+    spec: ModelSpec
+    prediction: Prediction
+    tokens: list[list[str]]  # With the start and end marks of a model that adds them.
+    trees: list[Parse]
+    words: Matrix
+    syntax: Matrix | None
+    scores: Matrix
+    attending: tuple[str, ...]  # The sentences whose attention the model uses.
+
+
+def explain(predictor: Predictor, pair: Pair) -> Explanation:
+    pipeline, model = predictor.pipeline, predictor.model
+    reader = pipeline.reader
+    if not hasattr(model, "align") or not isinstance(reader, WordReader):
+        raise InputError(
+            f"--explain draws the alignment of a DA, ESIM or DEISTE model, and a "
+            f"{pipeline.spec.name} model has no single alignment of the two sentences. "
+            "Leave --explain out, or use parse for the trees."
+        )
+    dataset = pipeline.prepare([pair])
+    sentences = dataset.pairs[0].sentences
+    own_tokens = [sentence.tokens or () for sentence in sentences]
+    tokens = [[*reader.start_tokens, *own, *reader.end_tokens] for own in own_tokens]
+    padded = _scores_inside(model, dataset.batch(np.array([0])))
+    words, syntax, scores = jax.tree.map(lambda m: m[0, : len(tokens[0]), : len(tokens[1])], padded)
+    parser = pipeline.parser or parser_port.load()
+    return Explanation(
+        pipeline.spec,
+        predictor.prediction(predictor.log_probabilities(dataset)[0]),
+        tokens,
+        parser.parse(own_tokens, [sentence.tags for sentence in sentences]),
+        *(words, syntax, scores),
+        _attending(model),
+    )
+
+
+def _attending(model: Any) -> tuple[str, ...]:
+    if isinstance(model, Deiste) and model.match is None:
+        return ()  # This ablation reads only each word's best score.
+    return ("premise",) if isinstance(model, Deiste) and not model.released else SENTENCES
+
+
+def _scores_inside(model: Any, batch: tuple) -> tuple:
+    """Runs the model, and gives the word part, the term and the scores of its call to `align`."""
+    graph, state = nnx.split(model)
+
+    def run(state: nnx.State, batch: tuple) -> tuple:
+        seen = []
+
+        def align(keys: Sequence, values: Sequence, masks: Sequence, term: Any) -> Any:
+            alignments = model.align(keys, values, masks, term)
+            without_syntax = model.align(keys, values, masks, None)
+            seen.append((without_syntax[0].scores, term, alignments[0].scores))
+            return alignments
+
+        watched = nnx.merge(graph, state)
+        watched.align = align
+        watched(*batch)
+        return seen.pop()
+
+    with jax.default_matmul_precision("highest"):
+        return jax.device_get(jax.jit(run)(state, batch))

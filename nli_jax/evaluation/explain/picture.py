@@ -1,0 +1,211 @@
+"""An explanation as a picture: heat maps side by side, above both dependency trees."""
+
+import itertools
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.patches import FancyArrowPatch
+from matplotlib.path import Path as Outline
+from matplotlib.textpath import text_to_path
+
+from nli_jax.evaluation.explain.explanation import Explanation, Matrix
+from parser_port.io.storage import atomic_file
+from parser_port.parser import Parse
+
+logger = logging.getLogger(__name__)
+
+MAX_TOKENS = 80  # Of a sentence; more would be too small to read.
+_MAX_CHARACTERS = 24
+_DOTS_PER_INCH, _MAX_DOTS_ACROSS = 150, 10_000
+_STYLE = {
+    "text.parse_math": False,  # "$5 or $6" is the user's text, not a formula.
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "font.size": 10,
+    "axes.linewidth": 0.5,
+}
+_GREY, _BLUE = "#555555", "#1f5f99"
+# Lengths are in inches.
+_CELL = 0.28
+_GAP = 0.3
+_ARC_STEP = 0.24
+_TALLEST_ARC = 4.0
+
+
+class _Panel(NamedTuple):
+    title: str
+    values: Matrix
+    colours: ScalarMappable
+    unit: str
+
+
+def save_picture(explanation: Explanation, path: Path) -> None:
+    """The suffix of `path` decides the format."""
+    form = path.suffix[1:].lower()
+    with (
+        matplotlib.style.context(["default", _STYLE]),
+        warnings.catch_warnings(record=True) as caught,
+        atomic_file(path) as partial,
+    ):
+        warnings.simplefilter("always")
+        figure = draw(explanation)
+        width = max((axes.get_position().x1 for axes in figure.axes), default=1)
+        dpi = min(_DOTS_PER_INCH, _MAX_DOTS_ACROSS / width)
+        figure.savefig(partial, format=form, dpi=dpi, bbox_inches="tight", pad_inches=0.25)
+    if form != "svg" and any("missing from font" in str(warning.message) for warning in caught):
+        logger.warning("The font lacks some characters, so %s has boxes. SVG keeps them.", path)
+
+
+def draw(explanation: Explanation) -> Figure:
+    # The figure is an inch square, so its coordinates are inches; saving grows it to fit.
+    figure = Figure(figsize=(1, 1))
+    spec, prediction = explanation.spec, explanation.prediction
+    name = spec.name.upper() + (
+        "" if spec.fusion.kind == "none" else f"+{spec.fusion.kind.upper()}"
+    )
+    label, probability = _shown(prediction.label), prediction.probabilities[prediction.label]
+    figure.text(0, 0, f"{name} predicts {label} ({probability:.1%})", size=14, weight="bold")
+    top = -0.1
+    for note in _notes(explanation):
+        top -= 0.19
+        figure.text(0, top, note, size=9, color=_GREY)
+    if explanation.scores.size:
+        top = _draw_heat_maps(figure, top - _GAP, _panels(explanation), explanation.tokens)
+    for title, tree in zip(("Premise", "Hypothesis"), explanation.trees, strict=True):
+        figure.text(0, top - 0.4, title if tree.tokens else f"{title}: empty", weight="bold")
+        top = _draw_tree(figure, top - 0.5, tree) if tree.tokens else top - 0.5
+    return figure
+
+
+def _notes(explanation: Explanation) -> list[str]:
+    spec = explanation.spec
+    notes = ["Rows are the premise's tokens, and columns the hypothesis's."]
+    if not explanation.scores.size:
+        notes = ["A sentence is empty, so there is nothing to align."]
+    if not spec.needs_parser:
+        notes.append("This model reads no syntax. The trees are the bundled parser's.")
+    elif spec.fusion.kind == "lf":
+        notes.append("Under +LF syntax joins the classifier, so it has no part in the alignment.")
+    if max(map(len, explanation.tokens)) > MAX_TOKENS:
+        counts = " and ".join(str(len(tokens)) for tokens in explanation.tokens)
+        notes.append(f"The model read {counts} tokens; at most {MAX_TOKENS} of each are drawn.")
+    return notes
+
+
+def _panels(explanation: Explanation) -> list[_Panel]:
+    parts = {"Word part": explanation.words}
+    if explanation.syntax is not None:
+        parts["Noise part" if explanation.spec.noise else "Syntactic part"] = explanation.syntax
+    # A softmax ignores a constant, so on one scale the part with more contrast has more say.
+    centred = {title: part - part.mean() for title, part in parts.items()}
+    limit = max(np.abs(part).max() for part in centred.values()) or 1
+    scores = ScalarMappable(Normalize(-limit, limit), "RdBu_r")
+    panels = [_Panel(title, part, scores, "score less its mean") for title, part in centred.items()]
+    weights = ScalarMappable(Normalize(0, 1), "Purples")
+    for sentence in explanation.attending:
+        axis, lines = (1, "rows") if sentence == "premise" else (0, "columns")
+        title = f"{sentence.capitalize()} attends\n({lines} sum to 1)"
+        totals = np.logaddexp.reduce(explanation.scores, axis, float, keepdims=True)
+        panels.append(_Panel(title, np.exp(explanation.scores - totals), weights, "attention"))
+    return panels
+
+
+def _draw_heat_maps(
+    figure: Figure, top: float, panels: Sequence[_Panel], tokens: Sequence[Sequence[str]]
+) -> float:
+    """Returns where the drawing ends, as `_draw_tree` does."""
+    rows, columns = ([_shown(token) for token in side[:MAX_TOKENS]] for side in tokens)
+    cell = _CELL if max(len(rows), len(columns)) <= 30 else 0.6 * _CELL
+    width, height = max(cell * len(columns), 1.5), cell * len(rows)
+    left, bottom = 0.0, top - 0.35 - height
+    legend = bottom - max(map(_width, columns)) - _GAP
+    for (colours, unit), group in itertools.groupby(panels, lambda p: (p.colours, p.unit)):
+        left = start = left + max(map(_width, rows)) + 0.1
+        for panel in group:
+            axes = figure.add_axes((left, bottom, width, height))
+            values = panel.values[: len(rows), : len(columns)]
+            axes.pcolormesh(values, cmap=colours.cmap, norm=colours.norm)
+            axes.invert_yaxis()
+            axes.set_title(panel.title, size=10, weight="bold")
+            axes.set_xticks(np.arange(len(columns)) + 0.5, columns, rotation=90)
+            axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
+            axes.tick_params(length=0, labelleft=left == start)
+            left += width + _GAP
+        bar = figure.add_axes((start, legend, min(left - start - _GAP, 4), 0.08))
+        figure.colorbar(colours, bar, orientation="horizontal").set_label(unit, size=9)
+        bar.tick_params(labelsize=8)
+    return legend - 0.35
+
+
+def _draw_tree(figure: Figure, top: float, tree: Parse) -> float:
+    """Arrows go from head to dependent. The tokens past `MAX_TOKENS` share one place."""
+    words = [
+        (_shown(token), _shown(tag), _shown(label))
+        for token, tag, label in zip(tree.tokens[:MAX_TOKENS], tree.tags, tree.labels, strict=False)
+    ]
+    heads = [min(head - 1, MAX_TOKENS) for head in tree.heads[:MAX_TOKENS]]
+    if len(tree.tokens) > MAX_TOKENS:
+        words.append(("…", "", ""))
+    widths = np.array([max(_width(w), *(_width(x) * 0.8 for x in rest)) for w, *rest in words])
+    centres = np.cumsum(widths + 0.22) - widths / 2 - 0.22
+    levels = _arc_levels(heads)
+    step = min(_ARC_STEP, _TALLEST_ARC / max(levels))
+    width, height, below = centres[-1] + widths[-1] / 2, step * max(levels) + 0.1, 0.4
+    axes = figure.add_axes((0, top - height - below, width, height + below))
+    axes.set(xlim=(0, width), ylim=(-below, height))
+    axes.set_axis_off()
+    for centre, (token, tag, _) in zip(centres, words, strict=True):
+        axes.text(centre, -0.16, token, ha="center")
+        axes.text(centre, -0.33, tag, ha="center", size=8, color=_GREY)
+    for word, (head, level) in enumerate(zip(heads, levels, strict=True)):
+        start = None if head < 0 else centres[head] + 0.07 * np.sign(word - head)
+        _draw_arc(axes, start, centres[word], step * level, words[word][2])
+    return top - height - below
+
+
+def _arc_levels(heads: Sequence[int]) -> list[int]:
+    """Each word's arc lies above the shorter ones that it overlaps, and the root's above all."""
+    spans = {word: sorted((word, head)) for word, head in enumerate(heads) if head >= 0}
+    over_gap = np.zeros(len(heads) + 1, int)
+    levels = {}
+    for word, (left, right) in sorted(spans.items(), key=lambda item: item[1][1] - item[1][0]):
+        levels[word] = over_gap[left:right] = over_gap[left:right].max() + 1
+    return [levels.get(word, over_gap.max() + 1) for word in range(len(heads))]
+
+
+def _draw_arc(axes: Axes, start: float | None, end: float, height: float, label: str) -> None:
+    """The root's arc has no `start`, and comes straight down."""
+    if start is None:
+        start, outline = end, Outline([(end, height), (end, 0)])
+    else:
+        bend = np.sign(end - start) * min(0.15, abs(end - start) / 2)
+        rise = [(start, 0), (start, height), (start + bend, height)]
+        fall = [(end - bend, height), (end, height), (end, max(height - 0.15, 0.01)), (end, 0)]
+        curve = [Outline.CURVE3] * 2
+        codes = [Outline.MOVETO, *curve, Outline.LINETO, *curve, Outline.LINETO]
+        outline = Outline([*rise, *fall], codes)
+    arrow = FancyArrowPatch(path=outline, arrowstyle="-|>", mutation_scale=7, lw=0.7, color=_BLUE)
+    axes.add_patch(arrow)
+    backing = {"facecolor": "white", "linewidth": 0, "pad": 0.6}
+    axes.text((start + end) / 2, height, label, ha="center", va="center", size=7, bbox=backing)
+
+
+def _shown(text: str) -> str:
+    """Shortened, and without the control characters that SVG forbids."""
+    text = "".join(character if character.isprintable() else "\ufffd" for character in text)
+    return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 1] + "…"
+
+
+def _width(text: str) -> float:
+    points, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(), ismath=False)
+    return points / 72

@@ -1,0 +1,1 @@
+"""Tables and curves from the records of runs."""

@@ -1,0 +1,90 @@
+"""Finds each row's baselines, and says what the difference from each shows."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from nli_jax.evaluation.bootstrap import difference_interval
+from nli_jax.experiments.predictions import unpack
+from nli_jax.experiments.report.rows import Row, Section
+
+_SAME_SIZES = {"esim_lf": "esim_wide", "esim_sa": "esim_wide"}
+# A change to one of these makes a variant of a config; others are the conditions that it ran in.
+_VARIANT_FIELDS = ("syntax.", "model.", "optimizer.")
+
+
+class Comparison(NamedTuple):
+    """In points of accuracy. There is no interval without both rows' outcomes on the same pairs."""
+
+    row: Row
+    baseline: Row
+    split: str
+    difference: float
+    interval: tuple[float, float] | None
+
+    @property
+    def one_seed(self) -> bool:
+        return min(len(side.scores(self.split)) for side in (self.row, self.baseline)) < 2
+
+    @property
+    def verdict(self) -> str:
+        if self.one_seed:
+            return "inconclusive: one seed"
+        if self.interval is None:
+            return "inconclusive: not paired"
+        low, high = self.interval
+        return "better" if low > 0 else "worse" if high < 0 else "no clear difference"
+
+
+def unequal_conditions(row: Row, other: Row) -> list[str]:
+    fields = sorted(row.settings.keys() | other.settings.keys())
+    unequal = [f for f in fields if row.settings.get(f) != other.settings.get(f)]
+    return [field for field in unequal if not field.startswith("syntax.")]
+
+
+def _variations(row: Row) -> set[tuple[str, str]]:
+    return {(f, str(value)) for f, value in row.settings.items() if f.startswith(_VARIANT_FIELDS)}
+
+
+def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
+    """`da_sa_noise` has `da`, `da_sa`, and itself with fewer changes: of each, the likest row."""
+    parts = row.config.split("_")
+    configs = ["_".join(parts[:end]) for end in range(1, len(parts))]
+    for config in [*configs, _SAME_SIZES.get(row.config), row.config]:
+        candidates = [
+            other
+            for other in rows
+            if (other.config, other.encoder) == (config, row.encoder)
+            and (config != row.config or _variations(other) < _variations(row))
+        ]
+        if candidates:
+            yield min(
+                candidates,
+                key=lambda other: (
+                    len(unequal_conditions(row, other)),
+                    len(_variations(other) ^ _variations(row)),
+                    -len(other.records),
+                ),
+            )
+
+
+def _interval(row: Row, baseline: Row, split: str) -> tuple[float, float] | None:
+    sides = [[record for record in side.records if split in record] for side in (row, baseline)]
+    answers = {(r[split].get("gold"), r[split].get("hypotheses")) for side in sides for r in side}
+    if len(answers) > 1 or (None, None) in answers:
+        return None
+    outcomes = [{r["seed"]: unpack(r[split], r["labels"]) for r in side} for side in sides]
+    low, high = difference_interval(*outcomes)
+    return 100 * low, 100 * high
+
+
+def compare(section: Section) -> list[Comparison]:
+    """On every split but dev, which chose the models, unless there is no other."""
+    splits = [split for split in section.splits if split != "dev"] or section.splits
+    return [
+        Comparison(row, base, split, fmean(ours) - fmean(theirs), _interval(row, base, split))
+        for split in splits
+        for row in section.rows
+        for base in baselines(row, section.rows)
+        if (ours := row.scores(split)) and (theirs := base.scores(split))
+    ]

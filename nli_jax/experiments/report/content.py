@@ -1,0 +1,213 @@
+"""What a report says, and where it is written."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+
+from nli_jax.experiments.papers import HANS_CELLS
+from nli_jax.experiments.records import read_records
+from nli_jax.experiments.report import plots
+from nli_jax.experiments.report.comparisons import Comparison, compare, unequal_conditions
+from nli_jax.experiments.report.document import Block, Heading, Picture, Table, to_html, to_markdown
+from nli_jax.experiments.report.rows import Row, Section, format_settings, group
+from parser_port.errors import InputError
+from parser_port.io.storage import text_output
+from parser_port.io.text_files import read_lines
+
+_BEGIN, _END = "<!-- report: begin -->", "<!-- report: end -->"
+_KEY = (
+    "Accuracy in percent, as mean ± standard deviation over seeds. Settings are the changes from "
+    "the config. Differences have a 95% paired bootstrap interval over seeds and hypotheses; with "
+    "one seed it leaves out the spread between runs, and supports no conclusion."
+)
+_SET_TITLES = {"rte5": "RTE-5 test", "rte5:dev": "RTE-5 dev"}
+
+
+def _spread(scores: Sequence[float]) -> str:
+    if len(scores) < 2:
+        return "".join(f"{score:.1f}" for score in scores)
+    return f"{fmean(scores):.1f} ± {stdev(scores):.1f}"
+
+
+def _signed(points: float) -> str:
+    return f"{points:+z.1f}"
+
+
+def _table(rows: Sequence[dict[str, str]], *text_columns: str) -> Table:
+    """Without the columns that are empty in every row."""
+    columns = [column for column in rows[0] if any(row[column] for row in rows)]
+    cells = [[row[column] for column in columns] for row in rows]
+    return Table(columns, cells, [column for column in columns if column not in text_columns])
+
+
+def _beside_paper(row: Row, names: Sequence[str]) -> dict[str, str]:
+    counts = sorted({len(row.scores(name)) for name in names} - {0})
+    titles = {name: _SET_TITLES.get(name, name) for name in names}
+    return {
+        "seeds": " or ".join(map(str, counts)),
+        **{title: _spread(row.scores(name)) for name, title in titles.items()},
+        **{f"paper's {title}": _published(row, name) for name, title in titles.items()},
+    }
+
+
+def _published(row: Row, name: str) -> str:
+    return f"{row.paper[name]:.1f}" if name in row.paper else ""
+
+
+def _difference(comparison: Comparison, *, several_splits: bool) -> dict[str, str]:
+    row, baseline, split, difference, interval = comparison
+    published = split in row.paper and split in baseline.paper
+    return {
+        "model": row.label,
+        "against": baseline.label,
+        "split": split if several_splits else "",
+        "difference": _signed(difference),
+        "95% interval": " to ".join(map(_signed, interval or ())),
+        "paper's": _signed(row.paper[split] - baseline.paper[split]) if published else "",
+        "reading": comparison.verdict,
+        "settings that also differ": ", ".join(unequal_conditions(row, baseline)),
+    }
+
+
+def _differences(section: Section) -> Iterator[Block]:
+    if not (comparisons := compare(section)):
+        return
+    by_split = {s: list(own) for s, own in itertools.groupby(comparisons, lambda c: c.split)}
+    yield Heading(3, f"Differences on {section.title} {' and '.join(by_split)}")
+    rows = [_difference(each, several_splits=len(by_split) > 1) for each in comparisons]
+    yield _table(rows, "model", "against", "split", "reading", "settings that also differ")
+    for split, own in by_split.items():
+        yield Picture(f"The differences on {split}", functools.partial(plots.differences, own))
+
+
+def _hans(section: Section) -> Iterator[Block]:
+    kinds = itertools.product("EN", ("overlap", "subsequence", "constituent"))
+    titles = dict(zip(HANS_CELLS, [*map(" ".join, kinds), "all"], strict=True))
+    lines = []
+    for row in section.rows:
+        if scores := row.scores("hans"):
+            ours = {title: _spread(row.scores(cell)) for cell, title in titles.items()}
+            lines.append({"model": row.label, "seeds": str(len(scores)), **ours})
+            if "hans" in row.paper:
+                theirs = {title: _published(row, cell) for cell, title in titles.items()}
+                lines.append({"model": f"{row.config}, in the paper", "seeds": "", **theirs})
+    if lines:
+        yield Heading(3, f"HANS, after training on {section.title}")
+        yield "By heuristic and right answer: entailment (E) or non-entailment (N). Chance is 50."
+        yield _table(lines, "model")
+
+
+def _further_sets(section: Section) -> Iterator[Block]:
+    found = {name for row in section.rows for r in row.records for name in r["evaluations"]}
+    names = sorted(found - {"hans"}, key=lambda name: name if ":" in name else f"{name}:test")
+    if rows := [row for row in section.rows if any(map(row.scores, names))]:
+        yield Heading(3, f"Other sets, after training on {section.title}")
+        yield _table([{"model": row.label, **_beside_paper(row, names)} for row in rows], "model")
+
+
+def _curves(section: Section) -> Iterator[Block]:
+    yield Heading(3, f"Learning curves on {section.title}")
+    # A run of one step, such as the majority class's, has no curve.
+    trained = [row for row in section.rows if any(r.get("steps") != 1 for r in row.records)]
+    for (family, _), rows in itertools.groupby(trained, lambda r: (r.family, r.encoder)):
+        draw = functools.partial(plots.learning_curves, list(rows))
+        yield Picture(f"Training loss and dev accuracy by step: {family}", draw)
+
+
+def _section(section: Section, *, curves: bool) -> Iterator[Block]:
+    yield Heading(2, section.title)
+    if section.is_subset:
+        yield (
+            f"Trained on only {section.train_count:,} of the {section.official_count:,} pairs, so "
+            "these figures are not comparable with published ones."
+        )
+    elif section.train_count:
+        yield f"Trained on {section.train_count:,} pairs."
+    lines = [
+        {"config": row.config, "settings": format_settings(row.settings)}
+        | _beside_paper(row, section.splits)
+        for row in section.rows
+    ]
+    yield _table(lines, "config", "settings")
+    yield from itertools.chain(_differences(section), _hans(section), _further_sets(section))
+    if curves:
+        yield from _curves(section)
+
+
+def _footnotes(texts: Sequence[str], known: dict[str, int]) -> str:
+    return ", ".join(map(str, sorted({known.setdefault(text, len(known) + 1) for text in texts})))
+
+
+def _conditions(sections: Sequence[Section]) -> Iterator[Block]:
+    machines: dict[str, int] = {}
+    notes: dict[str, int] = {}
+    lines = []
+    for section, row in ((each, row) for each in sections for row in each.rows):
+        found = {
+            key: [record[key] for record in row.records if record.get(key)]
+            for key in ("hardware", "dtype", "commit", "jobs", "seconds", "peak_memory_gb", "note")
+        }
+        texts = {key: "; ".join(dict.fromkeys(map(str, values))) for key, values in found.items()}
+        seconds, memory = found["seconds"], found["peak_memory_gb"]
+        lines.append(
+            {
+                "data": section.title,
+                "model": row.label,
+                "machine": _footnotes(found["hardware"], machines),
+                "dtype": texts["dtype"],
+                "commit": re.sub(r"\b([0-9a-f]{7})[0-9a-f]{33}\b", r"\1", texts["commit"]),
+                "runs at once": texts["jobs"],
+                "minutes a run": f"{fmean(seconds) / 60:.1f}" if seconds else "",
+                "peak host GB": f"{max(memory):.1f}" if memory else "",
+                "notes": _footnotes(found["note"], notes),
+            }
+        )
+    if machines or notes:
+        yield Heading(2, "Conditions")
+        yield _table(lines, "data", "model", "dtype", "commit")
+        yield from (f"Machine {number}: {machine}." for machine, number in machines.items())
+        yield from (f"Note {number}: {note}" for note, number in notes.items())
+
+
+def _blocks(sections: Sequence[Section], *, curves: bool) -> Iterator[Block]:
+    yield _KEY
+    for section in sections:
+        if section.splits:
+            yield from _section(section, curves=curves)
+    yield from _conditions(sections)
+
+
+def _between_markers(path: Path, markdown: str) -> str:
+    """What `path` holds, with the text between its markers replaced."""
+    text = _BEGIN + _END + "\n"
+    if path.is_file():
+        text = "".join(read_lines(path)) or text
+    before, _, rest = text.partition(_BEGIN)
+    _, end, after = rest.partition(_END)
+    if not end:
+        raise InputError(
+            f"{path} would be overwritten. Put the lines {_BEGIN} and {_END} where the tables "
+            "should go, or name a new file."
+        )
+    return f"{before}{_BEGIN}\n\n{markdown}\n{_END}{after}"
+
+
+def report(sources: Sequence[Path], markdown: Path | None, page: Path | None) -> None:
+    """Prints the Markdown if no file is named."""
+    records = [r for source in sources for r in read_records(source) if not r.get("trial")]
+    sections = group(records)
+    if not any(section.splits for section in sections):
+        raise InputError(f"There is no finished NLI run in {', '.join(map(str, sources))}.")
+    if markdown and page and markdown.resolve() == page.resolve():
+        raise InputError("--markdown and --html name the same file. Give each its own.")
+    if markdown or not page:
+        text = to_markdown(_blocks(sections, curves=False))
+        text = _between_markers(markdown, text) if markdown else text
+        with text_output(markdown) as file:
+            file.write(text)
+    if page:
+        with text_output(page) as file:
+            file.write(to_html("nli-jax results", _blocks(sections, curves=True)))

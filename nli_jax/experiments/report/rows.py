@@ -1,0 +1,136 @@
+"""Groups records into rows, which differ only by seed, and rows by their training data."""
+
+import dataclasses
+import json
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nli_jax.data.sets.named import NAMED_SETS
+from nli_jax.experiments.papers import paper_figures
+from nli_jax.experiments.records import Record, as_text
+
+logger = logging.getLogger(__name__)
+_UNIMPORTANT = ("data.name", "data.train", "train.log_every", "train.checkpoint_every")
+_DATA_TITLES = {"scitail": "SciTail", "snli": "SNLI", "mnli": "MNLI"}
+_FAMILIES = ("baselines", "da", "esim", "deiste", "bert", "mtdnn")
+_BASELINES = ("majority", "premise_only", "hypothesis_only")
+
+
+def format_settings(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{field}={as_text(value)}" for field, value in settings.items())
+
+
+def accuracies(record: Record) -> dict[str, float]:
+    """In percent, by split, further set and HANS cell."""
+    found = {}
+    for name, scores in (record | record["evaluations"]).items():
+        if isinstance(scores, dict) and "accuracy" in scores:
+            found[name] = 100 * scores["accuracy"]
+            for label, cells in scores.get("hans", {}).items():
+                found |= {f"{name}/{label}/{kind}": 100 * cell for kind, cell in cells.items()}
+    return found
+
+
+@dataclasses.dataclass(eq=False)
+class Row:
+    config: str
+    settings: dict[str, Any]
+    records: list[Record] = dataclasses.field(default_factory=list)
+    label: str = ""
+    paper: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    @property
+    def family(self) -> str:
+        return "baselines" if self.config in _BASELINES else self.config.split("_")[0]
+
+    @property
+    def encoder(self) -> str:
+        return self.settings.get("encoder", "")
+
+    def scores(self, name: str) -> list[float]:
+        """One accuracy for each seed that has it."""
+        return [found[name] for found in map(accuracies, self.records) if name in found]
+
+
+@dataclasses.dataclass
+class Section:
+    """The rows that trained on the same data."""
+
+    data: str
+    train_count: int | None
+    rows: list[Row]
+
+    @property
+    def official_count(self) -> int | None:
+        return NAMED_SETS[self.data].counts.get("train") if self.data in NAMED_SETS else None
+
+    @property
+    def is_subset(self) -> bool:
+        return 0 < (self.train_count or 0) < (self.official_count or 0)
+
+    @property
+    def title(self) -> str:
+        return _DATA_TITLES.get(self.data, self.data) + (" subset" if self.is_subset else "")
+
+    @property
+    def splits(self) -> list[str]:
+        names = {
+            name
+            for row in self.rows
+            for record in row.records
+            for name in accuracies(record).keys() & record.keys()
+            if "tasks" not in record  # A multi-task run's dev and test are of one task only.
+        }
+        return sorted(names - {"dev"} if "dev_matched" in names else names)
+
+
+def _order(row: Row) -> tuple:
+    family = _FAMILIES.index(row.family) if row.family in _FAMILIES else len(_FAMILIES)
+    config = row.config.replace("_wide", "_0")  # A baseline goes before its variants.
+    return family, row.family, row.encoder, config, len(row.settings), format_settings(row.settings)
+
+
+def _label(row: Row, rows: list[Row]) -> str:
+    """The config, with only the settings that make it another model or tell it from a namesake."""
+    namesakes = [
+        other for other in rows if (other.config, other.encoder) == (row.config, row.encoder)
+    ]
+    telling = {
+        field: value
+        for field, value in row.settings.items()
+        if field.startswith("syntax.") or any(o.settings.get(field) != value for o in namesakes)
+    }
+    label = f"{row.config} on {row.encoder.rpartition('/')[2]}" if row.encoder else row.config
+    return f"{label} ({format_settings(telling)})" if telling else label
+
+
+def _add(row: Row, record: Record) -> None:
+    earlier = next((other for other in row.records if other["seed"] == record["seed"]), None)
+    if earlier is None:
+        row.records = sorted([*row.records, record], key=lambda each: each["seed"])
+    elif earlier.get("dev") != record.get("dev"):
+        logger.warning(
+            "Two runs of %s have seed %d and the same settings; the first one given counts.",
+            *(row.config, record["seed"]),
+        )
+
+
+def group(records: Iterable[Record]) -> list[Section]:
+    by_data: dict[tuple[str, int | None], dict[str, Row]] = {}
+    for record in records:
+        settings = {f: v for f, v in sorted(record["settings"].items()) if f not in _UNIMPORTANT}
+        rows = by_data.setdefault((record["data"], record.get("train_count")), {})
+        key = json.dumps([record["config"], settings])
+        _add(rows.setdefault(key, Row(record["config"], settings)), record)
+    sections = [Section(*data, sorted(rows.values(), key=_order)) for data, rows in by_data.items()]
+    for section in sections:
+        for row in section.rows:
+            row.label = _label(row, section.rows)
+            if not section.is_subset:
+                searched = any("search" in record for record in row.records)
+                row.paper = paper_figures(row.config, section.data, row.settings, searched=searched)
+    known = list(_DATA_TITLES)
+    return sorted(
+        sections, key=lambda s: ([*known, s.data].index(s.data), s.data, -(s.train_count or 0))
+    )

@@ -1,0 +1,1 @@
+"""Plans and trains configs x seeds x settings."""

@@ -1,0 +1,136 @@
+"""From a sweep's arguments to the runs that they ask for."""
+
+import dataclasses
+import functools
+import itertools
+import logging
+import re
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import flatten, get_config, override
+from nli_jax.experiments.papers import TABLES, TableRow, paper_settings
+from nli_jax.training.workdir.folder import default_workdir
+from parser_port.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """`source` and `overrides` are as the training command takes them."""
+
+    source: str
+    overrides: Mapping[str, str]
+    evaluate: tuple[str, ...] = ()
+    trial: bool = False
+    search: Mapping[str, int] | None = None  # The search that chose its settings.
+
+    @functools.cached_property
+    def config(self) -> ConfigDict:
+        config = get_config(self.source)
+        for field, text in self.overrides.items():
+            override(config, field, text)
+        return config
+
+    @property
+    def config_name(self) -> str:
+        return Path(self.source).stem
+
+    @property
+    def name(self) -> str:
+        """The training command's own name for the workdir, so that the two share their runs."""
+        return default_workdir(self.config_name, self.config).name
+
+    def changed(self, overrides: Mapping[str, str], **others: Any) -> "Run":
+        return dataclasses.replace(self, overrides={**self.overrides, **overrides}, **others)
+
+
+def training_words(source: str, overrides: Mapping[str, str]) -> list[str]:
+    return [f"--config={source}", *(f"--config.{f}={text}" for f, text in overrides.items())]
+
+
+def distinct(runs: Sequence[Run]) -> list[Run]:
+    return list({run.name: run for run in runs}.values())
+
+
+def rows_of_seeds(runs: Sequence[Run]) -> list[list[Run]]:
+    """The runs that differ only in their seed, and so can share a step."""
+    rows: dict[str, list[Run]] = {}
+    for run in runs:
+        rows.setdefault(run.changed({"seed": "0"}).name, []).append(run)
+    return list(rows.values())
+
+
+def _grid(arguments: Namespace) -> dict[str, list[str]]:
+    """The values of each field; an override is a field with one."""
+    axes = [(field, [text]) for field, text in arguments.overrides.items()]
+    for text in arguments.grid:
+        field, _, listed = text.partition("=")
+        if not (values := re.findall(r"\[[^\]]*\]|[^,]+", listed)):
+            raise InputError(f"--grid takes FIELD=A,B,..., such as syntax.scale=0.1,1, not {text}.")
+        axes.append((field, values))
+    axes += [("data.name", arguments.data), ("seed", arguments.seeds)]
+    grid: dict[str, list[str]] = {}
+    for field, values in axes:
+        if values and grid.setdefault(field, values) is not values:
+            raise InputError(f"{field} is set twice; give all of its values in one place.")
+    return grid
+
+
+def _table_rows(table: str, configs: Sequence[str], data: Sequence[str]) -> list[TableRow]:
+    rows = TABLES[table]
+    for kind, wanted in (("config", configs), ("data", data)):
+        known = dict.fromkeys(getattr(row, kind) for row in rows)
+        if unknown := [name for name in wanted if name not in known]:
+            raise InputError(f"{table} has no row for {unknown[0]}; it has {', '.join(known)}.")
+        rows = [row for row in rows if not wanted or getattr(row, kind) in wanted]
+    return rows
+
+
+def _with_mtdnn_encoder(runs: list[Run], arguments: Namespace) -> list[Run]:
+    mtdnn = [run for run in runs if run.config.model.name == "mtdnn"]
+    if arguments.mtdnn_encoder:
+        encoder = {"encoder": arguments.mtdnn_encoder}
+        return [run.changed(encoder) if run in mtdnn else run for run in runs]
+    if not arguments.table or not mtdnn:
+        return runs
+    if arguments.configs:
+        raise InputError("The MT-DNN rows need an encoder: give --mtdnn_encoder=DIR.")
+    logger.warning("The MT-DNN rows are left out: they need --mtdnn_encoder=DIR.")
+    return [run for run in runs if run not in mtdnn]
+
+
+def plan(arguments: Namespace) -> tuple[list[Run], list[dict[str, str]]]:
+    """Every combination but for the seed, and the override for each seed."""
+    grid = _grid(arguments)
+    seeds = [{"seed": seed} for seed in grid.pop("seed", [])] or [{}]
+    if arguments.table:
+        rows = _table_rows(arguments.table, arguments.configs, grid.pop("data.name", []))
+        bases = [
+            Run(config, {"data.name": data, **paper_settings(config, data)}, evaluate)
+            for config, data, evaluate in rows
+        ]
+    elif arguments.configs:
+        bases = [Run(source, {}) for source in arguments.configs]
+    else:
+        raise InputError("Give --configs, such as da,da_sa, or --table.")
+    bases = _with_mtdnn_encoder(bases, arguments)
+    fields = [flatten(base.config.to_dict()) for base in bases]
+    # A field that no config has goes to all of them, which refuse it by name.
+    unknown = {field for field in grid if not any(field in own for own in fields)}
+    runs = []
+    for base, own in zip(bases, fields, strict=True):
+        axes = {f: values for f, values in grid.items() if f in own or f in unknown}
+        if "encoder" in base.overrides:
+            axes.pop("encoder", None)
+        evaluate = tuple(dict.fromkeys([*base.evaluate, *arguments.evaluate]))
+        runs += [
+            base.changed(dict(zip(axes, values, strict=True)), evaluate=evaluate)
+            for values in itertools.product(*axes.values())
+        ]
+    return distinct(runs), seeds

@@ -1,0 +1,260 @@
+"""Carries out a sweep. Each run keeps its own state, so any number of sweeps can share folders."""
+
+import collections
+import contextlib
+import importlib.util
+import json
+import logging
+import os
+import shlex
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
+from pathlib import Path
+
+import filelock
+
+from nli_jax.data.digests import is_current, split_digests
+from nli_jax.evaluation.caveats import announce
+from nli_jax.experiments import evaluations, provenance, records
+from nli_jax.experiments.records import Record
+from nli_jax.experiments.sweep import search
+from nli_jax.experiments.sweep.plan import Run, distinct, plan, rows_of_seeds, training_words
+from nli_jax.experiments.sweep.processes import Exit, Processes
+from parser_port.errors import InputError
+from parser_port.io.storage import read_json, read_versioned, write_versioned
+
+logger = logging.getLogger(__name__)
+_LOG = "sweep.log"
+_POLL_SECONDS = 0.2
+_Outcome = Record | Exception | None
+
+
+def sweep(arguments: Namespace) -> None:
+    if arguments.jobs > 1 and _would_use_tpu():
+        raise InputError(
+            "A TPU belongs to one process at a time, so --jobs must be 1. Use --together to "
+            "train a row's seeds at once, or JAX_PLATFORMS=cpu to leave the TPU alone."
+        )
+    runs, seeds = plan(arguments)
+    runner = _Runner(arguments)
+    with runner.processes.passing_signals():
+        if arguments.search is not None:
+            distinct([runs[0].changed(seed) for seed in seeds])  # Refuses a bad seed now.
+            runs = _chosen_on_dev([run.changed(seeds[0]) for run in runs], runner, arguments)
+        # Seed by seed, so that an unfinished sweep has every row.
+        runner.finish(distinct([run.changed(seed) for seed in seeds for run in runs]))
+    if number := runner.processes.stop_signal:
+        logger.info("Stopped. The same command resumes.")
+        sys.exit(128 + number)
+    if runner.failed:
+        logs = [f"  {arguments.runs / name / _LOG}" for name in runner.failed]
+        heading = f"{len(logs)} run(s) failed; the same command tries them again. Their logs:"
+        raise InputError("\n".join([heading, *logs]))
+
+
+def _would_use_tpu() -> bool:
+    """Asking JAX would take the TPU from this process's children."""
+    allowed = "tpu" in (os.environ.get("JAX_PLATFORMS") or "tpu")
+    return allowed and importlib.util.find_spec("libtpu") is not None
+
+
+def _chosen_on_dev(runs: Sequence[Run], runner: "_Runner", arguments: Namespace) -> list[Run]:
+    searches = [search.trials(run, arguments.search, arguments.search_seed) for run in runs]
+    done = runner.finish(distinct([t for trials in searches for t in trials]))
+    chosen = []
+    for run, trials in zip(runs, searches, strict=True):
+        finished = [trial for trial in trials if trial.name in done]
+        if finished and not runner.processes.stop_signal:
+            best = max(finished, key=lambda trial: done[trial.name]["dev"]["accuracy"])
+            words = shlex.join(training_words(best.source, best.overrides))
+            logger.info("Best on dev of %d trial(s): %s", len(finished), words)
+            how = {"trials": len(finished), "seed": arguments.search_seed}
+            chosen.append(best.changed({}, evaluate=run.evaluate, trial=False, search=how))
+    return chosen
+
+
+class _Runner:
+    def __init__(self, arguments: Namespace):
+        self.arguments = arguments
+        self.processes = Processes(parallel=arguments.jobs > 1)
+        self.failed: list[str] = []
+        self._conditions = {
+            "commit": arguments.commit or provenance.code_version(),
+            "host": provenance.host(),
+        }
+
+    def finish(self, runs: Sequence[Run]) -> dict[str, Record]:
+        """The records of the runs that did finish, by name. Trials show and file no test score."""
+        files = [None if run.trial else self._record_file(run) for run in runs]
+        if clashes := [f for f, count in collections.Counter(files).items() if f and count > 1]:
+            raise InputError(
+                f"Two runs would share the record {clashes[0]}, since a record keeps only the "
+                "last part of an absolute path. Give relative paths."
+            )
+        file_of, done = {run.name: file for run, file in zip(runs, files, strict=True)}, {}
+        groups = rows_of_seeds(runs) if self.arguments.together else [[run] for run in runs]
+        with futures.ThreadPoolExecutor(self.arguments.jobs) as pool:
+            pending = {pool.submit(self._outcomes, group, file_of): group for group in groups}
+            try:
+                while pending:
+                    # With a timeout, since only this thread can handle a signal that another took.
+                    ended = futures.wait(pending, _POLL_SECONDS, futures.FIRST_COMPLETED).done
+                    for future in [future for future in pending if future in ended]:
+                        for run, outcome in zip(pending.pop(future), future.result(), strict=True):
+                            if record := self._announce(run, outcome):
+                                done[run.name] = record
+            finally:
+                pool.shutdown(cancel_futures=True)
+        return done
+
+    def _outcomes(self, group: Sequence[Run], files: Mapping[str, Path | None]) -> list[_Outcome]:
+        if self.arguments.dry_run:
+            return [_outcome(self._preview, run, files[run.name]) for run in group]
+        wanted = [run for run in group if len(group) > 1]
+        wanted = [run for run in wanted if not _outcome(self._recorded, run, files[run.name])]
+        errors = self._train_together(wanted)
+        return [errors.get(r.name) or _outcome(self._finish, r, files[r.name]) for r in group]
+
+    def _announce(self, run: Run, record: _Outcome) -> Record | None:
+        if isinstance(record, Exception):
+            if not self.processes.stop_signal:
+                logger.warning("%s failed: %s", run.name, record)
+                self.failed.append(run.name)
+            return None
+        if self.arguments.dry_run:
+            words = shlex.join(["python", "main.py", *self._training_words(run)])
+            scored = f"  # then {', '.join(run.evaluate)}" if run.evaluate else ""
+            print(f"# finished: {words}" if record else words + scored)
+        elif record:
+            scored_on = {"dev": record["dev"]} if run.trial else record | record["evaluations"]
+            line = {key: record[key] for key in ("config", "settings", "seed")}
+            for name, scores in scored_on.items():
+                if isinstance(scores, dict) and "accuracy" in scores:
+                    line[name] = scores["accuracy"]
+                    announce(scores, f"{name} of {run.name}")
+            print(json.dumps(line | {"workdir": str(self._workdir(run))}), flush=True)
+        return record
+
+    def _workdir(self, run: Run) -> Path:
+        return self.arguments.runs / run.name
+
+    def _training_words(self, run: Run) -> list[str]:
+        return [*training_words(run.source, run.overrides), f"--workdir={self._workdir(run)}"]
+
+    def _record_file(self, run: Run) -> Path | None:
+        folder = self.arguments.record
+        return folder and folder / records.record_name(run.source, run.config.to_dict())
+
+    def _recorded(self, run: Run, file: Path | None) -> Record | None:
+        """The record in `file`, if it is of these settings and data, and has every score."""
+        if not file or not file.exists():
+            return None
+        record = read_versioned(file, records.FORMAT_VERSION)
+        scored = all(
+            name in record["evaluations"] and evaluations.is_of(record["evaluations"][name], source)
+            for source, name in evaluations.evaluation_names(run.evaluate).items()
+        )
+        current = is_current(record, split_digests(run.config.data))
+        current = current and not records.is_outdated(record, self._workdir(run))
+        return record if scored and current and record.get("workdir") == run.name else None
+
+    def _preview(self, run: Run, file: Path | None) -> Record | None:
+        return self._recorded(run, file) or self._recorded(run, self._workdir(run) / records.RECORD)
+
+    def _finish(self, run: Run, file: Path | None) -> Record | None:
+        if record := self._recorded(run, file):
+            return record
+        while not self.processes.stop_signal:
+            try:
+                with self._lock(run):
+                    return self._complete(run, self._workdir(run), file)
+            except filelock.Timeout:  # Another sweep is on this run; its result will serve.
+                continue
+        return None
+
+    def _lock(self, run: Run) -> filelock.BaseFileLock:
+        self._workdir(run).mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self._workdir(run) / ".sweep.lock", timeout=_POLL_SECONDS)
+
+    def _is_trained(self, run: Run) -> bool:
+        results = self._workdir(run) / "results.json"
+        return results.exists() and is_current(read_json(results), split_digests(run.config.data))
+
+    def _train_together(self, wanted: Sequence[Run]) -> dict[str, _Outcome]:
+        """The errors by name. A run that cannot be locked is left for `_finish`."""
+        with contextlib.ExitStack() as locks:
+            runs = []
+            for run in wanted:
+                with contextlib.suppress(OSError):
+                    locks.enter_context(self._lock(run))
+                    runs += [] if self._is_trained(run) else [run]
+            if not runs or self.processes.stop_signal:
+                return {}
+            error = _outcome(self._train, runs)
+            return {run.name: error for run in runs if not self._is_trained(run)}
+
+    def _complete(self, run: Run, workdir: Path, file: Path | None) -> Record:
+        if not self._is_trained(run):
+            self._train([run])
+        try:
+            for source, name in evaluations.evaluation_names(run.evaluate).items():
+                if not evaluations.is_scored(workdir, name, source):
+                    logger.info("Scoring %s on %s.", run.name, source)
+                    evaluations.keep_evaluation(workdir, name, source, self._score(workdir, source))
+        finally:  # A set that cannot be scored must not cost the run its record.
+            record = self._write_record(run, workdir, file)
+        return record
+
+    def _score(self, workdir: Path, source: str) -> Record:
+        with tempfile.TemporaryDirectory() as scratch:
+            output = Path(scratch, "scores.json")
+            words = [f"--model={workdir}", f"--data={source}", f"--output={output}"]
+            _check(self.processes.run(["evaluate", *words], workdir / _LOG), workdir)
+            return read_json(output)
+
+    def _train(self, runs: Sequence[Run]) -> None:
+        first, *others = workdirs = list(map(self._workdir, runs))
+        words = self._training_words(runs[0])
+        for run, workdir in zip(runs, workdirs, strict=True):
+            logger.info("Training %s; its log is %s.", run.name, first / _LOG)
+            words += ["--seed_in", str(run.config.seed), str(workdir)] if others else []
+        for workdir in others:
+            with (workdir / _LOG).open("a", encoding="utf-8") as log:
+                log.write(f"Trained together with {first.name}: see its {_LOG}.\n")
+        ended = self.processes.run(words, first / _LOG)
+        attempt = self._conditions | ended._asdict() | {"jobs": self.arguments.jobs * len(runs)}
+        for workdir in workdirs:
+            if (workdir / "config.json").exists():  # Else it never began, and bought nothing.
+                with (workdir / records.ATTEMPTS).open("a", encoding="utf-8") as attempts:
+                    attempts.write(json.dumps(attempt) + "\n")
+        _check(ended, first)
+
+    def _write_record(self, run: Run, workdir: Path, file: Path | None) -> Record:
+        own = workdir / records.RECORD
+        record = read_versioned(own, records.FORMAT_VERSION) if own.exists() else {}
+        only_a_trial = run.trial and (not record or "trial" in record)
+        record.pop("trial", None)
+        record |= records.describe_run(workdir, run.source)
+        marks = {"note": self.arguments.note, "search": run.search, "trial": only_a_trial}
+        record |= {key: value for key, value in marks.items() if value}
+        for path in filter(None, (own, file)):
+            write_versioned(path, records.FORMAT_VERSION, record)
+        return record
+
+
+def _outcome(work: Callable[..., Record | None], *arguments: object) -> _Outcome:
+    try:
+        return work(*arguments)
+    except (InputError, OSError) as error:
+        return error
+
+
+def _check(ended: Exit, workdir: Path) -> None:
+    if ended.status < 0:
+        raise InputError(f"it was ended by signal {-ended.status}.")
+    if ended.status:
+        lines = (workdir / _LOG).read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        raise InputError(lines[-1] if lines else f"its exit status was {ended.status}.")

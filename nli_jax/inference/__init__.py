@@ -1,0 +1,1 @@
+"""A saved model at work: its readers, pipeline, predictor and folder."""

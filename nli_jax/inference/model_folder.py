@@ -1,0 +1,137 @@
+"""The model folder: self-contained, movable, and free of pickles."""
+
+import dataclasses
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flax import nnx
+
+from nli_jax.inference.companions import describe_companions, mismatch, require_companions
+from nli_jax.inference.piece_reader import PieceReader
+from nli_jax.inference.pipeline import ModelSpec, Pipeline, Reader
+from nli_jax.inference.predictor import Predictor
+from nli_jax.inference.word_reader import WordReader
+from nli_jax.models.encoders.bert import EncoderSizes
+from nli_jax.models.fusion import Fusion
+from nli_jax.models.registry import MODELS
+from nli_jax.runtime.buckets import download_model, is_remote
+from parser_port import folder as parser_folder
+from parser_port.errors import InputError
+from parser_port.folder import WEIGHTS
+from parser_port.io import weights
+from parser_port.io.storage import read_versioned, write_versioned
+
+FORMAT_VERSION = 1
+_SPEC = "model.json"
+_PARSER = "parser"
+
+
+def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
+    write_versioned(folder / _SPEC, FORMAT_VERSION, dataclasses.asdict(pipeline.spec))
+    pipeline.reader.save(folder)
+    if pipeline.parser:
+        parser_folder.save(pipeline.parser, folder / _PARSER)
+
+
+def save_weights(model: nnx.Module, folder: Path) -> None:
+    weights.write_arrays(folder / WEIGHTS, weights.to_arrays(model), describe_companions(folder))
+
+
+def load_pipeline(folder: Path) -> Pipeline:
+    saved = read_versioned(folder / _SPEC, FORMAT_VERSION)
+    try:
+        spec = ModelSpec(fusion=Fusion(**saved.pop("fusion")), **saved)
+        reads = MODELS[spec.name].reads
+    except (TypeError, KeyError) as error:
+        raise InputError(f"{folder / _SPEC} is damaged or from a later release: {error}") from None
+    reader: Reader = WordReader.load(folder) if reads == "words" else PieceReader.load(folder)
+    # The first release's weights name no companions, so only sizes can tell.
+    if isinstance(reader, WordReader) and len(reader.vocabulary) != spec.architecture["words"]:
+        raise mismatch(folder / "words.json")
+    parser = parser_folder.load(folder / _PARSER) if spec.needs_parser else None
+    return Pipeline(spec, reader, parser)
+
+
+def find_folder(path: str | os.PathLike[str]) -> Path:
+    given = download_model(path) if is_remote(path) else Path(path).expanduser()
+    if not given.is_dir():
+        raise InputError(f"There is no model at {given}: it is not a folder.")
+    for folder in (given, given / "model"):
+        if (folder / "parser.json").is_file():
+            raise InputError(
+                f"{given} holds a parser, not an NLI model. Use parse --parser={given}."
+            )
+        if (folder / _SPEC).is_file():
+            if not (folder / WEIGHTS).is_file():
+                raise InputError(
+                    f"{folder} has no {WEIGHTS}. A run writes it when it first scores dev."
+                )
+            return folder
+    raise InputError(f"{given} is neither a workdir nor a model folder: it has no {_SPEC}.")
+
+
+def is_model(path: Path) -> bool:
+    return (path / _SPEC).is_file() or (path / "model" / _SPEC).is_file()
+
+
+def read_weights(folder: Path) -> dict[str, np.ndarray]:
+    arrays = weights.read_arrays(folder / WEIGHTS)
+    require_companions(folder, weights.read_metadata(folder / WEIGHTS))
+    return arrays
+
+
+def restore_model(pipeline: Pipeline, folder: Path) -> Any:
+    return weights.fill(pipeline.abstract_model(), read_weights(folder), folder)
+
+
+def for_task(pipeline: Pipeline, task: str) -> Pipeline:
+    """A multi-task model's pipeline with the head of `task` answering."""
+    spec = pipeline.spec
+    labels = spec.architecture["heads"][task]["labels"]
+    spec = dataclasses.replace(spec, architecture=spec.architecture | {"task": task}, labels=labels)
+    return dataclasses.replace(pipeline, spec=spec)
+
+
+def _with_max_pieces(pipeline: Pipeline, max_pieces: int) -> Pipeline:
+    if not isinstance(pipeline.reader, PieceReader):
+        raise InputError(f"max_pieces is for the BERT family, and this is {pipeline.spec.name}.")
+    most = EncoderSizes(**pipeline.spec.architecture["encoder"]).max_pieces
+    if max_pieces not in range(1, most + 1):
+        raise InputError(f"max_pieces must be a whole number up to {most}, not {max_pieces!r}.")
+    return pipeline.cutting_at(max_pieces)
+
+
+def load(
+    path: str | os.PathLike[str],
+    task: str | None = None,
+    *,
+    batch_size: int | None = None,
+    dtype: str = "float32",
+    max_pieces: int | None = None,
+) -> Predictor:
+    """Opens a model folder, or a workdir's best model. `task` picks a multi-task model's head.
+
+    `batch_size` is the most pairs in one call to the devices, and by default suits them. With
+    `dtype` set to `bfloat16` or `auto`, products are as in training. `max_pieces` replaces the
+    length at which a BERT-family model cuts a pair.
+    """
+    folder = find_folder(path)
+    pipeline = load_pipeline(folder)
+    if max_pieces is not None:
+        pipeline = _with_max_pieces(pipeline, max_pieces)
+    if (heads := pipeline.spec.architecture.get("heads")) is not None:
+        usable = [name for name, head in heads.items() if head["labels"] and head["pairs"]]
+        if not usable:
+            raise InputError(
+                f"{folder} is an encoder with no head that labels pairs. Fine-tune it first: "
+                f"--config=mtdnn --config.encoder={shlex.quote(str(path))}"
+            )
+        if task is not None and task not in usable:
+            raise InputError(f"{folder} labels pairs for {', '.join(usable)}; not for {task!r}.")
+        pipeline = for_task(pipeline, task or pipeline.spec.architecture["task"])
+    elif task is not None:
+        raise InputError(f"{folder} has one head, so it takes no task.")
+    return Predictor(pipeline, restore_model(pipeline, folder), batch_size=batch_size, dtype=dtype)

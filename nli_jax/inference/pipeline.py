@@ -1,0 +1,131 @@
+"""Everything about a model but its weights: how pairs become its arrays, and how it is built."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from flax import nnx
+
+from nli_jax.data.batching import Lengths
+from nli_jax.data.flat import FILLER, Flat
+from nli_jax.data.pairs import Cuts, Pair, tokenized
+from nli_jax.data.shapes import Shape
+from nli_jax.inference.encoded import Encoded
+from nli_jax.models.fusion import Fusion
+from nli_jax.models.inputs import Syntax
+from nli_jax.models.registry import MODELS
+from nli_jax.syntax.cache import cached_features
+from nli_jax.syntax.features import blank_features, compute_features
+from nli_jax.syntax.noise import noise_feature
+from parser_port.nn.padding import bucket_lengths
+from parser_port.parser import Parser
+
+DEFAULT_MAX_TOKENS = 256
+
+
+class Reader(Protocol):
+    """Turns pairs into one kind of model input."""
+
+    @property
+    def needs_tokens(self) -> bool: ...
+
+    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> Encoded: ...
+
+    def save(self, folder: Path) -> None: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelSpec:
+    """`architecture` has the keyword arguments of the model that `name` registers."""
+
+    name: str
+    architecture: dict[str, Any]
+    labels: list[str]
+    fusion: Fusion = dataclasses.field(default_factory=Fusion)
+    noise: bool = False
+    max_tokens: int = DEFAULT_MAX_TOKENS
+
+    @property
+    def needs_parser(self) -> bool:
+        return self.fusion.kind != "none" and not self.noise
+
+
+@dataclasses.dataclass(frozen=True)
+class Pipeline:
+    spec: ModelSpec
+    reader: Reader
+    parser: Parser | None = None
+
+    def build(self, rngs: nnx.Rngs) -> Any:
+        spec = self.spec
+        return MODELS[spec.name].build(
+            **spec.architecture, classes=len(spec.labels), fusion=spec.fusion, rngs=rngs
+        )
+
+    def abstract_model(self) -> Any:
+        """The model with shapes in place of weights, for `weights.fill`."""
+        return nnx.eval_shape(lambda: self.build(nnx.Rngs(0)))
+
+    def cutting_at(self, max_pieces: int | None, max_tokens: int | None = None) -> "Pipeline":
+        spec = dataclasses.replace(self.spec, max_tokens=max_tokens or self.spec.max_tokens)
+        reader: Any = self.reader
+        if max_pieces:
+            reader = dataclasses.replace(reader, max_pieces=max_pieces)
+        return Pipeline(spec, reader, self.parser)
+
+    def prepare(
+        self,
+        pairs: Sequence[Pair],
+        *,
+        cache: bool = False,
+        parse: bool = True,
+        cuts: Cuts | None = None,
+    ) -> "Dataset":
+        """Without `parse` the syntax is zeros, which is enough to plan a run."""
+        if self.reader.needs_tokens or self.spec.fusion.kind != "none":
+            pairs = tokenized(pairs, self.spec.max_tokens, cuts)
+        features = None
+        if self.parser:
+            compute = cached_features if cache else compute_features
+            features = (compute if parse else blank_features)(
+                self.parser, self.spec.fusion.kind, pairs
+            )
+        return Dataset(self.spec, pairs, self.reader.encode(pairs, cuts), features)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Pairs that are ready to be stacked into batches."""
+
+    spec: ModelSpec
+    pairs: Sequence[Pair]
+    encoded: Encoded
+    features: Flat | None
+
+    @functools.cached_property
+    def buckets(self) -> Lengths:
+        return bucket_lengths(self.encoded.lengths, self.encoded.buckets)
+
+    def batch(
+        self, indices: np.ndarray, shape: Shape = (), alone: Shape = (), draw: object = None
+    ) -> tuple[Any, Syntax]:
+        """The pairs at `indices`, where `FILLER` is an empty one.
+
+        A training batch has the lengths that it would have `alone`, and a `draw`, such as the seed
+        and step, which keys ablation noise.
+        """
+        shape, fusion = shape or tuple(self.buckets[indices].max(axis=0)), self.spec.fusion
+        inputs = self.encoded.stack(indices, shape, alone)
+        if fusion.kind == "none":
+            return inputs, Syntax()
+        features, own = self.features, indices
+        if self.spec.noise:  # Each pair seeds a generator, so this alone goes row by row.
+            features = Flat.of([noise_feature(fusion, self.pairs[i], draw) for i in indices])
+            own = np.where(indices == FILLER, FILLER, np.arange(len(indices)))
+        assert features is not None
+        if fusion.kind == "lf":
+            return inputs, Syntax(finals=features.padded(own, 2, fusion.width))
+        return inputs, Syntax(term=self.encoded.place_term(indices, features, own, shape))

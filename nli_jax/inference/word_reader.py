@@ -1,0 +1,87 @@
+"""Pairs to word ids, for the models that start from word vectors."""
+
+import collections
+import dataclasses
+import itertools
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from nli_jax.data.flat import Flat
+from nli_jax.data.pairs import Cuts, Pair, Sentence
+from nli_jax.data.vectors.table import WordVectors
+from nli_jax.inference.encoded import EncodedWords
+from nli_jax.models.inputs import PADDING_ID, UNSEEN_ID
+from parser_port.io.storage import read_json, write_json
+from parser_port.lexicon import Index
+
+logger = logging.getLogger(__name__)
+
+
+def _distinct_words(pairs: Iterable[Pair]) -> set[str]:
+    return {token.lower() for pair in pairs for s in pair.sentences for token in s.tokens or ()}
+
+
+@dataclasses.dataclass(frozen=True)
+class WordReader:
+    """Without `vectors`, as in AllenNLP, all words outside the vocabulary share one vector."""
+
+    vocabulary: Index
+    vectors: WordVectors | None
+    lowercase: bool = True
+    start_tokens: Sequence[str] = ()
+    end_tokens: Sequence[str] = ()
+    needs_tokens = True
+
+    @classmethod
+    def learn(
+        cls,
+        train: Sequence[Pair],
+        others: Iterable[Pair],
+        source: str,
+        invented_deviation: float | None,
+    ) -> Self:
+        """The vocabulary is `train`'s; the words of `others` only keep their pretrained vector."""
+        words = _distinct_words(train)
+        vectors = WordVectors.read(source, wanted=words | _distinct_words(others))
+        if vectors.words:
+            found = len(words & vectors.rows.keys())
+            level = logging.INFO if 2 * found > len(words) else logging.WARNING
+            logger.log(
+                level, "%d of %d training words have a pretrained vector.", found, len(words)
+            )
+            if invented_deviation is not None:
+                vectors.mean, vectors.deviation = 0.0, invented_deviation
+        return cls(Index.of(words), vectors)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        saved = read_json(folder / "words.json")
+        vectors = WordVectors.load(folder) if saved.pop("vectors") else None
+        return cls(Index(saved.pop("vocabulary")), vectors, **saved)
+
+    def save(self, folder: Path) -> None:
+        saved = vars(self) | {"vocabulary": self.vocabulary.entries, "vectors": bool(self.vectors)}
+        write_json(folder / "words.json", saved, compact=True)
+        if self.vectors:
+            self.vectors.save(folder)
+
+    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> EncodedWords:
+        numbers: dict[str, int] = collections.defaultdict(itertools.count(1).__next__)
+
+        def numbered(sentences: Sequence[Sentence]) -> Flat:
+            marked = [(*self.start_tokens, *(s.tokens or ()), *self.end_tokens) for s in sentences]
+            values = np.fromiter(map(numbers.__getitem__, itertools.chain(*marked)), np.int32)
+            return Flat.joined([values], np.array(list(map(len, marked)))[:, None], np.int32)
+
+        sides = numbered([p.premise for p in pairs]), numbered([p.hypothesis for p in pairs])
+        words = [token.lower() if self.lowercase else token for token in numbers]
+        ids = np.insert(self.vocabulary.ids(words), 0, PADDING_ID)
+        unseen, vectors = ids == UNSEEN_ID, None
+        if self.vectors:
+            found = self.vectors.lookup(list(itertools.compress(words, unseen[1:])))
+            vectors = np.insert(found, 0, 0, axis=0)
+        return EncodedWords(sides, ids, unseen * unseen.cumsum(), vectors, len(self.start_tokens))

@@ -1,0 +1,1 @@
+"""Pretrained transformers, one file an architecture."""

@@ -1,0 +1,64 @@
+"""Settings of the whole process that make it faster. The user's own come first.
+
+Only the command applies them: a program that imports nli_jax keeps its own.
+"""
+
+import ctypes
+import importlib.util
+import os
+import platform
+
+from nli_jax.runtime.locations import cache_folder
+
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
+_AMPLE_MEMORY_BYTES = 20 * 2**30  # Keeping freed memory raises BERT-base's peak to 17 GB.
+_TRITON_PRODUCTS = "--xla_gpu_enable_triton_gemm"
+
+
+def tune_for_installed_devices() -> None:
+    """Must come before JAX first uses a device, so it goes by what is installed."""
+    if importlib.util.find_spec("jax_plugins"):
+        _multiply_with_cublas()
+    elif not importlib.util.find_spec("libtpu"):
+        _keep_freed_memory()
+
+
+def keep_to_this_host() -> None:
+    """On a pod's worker, libtpu would join the whole slice, and wait until all workers run."""
+    if not any(name in os.environ for name in ("TPU_PROCESS_BOUNDS", "TPU_VISIBLE_CHIPS")):
+        # The variable's present name, and the older one that a TPU VM may have set to the slice.
+        os.environ["TPU_PROCESS_BOUNDS"] = os.environ["TPU_HOST_BOUNDS"] = "1,1,1"
+
+
+def _multiply_with_cublas() -> None:
+    """XLA would try out Triton kernels for each product: half a minute for one parser shape."""
+    flags = os.environ.get("XLA_FLAGS", "")
+    if _TRITON_PRODUCTS not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {_TRITON_PRODUCTS}=false".strip()
+
+
+def _keep_freed_memory() -> None:
+    """XLA on a CPU frees its scratch after each step, and fresh pages cost a fifth of the next."""
+    chosen = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+    if chosen or platform.libc_ver()[0] != "glibc":
+        return
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >= _AMPLE_MEMORY_BYTES:
+        # One arena, because the others hold no block above 64 MB.
+        for option, value in ((_MMAP_MAX, 0), (_TRIM_THRESHOLD, -1), (_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def keep_compiled_programs() -> None:
+    import jax
+
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    folder = cache_folder() / "compiled"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        # Start-up runs dozens of small programs, which together take seconds to compile.
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

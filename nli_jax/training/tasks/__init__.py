@@ -1,0 +1,1 @@
+"""What is trained: its data, starting weights, loss and scores."""

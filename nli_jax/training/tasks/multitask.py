@@ -1,0 +1,152 @@
+"""MT-DNN's multi-task training: one encoder, and batches in proportion to each task's size."""
+
+import dataclasses
+import functools
+import itertools
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from nli_jax.data.flat import FILLER
+from nli_jax.data.labels import class_numbers
+from nli_jax.data.pairs import Pair, digest
+from nli_jax.data.sets.named import dev_split
+from nli_jax.data.sets.task_sets import read_task_sets
+from nli_jax.data.splits import gold_labels, label_set
+from nli_jax.evaluation import metrics
+from nli_jax.inference import model_folder
+from nli_jax.inference.pipeline import Dataset, ModelSpec, Pipeline
+from nli_jax.inference.predictor import Predictor
+from nli_jax.models.mtdnn import MultiTask
+from nli_jax.training.batches import Examples, Request
+from nli_jax.training.tasks.nli import PipelineTask, check_labels, saved_scores
+from nli_jax.training.tasks.starting_point import StartingPoint
+
+
+def _mixed_examples(datasets: list[Dataset]) -> Examples:
+    def targets_of(dataset: Dataset) -> np.ndarray:
+        labels, gold = dataset.spec.labels, gold_labels(dataset.pairs)
+        return np.array(class_numbers(labels, gold) if labels else gold, np.float32)
+
+    sizes, targets = [len(dataset.pairs) for dataset in datasets], list(map(targets_of, datasets))
+    firsts = np.cumsum([0, *sizes])
+
+    def stack(request: Request) -> tuple[Any, ...]:
+        task = firsts[1:].searchsorted(request.first, side="right")
+        own = np.where(request.indices == FILLER, FILLER, request.indices - firsts[task])
+        inputs, _ = datasets[task].batch(own, request.shape)
+        return inputs, targets[task][own], np.full(len(own), task, np.int32)
+
+    buckets = np.concatenate([dataset.buckets for dataset in datasets])
+    pieces = np.concatenate([dataset.encoded.lengths for dataset in datasets])
+    return Examples(buckets, stack, pieces, sizes)
+
+
+class MultiTaskTraining(PipelineTask):
+    metric = "score"  # The tasks' mean accuracy, or correlation for regression.
+
+    def __init__(self, config: ConfigDict, begun: Path | None):
+        self._config, self._start = config, StartingPoint(config)
+        self._tasks = read_task_sets(config.data)
+        splits = [task.splits for task in self._tasks.values()]
+        self.data_digest = digest(itertools.chain(*(s["train"] + s[dev_split(s)] for s in splits)))
+        self.pipeline = model_folder.load_pipeline(begun) if begun else self._new_pipeline()
+        self._heads = self.pipeline.spec.architecture["heads"]
+        for name, task in self._tasks.items():
+            if not task.regression:
+                check_labels(self._heads[name]["labels"], task.splits)
+        shortened = self._start.for_training(self.pipeline)
+        train = [
+            self._prepare(shortened, n, task.splits["train"]) for n, task in self._tasks.items()
+        ]
+        self.examples = _mixed_examples(train)
+        self.size = len(self.examples.buckets)
+
+    def _new_pipeline(self) -> Pipeline:
+        settings = self._config.model
+        heads: dict[str, Any] = {
+            name: {
+                "kind": settings.pair_head if task.pairs and not task.regression else "linear",
+                "labels": [] if task.regression else label_set(task.splits["train"]),
+                "pairs": task.pairs,
+            }
+            for name, task in self._tasks.items()
+        }
+        reader, encoder = self._start.pieces(hypothesis_first=True)
+        task = max(heads, key=lambda name: bool(heads[name]["labels"] and heads[name]["pairs"]))
+        architecture = {
+            "encoder": encoder,
+            "heads": heads,
+            "task": task,
+            "head_dropout": settings.head_dropout,
+        }
+        return Pipeline(ModelSpec(settings.name, architecture, heads[task]["labels"]), reader)
+
+    def _prepare(self, pipeline: Pipeline, name: str, pairs: list[Pair]) -> Dataset:
+        pipeline = model_folder.for_task(pipeline, name)
+        reader: Any = pipeline.reader
+        reader = dataclasses.replace(reader, premise_only=not self._tasks[name].pairs)
+        return dataclasses.replace(pipeline, reader=reader).prepare(pairs)
+
+    def initial_model(self, rngs: nnx.Rngs) -> MultiTask:
+        return self._start.model(self.pipeline, {}, rngs)
+
+    def losses(self, model: MultiTask, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]:
+        inputs, targets, tasks = examples
+        states, key = model.encoder(inputs, rngs), rngs.dropout()
+
+        def task_losses(name: str) -> Array:
+            outputs = model.answer(name, states, inputs, nnx.Rngs(dropout=key)).astype(jnp.float32)
+            if self._tasks[name].regression:
+                return (outputs[:, 0] - targets) ** 2
+            return optax.softmax_cross_entropy_with_integer_labels(
+                outputs, targets.astype(jnp.int32)
+            )
+
+        # One program serves all tasks, so the encoder compiles once for each length.
+        return jax.lax.switch(tasks[0], [functools.partial(task_losses, n) for n in self._tasks])
+
+    def _score(self, model: MultiTask, name: str, split: str, final: bool) -> dict[str, Any]:
+        dataset = self._prepare(self.pipeline, name, self._tasks[name].splits[split])
+        answering = nnx.clone(model)
+        answering.task = name
+        predictor = Predictor(model_folder.for_task(self.pipeline, name), answering)
+        gold = gold_labels(dataset.pairs)
+        if self._tasks[name].regression:
+            return metrics.score_regression(
+                predictor.logits(dataset, shared=not final)[:, 0], np.array(gold, float)
+            )
+        scored = predictor.log_probabilities(dataset, shared=not final), predictor.labels, gold
+        left_out = self._tasks[name].left_out.get(split, 0)
+        return (
+            saved_scores(*scored, f"{name}:{split}", left_out) if final else metrics.score(*scored)
+        )
+
+    def score_dev(self, model: MultiTask) -> dict[str, float]:
+        scores: dict[str, float] = {}
+        headlines = []
+        for name, task in self._tasks.items():
+            own = self._score(model, name, dev_split(task.splits), final=False)
+            scores |= {f"{name}/{key}": value for key, value in own.items()}
+            headlines.append(own["pearson" if task.regression else "accuracy"])
+        return {"score": float(np.mean(headlines)), **scores}
+
+    def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
+        model = model_folder.restore_model(self.pipeline, folder)
+        results = {
+            name: {
+                split: self._score(model, name, split, final=True)
+                for split, pairs in task.splits.items()
+                if split != "train" and gold_labels(pairs)
+            }
+            for name, task in self._tasks.items()
+        }
+        first = results[self.pipeline.spec.architecture["task"]]
+        return {"dev": first[dev_split(first)], **first, "tasks": results}

@@ -1,0 +1,97 @@
+"""Training an NLI model on labelled pairs."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flax import nnx
+from ml_collections import ConfigDict
+
+from nli_jax.data.pairs import digest
+from nli_jax.data.sets.named import dev_split
+from nli_jax.data.splits import Splits, gold_labels, read_counted_splits
+from nli_jax.evaluation import metrics
+from nli_jax.evaluation.caveats import announce, caveats
+from nli_jax.inference import model_folder
+from nli_jax.inference.pipeline import Pipeline
+from nli_jax.inference.prediction_files import write_predictions
+from nli_jax.inference.predictor import Predictor
+from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
+from nli_jax.training.tasks.starting_point import StartingPoint
+from parser_port.errors import InputError
+
+
+def check_labels(labels: list[str], splits: Splits) -> None:
+    """Finds now, not after training, a split that could not be scored."""
+    for name, pairs in splits.items():
+        try:
+            metrics.compare_labels(labels, gold_labels(pairs))
+        except InputError as error:
+            raise InputError(f"The {name} split cannot be scored. {error}") from None
+
+
+def saved_scores(
+    log_probabilities: np.ndarray, labels: list[str], gold: list[str], name: str, left_out: int
+) -> dict[str, Any]:
+    """A split's entry in `results.json`."""
+    names = metrics.compare_labels(labels, gold)
+    answers = metrics.Answers.of(labels, log_probabilities)
+    scores = metrics.score_answers(answers, gold, names) | caveats(names.merged, left_out)
+    announce(scores, name, as_read=True)
+    return scores
+
+
+class PipelineTask:
+    """What single-task and multi-task training share: they build and save through a pipeline."""
+
+    unit = "pairs"
+    pipeline: Pipeline
+
+    def build(self, rngs: nnx.Rngs) -> Any:
+        return self.pipeline.build(rngs)
+
+    def save_description(self, folder: Path) -> None:
+        model_folder.save_pipeline(self.pipeline, folder)
+
+    def save_weights(self, model: Any, folder: Path) -> None:
+        model_folder.save_weights(model, folder)
+
+
+class NliTask(PipelineTask):
+    metric = "accuracy"
+    losses = staticmethod(pair_losses)
+
+    def __init__(self, config: ConfigDict, begun: Path | None, parse: bool = True):
+        self._start = StartingPoint(config)
+        splits, self._left_out = read_counted_splits(config.data)
+        self._splits = splits
+        self._dev_name = dev_split(splits)
+        self.data_digest = digest(splits["train"] + splits[self._dev_name])
+        self.pipeline = model_folder.load_pipeline(begun) if begun else self._start.pipeline(splits)
+        check_labels(self.pipeline.spec.labels, splits)
+        shortened = self._start.for_training(self.pipeline)
+        train = shortened.prepare(splits["train"], cache=True, parse=parse)
+        self._dev = self.pipeline.prepare(splits[self._dev_name], cache=True, parse=parse)
+        self.examples, self.size = pair_examples(train), len(splits["train"])
+
+    def initial_model(self, rngs: nnx.Rngs) -> Any:
+        return self._start.model(self.pipeline, self._splits, rngs)
+
+    def score_dev(self, model: Any) -> dict[str, float]:
+        predictor = Predictor(self.pipeline, model)
+        log_probabilities = predictor.log_probabilities(self._dev, shared=True)
+        return metrics.score(log_probabilities, predictor.labels, gold_labels(self._dev.pairs))
+
+    def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
+        predictor = model_folder.load(folder)
+        results = {}
+        for name, pairs in self._splits.items():
+            if name == "train":
+                continue
+            scores = np.array([own for _, own in predictor.score(pairs)])
+            if gold := gold_labels(pairs):
+                left_out = self._left_out.get(name, 0)
+                results[name] = saved_scores(scores, predictor.labels, gold, name, left_out)
+            predicted = zip(pairs, map(predictor.prediction, scores), strict=True)
+            write_predictions(predicted, predictor.labels, predictions / f"{name}.jsonl")
+        return {"dev": results[self._dev_name], **results}

@@ -1,0 +1,145 @@
+"""Training a tagger and a parser together on a treebank."""
+
+import hashlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from nli_jax.data.flat import Flat
+from nli_jax.data.sets.named import treebank_files, with_dev
+from nli_jax.data.vectors.files import read_vectors
+from nli_jax.training.batches import Examples, Request
+from parser_port import folder as parser_folder
+from parser_port import treebank
+from parser_port.folder import Networks
+from parser_port.io import weights
+from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
+from parser_port.networks import TAG_COLUMNS, ParserSizes, TaggerSizes, token_mask
+from parser_port.nn.padding import BUCKETS, bucket_lengths
+from parser_port.parser import Parser, ParserSpec
+from parser_port.scorer import arc_log_probabilities
+from parser_port.tagger import Tagger, TaggerSpec
+
+_BUCKETS = sorted({4, 12, 20, 40, *BUCKETS})  # Treebank sentences are short, so padding tells.
+
+
+class _Examples(NamedTuple):
+    words: Words
+    tags: dict[str, np.ndarray]
+    heads: np.ndarray
+    labels: np.ndarray
+
+
+def _learn_specs(trees: list[treebank.Tree], config: ConfigDict) -> tuple[TaggerSpec, ParserSpec]:
+    settings = config.model.lexicon
+    vectors = CompactVectors.empty()
+    if config.vectors != "random":
+        words, table = read_vectors(config.vectors, first=settings.vector_words)
+        vectors = CompactVectors.compress(words, table, settings.vector_size)
+    tokens = (token for tree in trees for token in tree.tokens)
+    lexicon = Lexicon.learn(tokens, vectors, settings.min_count)
+    tags = {c: sorted({tag for tree in trees for tag in tree.tags[c]}) for c in TAG_COLUMNS}
+    column = "upos" if tags["xpos"] == ["_"] else "xpos"
+    labels = sorted({label for tree in trees for label in tree.labels})
+    sizes = ParserSizes(**config.model.parser)
+    return (
+        TaggerSpec(TaggerSizes(**config.model.tagger), lexicon, tags),
+        ParserSpec(sizes, lexicon, column, Index.of(tags[column]), labels),
+    )
+
+
+def _positions(entries: list[str], names: list[str]) -> np.ndarray:
+    """`names` is sorted and holds every entry."""
+    return np.searchsorted(names, entries).astype(np.int32)
+
+
+class ParserTask:
+    unit = "sentences"
+    metric = "las"
+
+    def __init__(self, config: ConfigDict, begun: Path | None):
+        files, encoding = treebank_files(config.data), config.data.encoding
+        self._splits = with_dev(
+            {name: treebank.read_treebank(*file, encoding) for name, file in files.items()}
+        )
+        self._train = self._splits.pop("train")
+        self.data_digest = hashlib.sha256(
+            repr([self._train, self._splits["dev"]]).encode()
+        ).hexdigest()
+        self._tagger, self._parser = (
+            parser_folder.load_specs(begun) if begun else _learn_specs(self._train, config)
+        )
+        self._dropout = config.model.dropout
+        lengths = [len(tree.tokens) for tree in self._train]
+        self._mean_length = float(np.mean(lengths))
+        buckets = bucket_lengths(lengths, _BUCKETS)[:, None]
+        self.examples, self.size = Examples(buckets, self._stack), len(lengths)
+        self._flat = jax.tree.map(lambda *own: Flat.of(own), *map(self._encode, self._train))
+
+    def build(self, rngs: nnx.Rngs) -> Networks:
+        return Networks(
+            self._tagger.build(rngs, self._dropout), self._parser.build(rngs, self._dropout)
+        )
+
+    def initial_model(self, rngs: nnx.Rngs) -> Networks:
+        return self.build(rngs)
+
+    def _encode(self, tree: treebank.Tree) -> _Examples:
+        return _Examples(
+            self._tagger.lexicon.encode(tree.tokens),
+            {c: _positions(tree.tags[c], names) for c, names in self._tagger.tag_names.items()},
+            np.array(tree.heads, np.int32),
+            _positions(tree.labels, self._parser.labels),
+        )
+
+    def _stack(self, request: Request) -> _Examples:
+        return jax.tree.map(
+            lambda flat: flat.padded(request.indices, *request.shape, *flat.shapes[0, 1:]),
+            self._flat,
+        )
+
+    def losses(
+        self, model: Networks, examples: _Examples, rngs: nnx.Rngs
+    ) -> Float[Array, " batch"]:
+        def cross_entropy(logits: Array, targets: Any) -> Array:
+            return optax.softmax_cross_entropy_with_integer_labels(logits.astype(float), targets)
+
+        mask = token_mask(examples.words)
+        tag_logits = model.tagger(examples.words, rngs)
+        # The parser reads the tagger's guesses under dropout, not the gold tags, so that it
+        # learns to live with about as many tagging errors as new text brings.
+        column = self._parser.tag_column
+        tag_ids = jnp.asarray(self._parser.tags.ids(self._tagger.tag_names[column]))
+        states = model.parser.encode(examples.words, tag_ids[tag_logits[column].argmax(-1)], rngs)
+        scores = model.parser.scorer(states, rngs)
+        labels = model.parser.scorer.labels_given(scores, jnp.pad(examples.heads, ((0, 0), (1, 0))))
+        by_token = (
+            cross_entropy(arc_log_probabilities(scores, mask)[:, 1:], examples.heads)
+            + cross_entropy(labels[:, 1:], examples.labels)
+            + sum(cross_entropy(tag_logits[c], examples.tags[c]) for c in TAG_COLUMNS)
+        )
+        # One divisor for all sentences gives every token the same weight, whatever its batch.
+        return jnp.where(mask, by_token, 0).sum(axis=1) / self._mean_length
+
+    def score_dev(self, model: Networks) -> dict[str, float]:
+        parser = Parser(self._parser, model.parser, Tagger(self._tagger, model.tagger))
+        return treebank.score(parser, self._splits["dev"])
+
+    def save_description(self, folder: Path) -> None:
+        self._tagger.save(folder)
+        self._parser.save(folder)
+
+    def save_weights(self, model: Networks, folder: Path) -> None:
+        halved = {name: a.astype(np.float16) for name, a in weights.to_arrays(model).items()}
+        weights.write_arrays(folder / parser_folder.WEIGHTS, halved)
+
+    def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
+        parser = parser_folder.load(folder)
+        return {name: treebank.score(parser, trees) for name, trees in self._splits.items()}

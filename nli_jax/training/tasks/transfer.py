@@ -1,0 +1,82 @@
+"""Copies a saved model's weights into a model that may have other labels, heads or fusion."""
+
+import logging
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from nli_jax.data.labels import translations
+from nli_jax.inference.pipeline import ModelSpec
+from nli_jax.models.fusion import late_fusion
+from nli_jax.models.inputs import Syntax
+from parser_port.io import weights
+
+logger = logging.getLogger(__name__)
+
+
+def _labels_of(name: str, spec: ModelSpec) -> Sequence[str] | None:
+    """The labels along the last axis of an output layer's weight; None for any other weight."""
+    match name.split("."):
+        case ["output", _]:
+            return spec.labels
+        case ["heads", task, "output", _]:
+            return spec.architecture["heads"][task]["labels"] or ["score"]
+    return None
+
+
+def _with_rows_for_swrs(kernel: np.ndarray, model: nnx.Module, width: int) -> np.ndarray:
+    """Zero weights on the SWRs, so that a model which gains +LF starts as it was."""
+    interleave = getattr(model, "interleaves_swrs", False)
+    parts = jnp.split(jnp.asarray(kernel.T), 2 if interleave else 1, axis=1)
+    zeros = Syntax(finals=np.zeros((kernel.shape[1], 2, width), np.float32))
+    return np.asarray(late_fusion(parts, zeros, interleave=interleave)).T
+
+
+def _as_single_task(arrays: dict[str, np.ndarray], source: ModelSpec) -> dict[str, np.ndarray]:
+    """A multi-task model's answering head, if it is linear, is a classifier's output layer."""
+    task = source.architecture.get("task")
+    if not task or source.architecture["heads"][task]["kind"] != "linear":
+        return arrays
+    return {name.removeprefix(f"heads.{task}."): array for name, array in arrays.items()}
+
+
+def transfer_weights(
+    arrays: dict[str, np.ndarray],
+    source: ModelSpec,
+    model: nnx.Module,
+    spec: ModelSpec,
+    whole: bool,
+) -> None:
+    """Labels and heads are matched by name. Without `whole`, only the encoder is taken."""
+    if "heads" not in spec.architecture:
+        arrays = _as_single_task(arrays, source)
+    gains_swrs = spec.fusion.kind == "lf" and source.fusion.kind != "lf"
+    new, used = [], set()
+    for name, variable in weights.variables(model).items():
+        array, labels = arrays.get(name), _labels_of(name, spec)
+        if (
+            array is not None
+            and gains_swrs
+            and variable.shape[0] == spec.fusion.widened(len(array))
+        ):
+            array = _with_rows_for_swrs(array, model, spec.fusion.width)
+        wanted = whole or name.startswith(("encoder.", "pooler."))
+        if array is None or not wanted or array.shape[:-1] != variable.shape[:-1]:
+            new.append(name)
+            continue
+        if labels is not None:
+            known = list(translations(_labels_of(name, source) or []).values())
+            saved, array = array, np.array(variable[...])
+            for column, label in enumerate(labels):
+                if label in known:
+                    array[..., column] = saved[..., known.index(label)]
+                else:
+                    new.append(f"{name} for {label}")
+        variable.set_value(jnp.asarray(array))
+        used.add(name)
+    logger.info(
+        "Loaded %d tensors. Dropped: %s. Newly initialised: %s.",
+        *(len(used), weights.summarise(arrays.keys() - used), weights.summarise(new)),
+    )

@@ -1,0 +1,181 @@
+"""A run's folder, and the rule that it belongs to one config."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import filelock
+from ml_collections import ConfigDict
+
+from nli_jax.config import ADDED_FIELDS, defining_settings, flatten
+from nli_jax.runtime import hosts
+from nli_jax.runtime.buckets import SEALS, Mirror, is_remote
+from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
+from nli_jax.training.workdir.lease import lease
+from parser_port.errors import InputError
+from parser_port.folder import WEIGHTS
+from parser_port.io.storage import atomic_folder, move_files, read_versioned, write_versioned
+
+FORMAT_VERSION = 1
+_MAY_CHANGE = (
+    "train.epochs",
+    "train.max_steps",
+    "train.patience",
+    "train.log_every",
+    "train.checkpoint_every",
+    "train.checkpoint_minutes",
+    "train.keep_checkpoints",
+    "train.steps_per_call",
+    "train.profile_steps",
+)
+
+
+def settings_digest(config: ConfigDict) -> str:
+    settings = json.dumps(defining_settings(config.to_dict()), sort_keys=True)
+    return hashlib.sha256(settings.encode()).hexdigest()
+
+
+def default_workdir(config_name: str, config: ConfigDict) -> Path:
+    return Path("runs", f"{config_name}-{settings_digest(config)[:8]}")
+
+
+class Workdir:
+    """Its paths are always local. For a bucket they are a copy's, which `upload` keeps in step."""
+
+    def __init__(self, location: str | os.PathLike[str]):
+        self._location = location
+        self._mirror = Mirror(location) if is_remote(location) else None
+        self.path = path = self._mirror.local if self._mirror else Path(location).expanduser()
+        self.config = path / "config.json"
+        self.metrics = path / "metrics.jsonl"
+        self.events = path / "tensorboard"
+        self.checkpoints = path / "checkpoints"
+        self.model = path / "model"
+        self.predictions = path / "predictions"
+        self.results = path / "results.json"
+        self._confirm_lock: Callable[[], None] = lambda: None
+
+    def __str__(self) -> str:
+        return str(self._location)
+
+    @contextlib.contextmanager
+    def claim(self, config: ConfigDict) -> Iterator[None]:
+        """Keeps other runs out, once it is known that the folder is free or this config's."""
+        with contextlib.ExitStack() as held:
+
+            def enter() -> None:
+                held.enter_context(self._lock())
+                if self._mirror:
+                    self._mirror.pull()
+                self._check(config)
+                self._remove_unfinished_writes()
+
+            hosts.on_leader(enter)
+            yield
+
+    def inspect(self, config: ConfigDict) -> tuple[Path | None, Progress | None]:
+        """Checks as `claim` does, but writes nothing. Gives a local model, and the progress."""
+        if self._mirror:
+            self._mirror.pull(names=(self.config.name, self.metrics.name, *SEALS))
+        else:
+            self._require_writable()
+        self._check(config)
+        begun = self.model if self._has_begun() and not self._mirror else None
+        return begun, Checkpoints(self.checkpoints).newest_progress()
+
+    def _require_writable(self) -> None:
+        nearest = next(filter(Path.exists, (self.path, *self.path.absolute().parents)))
+        if not nearest.is_dir():
+            raise InputError(f"The workdir {self} cannot be made: {nearest} is a file.")
+        if not os.access(nearest, os.W_OK):
+            raise InputError(f"The workdir {self} cannot be written: {nearest} is read-only.")
+
+    def _has_begun(self) -> bool:
+        """Until a checkpoint ties it to its data, a model folder may describe other data."""
+        return self.model.exists() and bool(Checkpoints(self.checkpoints).steps())
+
+    def describe_model(self, save: Callable[[Path], None]) -> None:
+        """Has `save` write the model folder but for its weights, unless the run has begun."""
+        if self._has_begun():
+            return
+        (self.model / WEIGHTS).unlink(missing_ok=True)
+        with atomic_folder(scratch := self.path / ".model.partial") as folder:
+            save(folder)
+        move_files(scratch, self.model)
+
+    def begun_model(self) -> Path | None:
+        """The model folder that an earlier run's checkpoints belong to."""
+        if not hosts.on_leader(self._has_begun):
+            return None
+        if self._mirror and not hosts.is_leader():
+            self._mirror.pull(self.model.name)
+        return self.model
+
+    def upload(self) -> None:
+        if self._mirror:
+            self._mirror.push(before_each_write=self._confirm_lock)
+
+    @contextlib.contextmanager
+    def _lock(self) -> Iterator[None]:
+        refusal = f"Another run is using the workdir {self}."
+        if self._mirror:
+            with lease(self._mirror.remote / ".lock", refusal) as self._confirm_lock:
+                yield
+            return
+        self._require_writable()
+        created = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(refusal) from None
+        try:
+            yield
+        finally:
+            lock.release()
+            if created and not self.config.exists():  # A run that never began leaves nothing.
+                with contextlib.suppress(OSError):
+                    Path(lock.lock_file).unlink(missing_ok=True)
+                    self.path.rmdir()
+
+    def _remove_unfinished_writes(self) -> None:
+        if not self.config.exists():  # Until then the folder may be anybody's.
+            return
+        for folder in (self.path, self.checkpoints, self.model, self.predictions):
+            for path in folder.glob(".*.partial"):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def record(self, config: ConfigDict) -> None:
+        write_versioned(self.config, FORMAT_VERSION, config.to_dict())
+
+    def _check(self, config: ConfigDict) -> None:
+        if not self.config.exists():
+            for path in (
+                self.metrics,
+                self.checkpoints,
+                self.model,
+                self.predictions,
+                self.results,
+            ):
+                if path.exists():
+                    raise InputError(
+                        f"{self} holds {path.name} but no config.json, so it is not a run "
+                        "that can resume, and its files are left alone. Choose another workdir."
+                    )
+            return
+        added = flatten(ADDED_FIELDS)
+        saved = added | flatten(read_versioned(self.config, FORMAT_VERSION))
+        wanted = added | flatten(config.to_dict())
+        differences = [
+            f"  {field}: {saved.get(field, 'absent')!r} there, {wanted.get(field, 'absent')!r} now"
+            for field in sorted(saved.keys() | wanted.keys())
+            if saved.get(field) != wanted.get(field) and field not in _MAY_CHANGE
+        ]
+        if differences:
+            lines = [f"The workdir {self} holds a run with a different config:", *differences]
+            raise InputError("\n".join([*lines, "Use those settings, or another workdir."]))

@@ -1,0 +1,65 @@
+"""A lock for a workdir in a bucket, which has no file locks: a file that its holder renews."""
+
+import contextlib
+import functools
+import itertools
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nli_jax.runtime.buckets import reaching
+from parser_port.errors import InputError
+
+logger = logging.getLogger(__name__)
+RENEWAL_SECONDS = 10.0
+_MISSED_RENEWALS = 3  # After so many, the holder is taken for dead. No clocks are compared.
+
+
+@contextlib.contextmanager
+def lease(file: Any, refusal: str) -> Iterator[Callable[[], None]]:
+    """Yields a check to make before each write: a run that was paused may have lost its lock."""
+    owner, released = uuid.uuid4().hex, threading.Event()
+    using = threading.Lock()  # A read during our own write could find the file empty.
+
+    def read() -> str:
+        # Storage libraries remember listings, and with them a file's size; so it never changes.
+        return file.read_text() if file.exists() else ""
+
+    def write(renewal: int) -> None:
+        file.write_text(f"{owner} {renewal:012}")
+
+    def confirm(then: Callable[[], None] = lambda: None) -> None:
+        with using, reaching(file):
+            if not read().startswith(owner):
+                raise InputError(f"{refusal} It has taken over the lock, so this one stops.")
+            then()
+
+    def renew() -> None:
+        for renewal in itertools.count(1):
+            if released.wait(RENEWAL_SECONDS):
+                return
+            with contextlib.suppress(InputError):  # The next may get through.
+                confirm(then=functools.partial(write, renewal))
+
+    with reaching(file.parent):
+        if found := read():
+            logger.info("Waiting to see whether the run that locked %s is alive.", file.parent)
+            for _ in range(_MISSED_RENEWALS):
+                time.sleep(RENEWAL_SECONDS)
+                if read() not in (found, ""):
+                    raise InputError(refusal)
+        write(0)
+    time.sleep(RENEWAL_SECONDS / 10)  # Of two runs that start together, the later write wins.
+    confirm()
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
+    try:
+        yield confirm
+    finally:
+        released.set()
+        renewer.join()
+        with contextlib.suppress(InputError):
+            confirm(then=file.unlink)
