@@ -13,8 +13,8 @@ from nli_jax.data.sets import named
 from nli_jax.data.splits import gold_labels, parse_reading, read_source, read_splits
 from nli_jax.runtime.locations import Release
 from tests import samples
+from tests.data.test_vectors import zipped
 from tests.samples import SHARED
-from tests.test_vectors import zipped
 
 SCITAIL = b"A cat sleeps.\tA cat rests.\tentails\nA cat sleeps.\tA dog runs.\tneutral\n"
 DEV = "SciTailV1.1/tsv_format/scitail_1.0_dev.tsv"

@@ -14,7 +14,7 @@ from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.pairs import Pair, Sentence
 from parser_port.io import weights
 from tests import samples
-from tests.test_allennlp_conversion import convert
+from tests.convert.test_allennlp import convert
 
 TEXTS = [("The cats chases a dog.", "No bird"), ("Unlike a hen, Zoë sees", "A cow")]
 NAMES = {0: "CONTRADICTION", 1: "NEUTRAL", 2: "ENTAILMENT"}

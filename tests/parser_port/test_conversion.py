@@ -7,8 +7,8 @@ import pytest
 import parser_port
 from parser_port import InputError
 from tests import allennlp_archives as archives
+from tests.parser_port.test_decoding import best_by_enumeration
 from tests.samples import SHARED, needs_shared, softmax
-from tests.test_decoding import best_by_enumeration
 
 pytestmark = pytest.mark.usefixtures("torch")
 TOKENS, TAGS = ["The", "cat", "sees", "Zoë", "."], ["DT", "NN", "VBZ", "NNP", "DT"]

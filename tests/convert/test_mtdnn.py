@@ -9,8 +9,8 @@ from nli_jax.data.sets import glue
 from nli_jax.training.tasks.nli import NliTask
 from parser_port.io import weights
 from tests import samples
+from tests.convert.test_allennlp import convert
 from tests.samples import linear_shapes
-from tests.test_allennlp_conversion import convert
 
 TEXTS = [("The cat sees a dog", "No hen")]
 HEADS = samples.random_tensors(
