@@ -15,6 +15,14 @@ _AMPLE_MEMORY_BYTES = 20 * 2**30  # Keeping freed memory raises BERT-base's peak
 _TRITON_PRODUCTS = "--xla_gpu_enable_triton_gemm"
 
 
+def prepare_process(*, several_hosts: bool = False) -> None:
+    """Applies all of these settings, for a command that runs a network."""
+    if not several_hosts:
+        keep_to_this_host()
+    tune_for_installed_devices()
+    keep_compiled_programs()
+
+
 def tune_for_installed_devices() -> None:
     """Must come before JAX first uses a device, so it goes by what is installed."""
     if importlib.util.find_spec("jax_plugins"):

@@ -161,7 +161,7 @@ def test_a_later_format_is_refused(trained, tmp_path):
 @pytest.mark.parametrize(
     ("imports", "absent"),
     [
-        ("nli_jax.cli, nli_jax.commands", "jax numpy"),
+        ("nli_jax.cli", "jax numpy"),
         ("nli_jax.models.registry", "spacy ml_collections transformers tokenizers torch"),
         ("parser_port.annotate, parser_port.allennlp.convert, parser_port.folder", "nli_jax torch"),
     ],

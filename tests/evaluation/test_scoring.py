@@ -67,7 +67,7 @@ def table(header, *columns):
     ids=str,
 )
 def test_every_format_scores_as_its_model(classes, gold, command, tmp_path, monkeypatch):
-    monkeypatch.setattr("nli_jax.commands._load", lambda _: Scripted(classes))
+    monkeypatch.setattr("nli_jax.cli.flags.load_model", lambda *_: Scripted(classes))
     draw, data, said = random.Random(str(classes + gold)), tmp_path / "data", tmp_path / "said"
     forms = (
         ["jsonl", "csv", "tsv"] + ["hans"] * (E in classes) + ["mnli", "glue"] * (len(classes) == 3)

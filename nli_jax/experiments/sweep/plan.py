@@ -1,14 +1,13 @@
-"""From a sweep's arguments to the runs that they ask for."""
+"""From a sweep's request to the runs that it asks for."""
 
 import dataclasses
 import functools
 import itertools
 import logging
 import re
-from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -18,6 +17,21 @@ from nli_jax.training.workdir.folder import default_workdir
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)
+
+
+class Request(NamedTuple):
+    """What a sweep is to run. Each field is the flag of that name."""
+
+    configs: Sequence[str]
+    table: str | None
+    data: list[str]
+    seeds: list[str]
+    overrides: Mapping[str, str]
+    grid: Sequence[str]
+    search: int | None
+    search_seed: int
+    mtdnn_encoder: str | None
+    evaluate: Sequence[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,15 +80,15 @@ def rows_of_seeds(runs: Sequence[Run]) -> list[list[Run]]:
     return list(rows.values())
 
 
-def _grid(arguments: Namespace) -> dict[str, list[str]]:
+def _grid(request: Request) -> dict[str, list[str]]:
     """The values of each field; an override is a field with one."""
-    axes = [(field, [text]) for field, text in arguments.overrides.items()]
-    for text in arguments.grid:
+    axes = [(field, [text]) for field, text in request.overrides.items()]
+    for text in request.grid:
         field, _, listed = text.partition("=")
         if not (values := re.findall(r"\[[^\]]*\]|[^,]+", listed)):
             raise InputError(f"--grid takes FIELD=A,B,..., such as syntax.scale=0.1,1, not {text}.")
         axes.append((field, values))
-    axes += [("data.name", arguments.data), ("seed", arguments.seeds)]
+    axes += [("data.name", request.data), ("seed", request.seeds)]
     grid: dict[str, list[str]] = {}
     for field, values in axes:
         if values and grid.setdefault(field, values) is not values:
@@ -92,34 +106,34 @@ def _table_rows(table: str, configs: Sequence[str], data: Sequence[str]) -> list
     return rows
 
 
-def _with_mtdnn_encoder(runs: list[Run], arguments: Namespace) -> list[Run]:
+def _with_mtdnn_encoder(runs: list[Run], request: Request) -> list[Run]:
     mtdnn = [run for run in runs if run.config.model.name == "mtdnn"]
-    if arguments.mtdnn_encoder:
-        encoder = {"encoder": arguments.mtdnn_encoder}
+    if request.mtdnn_encoder:
+        encoder = {"encoder": request.mtdnn_encoder}
         return [run.changed(encoder) if run in mtdnn else run for run in runs]
-    if not arguments.table or not mtdnn:
+    if not request.table or not mtdnn:
         return runs
-    if arguments.configs:
+    if request.configs:
         raise InputError("The MT-DNN rows need an encoder: give --mtdnn_encoder=DIR.")
     logger.warning("The MT-DNN rows are left out: they need --mtdnn_encoder=DIR.")
     return [run for run in runs if run not in mtdnn]
 
 
-def plan(arguments: Namespace) -> tuple[list[Run], list[dict[str, str]]]:
+def plan(request: Request) -> tuple[list[Run], list[dict[str, str]]]:
     """Every combination but for the seed, and the override for each seed."""
-    grid = _grid(arguments)
+    grid = _grid(request)
     seeds = [{"seed": seed} for seed in grid.pop("seed", [])] or [{}]
-    if arguments.table:
-        rows = _table_rows(arguments.table, arguments.configs, grid.pop("data.name", []))
+    if request.table:
+        rows = _table_rows(request.table, request.configs, grid.pop("data.name", []))
         bases = [
             Run(config, {"data.name": data, **paper_settings(config, data)}, evaluate)
             for config, data, evaluate in rows
         ]
-    elif arguments.configs:
-        bases = [Run(source, {}) for source in arguments.configs]
+    elif request.configs:
+        bases = [Run(source, {}) for source in request.configs]
     else:
         raise InputError("Give --configs, such as da,da_sa, or --table.")
-    bases = _with_mtdnn_encoder(bases, arguments)
+    bases = _with_mtdnn_encoder(bases, request)
     fields = [flatten(base.config.to_dict()) for base in bases]
     # A field that no config has goes to all of them, which refuse it by name.
     unknown = {field for field in grid if not any(field in own for own in fields)}
@@ -128,7 +142,7 @@ def plan(arguments: Namespace) -> tuple[list[Run], list[dict[str, str]]]:
         axes = {f: values for f, values in grid.items() if f in own or f in unknown}
         if "encoder" in base.overrides:
             axes.pop("encoder", None)
-        evaluate = tuple(dict.fromkeys([*base.evaluate, *arguments.evaluate]))
+        evaluate = tuple(dict.fromkeys([*base.evaluate, *request.evaluate]))
         runs += [
             base.changed(dict(zip(axes, values, strict=True)), evaluate=evaluate)
             for values in itertools.product(*axes.values())

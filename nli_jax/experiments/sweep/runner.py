@@ -9,10 +9,10 @@ import os
 import shlex
 import sys
 import tempfile
-from argparse import Namespace
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
@@ -21,7 +21,14 @@ from nli_jax.evaluation.caveats import announce
 from nli_jax.experiments import evaluations, provenance, records
 from nli_jax.experiments.records import Record
 from nli_jax.experiments.sweep import search
-from nli_jax.experiments.sweep.plan import Run, distinct, plan, rows_of_seeds, training_words
+from nli_jax.experiments.sweep.plan import (
+    Request,
+    Run,
+    distinct,
+    plan,
+    rows_of_seeds,
+    training_words,
+)
 from nli_jax.experiments.sweep.processes import Exit, Processes
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, read_versioned, write_versioned
@@ -32,25 +39,37 @@ _POLL_SECONDS = 0.2
 _Outcome = Record | Exception | None
 
 
-def sweep(arguments: Namespace) -> None:
-    if arguments.jobs > 1 and _would_use_tpu():
+class Options(NamedTuple):
+    """How a sweep is run and recorded. Each field is the flag of that name."""
+
+    jobs: int
+    together: bool
+    dry_run: bool
+    runs: Path
+    record: Path | None
+    note: str
+    commit: str | None
+
+
+def sweep(request: Request, options: Options) -> None:
+    if options.jobs > 1 and _would_use_tpu():
         raise InputError(
             "A TPU belongs to one process at a time, so --jobs must be 1. Use --together to "
             "train a row's seeds at once, or JAX_PLATFORMS=cpu to leave the TPU alone."
         )
-    runs, seeds = plan(arguments)
-    runner = _Runner(arguments)
+    runs, seeds = plan(request)
+    runner = _Runner(options)
     with runner.processes.passing_signals():
-        if arguments.search is not None:
+        if request.search is not None:
             distinct([runs[0].changed(seed) for seed in seeds])  # Refuses a bad seed now.
-            runs = _chosen_on_dev([run.changed(seeds[0]) for run in runs], runner, arguments)
+            runs = _chosen_on_dev([run.changed(seeds[0]) for run in runs], runner, request)
         # Seed by seed, so that an unfinished sweep has every row.
         runner.finish(distinct([run.changed(seed) for seed in seeds for run in runs]))
     if number := runner.processes.stop_signal:
         logger.info("Stopped. The same command resumes.")
         sys.exit(128 + number)
     if runner.failed:
-        logs = [f"  {arguments.runs / name / _LOG}" for name in runner.failed]
+        logs = [f"  {options.runs / name / _LOG}" for name in runner.failed]
         heading = f"{len(logs)} run(s) failed; the same command tries them again. Their logs:"
         raise InputError("\n".join([heading, *logs]))
 
@@ -61,8 +80,8 @@ def _would_use_tpu() -> bool:
     return allowed and importlib.util.find_spec("libtpu") is not None
 
 
-def _chosen_on_dev(runs: Sequence[Run], runner: "_Runner", arguments: Namespace) -> list[Run]:
-    searches = [search.trials(run, arguments.search, arguments.search_seed) for run in runs]
+def _chosen_on_dev(runs: Sequence[Run], runner: "_Runner", request: Request) -> list[Run]:
+    searches = [search.trials(run, request.search, request.search_seed) for run in runs]
     done = runner.finish(distinct([t for trials in searches for t in trials]))
     chosen = []
     for run, trials in zip(runs, searches, strict=True):
@@ -71,18 +90,18 @@ def _chosen_on_dev(runs: Sequence[Run], runner: "_Runner", arguments: Namespace)
             best = max(finished, key=lambda trial: done[trial.name]["dev"]["accuracy"])
             words = shlex.join(training_words(best.source, best.overrides))
             logger.info("Best on dev of %d trial(s): %s", len(finished), words)
-            how = {"trials": len(finished), "seed": arguments.search_seed}
+            how = {"trials": len(finished), "seed": request.search_seed}
             chosen.append(best.changed({}, evaluate=run.evaluate, trial=False, search=how))
     return chosen
 
 
 class _Runner:
-    def __init__(self, arguments: Namespace):
-        self.arguments = arguments
-        self.processes = Processes(parallel=arguments.jobs > 1)
+    def __init__(self, options: Options):
+        self.options = options
+        self.processes = Processes(parallel=options.jobs > 1)
         self.failed: list[str] = []
         self._conditions = {
-            "commit": arguments.commit or provenance.code_version(),
+            "commit": options.commit or provenance.code_version(),
             "host": provenance.host(),
         }
 
@@ -95,8 +114,8 @@ class _Runner:
                 "last part of an absolute path. Give relative paths."
             )
         file_of, done = {run.name: file for run, file in zip(runs, files, strict=True)}, {}
-        groups = rows_of_seeds(runs) if self.arguments.together else [[run] for run in runs]
-        with futures.ThreadPoolExecutor(self.arguments.jobs) as pool:
+        groups = rows_of_seeds(runs) if self.options.together else [[run] for run in runs]
+        with futures.ThreadPoolExecutor(self.options.jobs) as pool:
             pending = {pool.submit(self._outcomes, group, file_of): group for group in groups}
             try:
                 while pending:
@@ -111,7 +130,7 @@ class _Runner:
         return done
 
     def _outcomes(self, group: Sequence[Run], files: Mapping[str, Path | None]) -> list[_Outcome]:
-        if self.arguments.dry_run:
+        if self.options.dry_run:
             return [_outcome(self._preview, run, files[run.name]) for run in group]
         wanted = [run for run in group if len(group) > 1]
         wanted = [run for run in wanted if not _outcome(self._recorded, run, files[run.name])]
@@ -124,7 +143,7 @@ class _Runner:
                 logger.warning("%s failed: %s", run.name, record)
                 self.failed.append(run.name)
             return None
-        if self.arguments.dry_run:
+        if self.options.dry_run:
             words = shlex.join(["python", "main.py", *self._training_words(run)])
             scored = f"  # then {', '.join(run.evaluate)}" if run.evaluate else ""
             print(f"# finished: {words}" if record else words + scored)
@@ -139,13 +158,13 @@ class _Runner:
         return record
 
     def _workdir(self, run: Run) -> Path:
-        return self.arguments.runs / run.name
+        return self.options.runs / run.name
 
     def _training_words(self, run: Run) -> list[str]:
         return [*training_words(run.source, run.overrides), f"--workdir={self._workdir(run)}"]
 
     def _record_file(self, run: Run) -> Path | None:
-        folder = self.arguments.record
+        folder = self.options.record
         return folder and folder / records.record_name(run.source, run.config.to_dict())
 
     def _recorded(self, run: Run, file: Path | None) -> Record | None:
@@ -225,7 +244,7 @@ class _Runner:
             with (workdir / _LOG).open("a", encoding="utf-8") as log:
                 log.write(f"Trained together with {first.name}: see its {_LOG}.\n")
         ended = self.processes.run(words, first / _LOG)
-        attempt = self._conditions | ended._asdict() | {"jobs": self.arguments.jobs * len(runs)}
+        attempt = self._conditions | ended._asdict() | {"jobs": self.options.jobs * len(runs)}
         for workdir in workdirs:
             if (workdir / "config.json").exists():  # Else it never began, and bought nothing.
                 with (workdir / records.ATTEMPTS).open("a", encoding="utf-8") as attempts:
@@ -238,7 +257,7 @@ class _Runner:
         only_a_trial = run.trial and (not record or "trial" in record)
         record.pop("trial", None)
         record |= records.describe_run(workdir, run.source)
-        marks = {"note": self.arguments.note, "search": run.search, "trial": only_a_trial}
+        marks = {"note": self.options.note, "search": run.search, "trial": only_a_trial}
         record |= {key: value for key, value in marks.items() if value}
         for path in filter(None, (own, file)):
             write_versioned(path, records.FORMAT_VERSION, record)

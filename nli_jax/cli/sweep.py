@@ -1,38 +1,25 @@
-"""The arguments of `sweep` and `report`."""
+"""train configs x seeds x settings; the same line again resumes"""
 
-import argparse
 import os
-from collections.abc import Callable
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from nli_jax.cli import flags
 from nli_jax.experiments.papers import TABLES
+from nli_jax.runtime.process_settings import keep_to_this_host
 
 
-def _names(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",")]
-    if not all(names):
-        raise argparse.ArgumentTypeError("give names with commas between")
-    return names
-
-
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"give a whole number from 1, not {text!r}")
-    return int(text)
-
-
-def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
-    sweep = command("sweep", "train configs x seeds x settings; the same line again resumes")
-    what = sweep.add_argument_group(
+def add_flags(parser: ArgumentParser) -> None:
+    what = parser.add_argument_group(
         "what to run", "--config.FIELD=VALUE sets a field in every config that has it"
     )
-    what.add_argument("--configs", type=_names, default=[], metavar="NAME|FILE,...")
+    what.add_argument("--configs", type=flags.names, default=[], metavar="NAME|FILE,...")
     what.add_argument(
         "--table", choices=TABLES, help="a paper's table; --configs and --data choose its rows"
     )
-    what.add_argument("--data", type=_names, default=[], metavar="NAME,...", help="named sets")
+    what.add_argument("--data", type=flags.names, default=[], metavar="NAME,...", help="named sets")
     what.add_argument(
-        "--seeds", type=_names, default=[], metavar="0,1,2", help="default: the config's"
+        "--seeds", type=flags.names, default=[], metavar="0,1,2", help="default: the config's"
     )
     what.add_argument(
         "--grid",
@@ -43,7 +30,7 @@ def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None
     )
     what.add_argument(
         "--search",
-        type=count,
+        type=flags.count,
         nargs="?",
         const=0,
         metavar="TRIALS",
@@ -53,13 +40,13 @@ def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None
     what.add_argument("--mtdnn_encoder", metavar="DIR", help="the encoder of the MT-DNN configs")
     what.add_argument(
         "--evaluate",
-        type=_names,
+        type=flags.names,
         default=[],
         metavar="NAME[:SPLIT]|FILE,...",
         help="also score each finished run on these",
     )
-    how = sweep.add_argument_group("how to run it")
-    how.add_argument("--jobs", type=count, default=1, metavar="N", help="runs at a time")
+    how = parser.add_argument_group("how to run it")
+    how.add_argument("--jobs", type=flags.count, default=1, metavar="N", help="runs at a time")
     how.add_argument(
         "--together", action="store_true", help="a row's seeds share one step, to fill a GPU or TPU"
     )
@@ -76,16 +63,12 @@ def add_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None
         help="the code's version; default: NLI_JAX_COMMIT, else from git",
     )
 
-    report = command("report", "tables and learning curves from records or workdirs")
-    report.add_argument(
-        "sources",
-        type=Path,
-        nargs="*",
-        default=[Path("results")],
-        metavar="PATH",
-        help="records, workdirs, or folders of them; default: results",
-    )
-    report.add_argument(
-        "--markdown", type=Path, metavar="FILE", help="text outside the report's markers is kept"
-    )
-    report.add_argument("--html", type=Path, metavar="FILE", help="one self-contained page")
+
+def run(arguments: Namespace) -> None:
+    keep_to_this_host()
+    from nli_jax.experiments.sweep.plan import Request
+    from nli_jax.experiments.sweep.runner import Options, sweep
+
+    given = vars(arguments)
+    request = Request(**{name: given[name] for name in Request._fields})
+    sweep(request, Options(**{name: given[name] for name in Options._fields}))

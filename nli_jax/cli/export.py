@@ -1,0 +1,20 @@
+"""write a BERT or RoBERTa classifier as a folder for Transformers"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from nli_jax.cli import flags
+from nli_jax.runtime.process_settings import keep_to_this_host
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+
+
+def run(arguments: Namespace) -> None:
+    keep_to_this_host()
+    from nli_jax.convert.classifier import export_classifier
+
+    export_classifier(arguments.model, arguments.output)
+    print(f"Wrote {arguments.output}, which Transformers loads as a sequence classifier.")

@@ -1,0 +1,82 @@
+"""The flags that several commands share, and what they stand for."""
+
+import argparse
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from parser_port.errors import InputError
+
+if TYPE_CHECKING:
+    from nli_jax.inference.predictor import Predictor
+
+LABEL_NAMES = "a,b,c|FROM=TO,..."
+
+
+def names(text: str) -> list[str]:
+    found = [name.strip() for name in text.split(",")]
+    if not all(found):
+        raise argparse.ArgumentTypeError("give names with commas between")
+    return found
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"give a whole number from 1, not {text!r}")
+    return int(text)
+
+
+def add_model(parser: ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "--model", required=required, metavar="DIR", help="a workdir or model folder"
+    )
+
+
+def add_model_options(parser: ArgumentParser) -> None:
+    """The flags that `load_model` reads."""
+    add = parser.add_argument_group("how a model runs").add_argument
+    add("--max_pieces", type=count, metavar="N", help="cut pairs here; default: the model's")
+    add("--task", metavar="NAME", help="the head of a multi-task model")
+    add("--batch_size", type=count, metavar="N", help="pairs a call; default: by device and length")
+    add(
+        "--dtype",
+        choices=("float32", "bfloat16", "auto"),
+        default="float32",
+        help="of the model's products; auto is bfloat16 where the device has it",
+    )
+
+
+def load_model(path: str, arguments: Namespace) -> "Predictor":
+    from nli_jax.inference.model_folder import load
+
+    options = {name: getattr(arguments, name) for name in ("batch_size", "dtype", "max_pieces")}
+    return load(path, arguments.task, **options)
+
+
+def add_encoding(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--encoding", default="", help="such as cp1251; default: UTF-8, UTF-16 or Windows-1252"
+    )
+
+
+def add_columns(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--columns",
+        metavar="ROLE=NAME,...",
+        help="for premise, hypothesis, label, id: a name, or a position from 1",
+    )
+
+
+def refuse_flags(arguments: Namespace, mode: str, *flags: str) -> None:
+    if given := [flag for flag in flags if getattr(arguments, flag)]:
+        raise InputError(f"--{given[0]} does not apply with {mode}.")
+
+
+def refuse_overwriting(
+    sources: Iterable[Path | str | None], output: Path | None, flag: str = "--output"
+) -> None:
+    for source in filter(None, sources):
+        read = Path(source).expanduser()
+        if output and output.is_file() and read.exists() and output.samefile(read):
+            raise InputError(f"{flag} would overwrite the input, {source}. Choose another file.")

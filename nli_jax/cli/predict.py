@@ -1,0 +1,58 @@
+"""label one pair or a file of pairs"""
+
+import argparse
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from nli_jax.cli import flags
+from nli_jax.runtime.process_settings import prepare_process
+from parser_port.errors import InputError
+
+
+def _picture(text: str) -> Path:
+    if Path(text).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise argparse.ArgumentTypeError(f"{text!r} must end in .png, .svg or .pdf")
+    return Path(text)
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    flags.add_model(parser)
+    add = parser.add_argument
+    add("--premise", metavar="TEXT")
+    add("--hypothesis", metavar="TEXT")
+    add("--explain", type=_picture, metavar="FILE", help="draw that pair, as .png, .svg or .pdf")
+    add("--input", metavar="FILE|NAME[:SPLIT]", help="- is standard input")
+    add("--output", type=Path, metavar="FILE", help="default: standard output")
+    add(
+        "--format",
+        choices=("jsonl", "csv", "tsv", "hans", "mnli", "glue"),
+        help="default: csv or tsv if --output ends so, else jsonl",
+    )
+    flags.add_columns(parser)
+    flags.add_encoding(parser)
+    flags.add_model_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    texts = {"premise": arguments.premise, "hypothesis": arguments.hypothesis}
+    if sum(text is not None for text in texts.values()) != (0 if arguments.input else 2):
+        raise InputError("Give either --premise and --hypothesis, or --input.")
+    if arguments.explain and arguments.input:
+        raise InputError("--explain draws one pair: give --premise and --hypothesis, not --input.")
+    if not arguments.input:
+        flags.refuse_flags(arguments, "--premise", "encoding")
+    flags.refuse_overwriting([arguments.input], arguments.output)
+    prepare_process()
+    from nli_jax.data.formats.pair_files import pair_from_row
+    from nli_jax.data.splits import parse_reading, read_source
+    from nli_jax.inference.prediction_files import write_predictions
+
+    reading = parse_reading(arguments.columns, None, arguments.encoding)
+    pairs = read_source(arguments.input, reading) if arguments.input else [pair_from_row(texts, 0)]
+    predictor = flags.load_model(arguments.model, arguments)
+    if arguments.explain:
+        from nli_jax.evaluation.explain.explanation import explain
+        from nli_jax.evaluation.explain.picture import save_picture
+
+        save_picture(explain(predictor, pair_from_row(texts, 0)), arguments.explain)
+    write_predictions(predictor.stream(pairs), predictor.labels, arguments.output, arguments.format)
