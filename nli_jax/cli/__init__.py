@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from nli_jax.cli import convert, evaluate, export, parse, predict, report, sweep, train
 from nli_jax.runtime.interrupts import insistent_interrupts
+from nli_jax.runtime.process_settings import keep_to_this_host
 from parser_port.errors import InputError
 
 _COMMANDS = {
@@ -71,6 +72,8 @@ def _run(words: Sequence[str]) -> None:
     arguments.overrides = overrides
     if mistake := train.misplaced_flags(arguments):
         parser.error(mistake)
+    if arguments.command:
+        keep_to_this_host()
     _COMMANDS.get(arguments.command, train).run(arguments)
     sys.stdout.flush()
 

@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from nli_jax.cli import flags
-from nli_jax.runtime.process_settings import keep_to_this_host
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -13,7 +12,6 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    keep_to_this_host()
     from nli_jax.convert.classifier import export_classifier
 
     export_classifier(arguments.model, arguments.output)

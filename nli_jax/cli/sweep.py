@@ -6,7 +6,6 @@ from pathlib import Path
 
 from nli_jax.cli import flags
 from nli_jax.experiments.papers import TABLES
-from nli_jax.runtime.process_settings import keep_to_this_host
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -65,7 +64,6 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    keep_to_this_host()
     from nli_jax.experiments.sweep.plan import Request
     from nli_jax.experiments.sweep.runner import Options, sweep
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nli_jax.cli import flags
-from nli_jax.runtime.process_settings import prepare_process
+from nli_jax.runtime.process_settings import keep_to_this_host, prepare_process
 from parser_port.errors import InputError
 
 if TYPE_CHECKING:
@@ -60,7 +60,9 @@ def misplaced_flags(arguments: Namespace) -> str | None:
 def run(arguments: Namespace) -> None:
     # The line that will train on several hosts can be planned and prepared on one.
     trains = not (arguments.plan_only or arguments.prepare)
-    prepare_process(several_hosts=trains and bool(arguments.distributed or arguments.coordinator))
+    if not (trains and (arguments.distributed or arguments.coordinator)):
+        keep_to_this_host()
+    prepare_process()
     from nli_jax.config import get_config, override
 
     config = get_config(arguments.config)

@@ -15,10 +15,8 @@ _AMPLE_MEMORY_BYTES = 20 * 2**30  # Keeping freed memory raises BERT-base's peak
 _TRITON_PRODUCTS = "--xla_gpu_enable_triton_gemm"
 
 
-def prepare_process(*, several_hosts: bool = False) -> None:
-    """Applies all of these settings, for a command that runs a network."""
-    if not several_hosts:
-        keep_to_this_host()
+def prepare_process() -> None:
+    """Makes the process fast, for a command that runs a network."""
     tune_for_installed_devices()
     keep_compiled_programs()
 

@@ -81,7 +81,7 @@ def _would_use_tpu() -> bool:
 
 
 def _chosen_on_dev(runs: Sequence[Run], runner: "_Runner", request: Request) -> list[Run]:
-    searches = [search.trials(run, request.search, request.search_seed) for run in runs]
+    searches = [search.trials(run, request.search or 0, request.search_seed) for run in runs]
     done = runner.finish(distinct([t for trials in searches for t in trials]))
     chosen = []
     for run, trials in zip(runs, searches, strict=True):
