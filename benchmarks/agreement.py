@@ -13,6 +13,7 @@ from benchmarks.device_trials import made_up_sets
 from benchmarks.recipes import RECIPES
 from benchmarks.settings import Plan
 from benchmarks.stepping import OurTrial
+from nli_jax.data.batch import Batch
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed
@@ -28,8 +29,8 @@ _KEEPING_GRADIENTS = optax.GradientTransformation(
 )
 
 
-def _losses(model: Any, examples: Any, _: object = None) -> jax.Array:
-    return pair_losses(model, examples, None)  # Devices draw other masks than one CPU does.
+def _losses(model: Any, batch: Batch, _: object = None) -> jax.Array:
+    return pair_losses(model, batch, None)  # Devices draw other masks than one CPU does.
 
 
 def relative_error(found: Any, expected: Any) -> float:
@@ -55,13 +56,13 @@ class Agreement(OurTrial):
         model = random_models.with_random_weights(self._pipeline.abstract_model())
         graph, state = nnx.graphdef(model), jax.device_get(initial_state(model, _KEEPING_GRADIENTS))
 
-        def mean_loss(params: Any, frozen: Any, rows: Any) -> jax.Array:
+        def mean_loss(params: Any, frozen: Any, batch: Batch) -> jax.Array:
             own = state._replace(params=params, frozen=frozen)
-            return _losses(assemble(graph, own), rows).mean()
+            return _losses(assemble(graph, own), batch).mean()
 
         unpacked, one_device = examples._replace(tokens=None), Cluster(cluster.tuning)
         plain = Batches(unpacked, self._recipe.batch_size, 0, one_device)
-        given = state.params, state.frozen, plain.build(step).examples
+        given = state.params, state.frozen, plain.build(step)
         on_cpu = functools.partial(jax.device_put, device=jax.devices("cpu")[0])
         loss, gradients = jax.device_get(jax.jit(jax.value_and_grad(mean_loss))(*on_cpu(given)))
 

@@ -98,7 +98,7 @@ class Model(OurTrial):
         """What a peer needs: the sizes, and the first epoch's batches as plain arrays."""
 
         def arrays(epochs: _Epochs, step: int) -> dict[str, Any]:
-            (inputs, syntax), targets = epochs.batches[0].build(step).examples
+            inputs, syntax, targets, _ = epochs.batches[0].build(step)
             ids = inputs[:3] if self._recipe.is_bert else [side.ids for side in inputs]
             found = syntax.term if syntax.finals is None else syntax.finals
             rows = slice(self._recipe.batch_size)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from flax import nnx
 
+from nli_jax.data.batch import Batch
 from nli_jax.data.batching import Lengths
 from nli_jax.data.flat import FILLER, Flat
 from nli_jax.data.pairs import Cuts, Pair, tokenized
@@ -111,21 +112,24 @@ class Dataset:
 
     def batch(
         self, indices: np.ndarray, shape: Shape = (), alone: Shape = (), draw: object = None
-    ) -> tuple[Any, Syntax]:
-        """The pairs at `indices`, where `FILLER` is an empty one.
+    ) -> Batch:
+        """The pairs at `indices`, padded to `shape`, without targets. `FILLER` is an empty pair.
 
-        A training batch has the lengths that it would have `alone`, and a `draw`, such as the seed
-        and step, which keys ablation noise.
+        Training also gives two things that fix its random numbers: `alone`, the shape that the
+        batch would have if no other seed shared its step, and `draw`, the key of ablation noise.
         """
-        shape, fusion = shape or tuple(self.buckets[indices].max(axis=0)), self.spec.fusion
+        shape = shape or tuple(self.buckets[indices].max(axis=0))
         inputs = self.encoded.stack(indices, shape, alone)
-        if fusion.kind == "none":
-            return inputs, Syntax()
+        return Batch(inputs, self._syntax(indices, shape, draw), None, indices != FILLER)
+
+    def _syntax(self, indices: np.ndarray, shape: Shape, draw: object) -> Syntax:
+        if (fusion := self.spec.fusion).kind == "none":
+            return Syntax()
         features, own = self.features, indices
         if self.spec.noise:  # Each pair seeds a generator, so this alone goes row by row.
             features = Flat.of([noise_feature(fusion, self.pairs[i], draw) for i in indices])
             own = np.where(indices == FILLER, FILLER, np.arange(len(indices)))
         assert features is not None
         if fusion.kind == "lf":
-            return inputs, Syntax(finals=features.padded(own, 2, fusion.width))
-        return inputs, Syntax(term=self.encoded.place_term(indices, features, own, shape))
+            return Syntax(finals=features.padded(own, 2, fusion.width))
+        return Syntax(term=self.encoded.place_term(indices, features, own, shape))

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 from flax import nnx
 
+from nli_jax.data.batch import Batch
 from nli_jax.data.flat import filled
 from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.data.pairs import Pair, reported_cuts
@@ -38,8 +39,8 @@ class Prediction:
     probabilities: dict[str, float]
 
 
-def _logits(model: Any, *batch: Any) -> jax.Array:
-    return model(*batch).astype(np.float32)
+def _logits(model: Any, batch: Batch) -> jax.Array:
+    return model(batch.inputs, batch.syntax).astype(np.float32)
 
 
 def _with_rooms(calls: list[Call], pieces: np.ndarray) -> list[Call]:
@@ -110,8 +111,8 @@ class Predictor:
         if isinstance(dataset.encoded, EncodedPieces):  # A word model would rather compile less.
             calls = _with_rooms(calls, dataset.encoded.lengths)
 
-        def stack(call: Call) -> tuple:
-            return dataset.batch(filled(call.indices, call.rows), call.shape)
+        def stack(call: Call) -> tuple[Batch]:
+            return (dataset.batch(filled(call.indices, call.rows), call.shape),)
 
         classes = len(self.labels) or 1  # Regression has no labels.
         logits = np.zeros((len(dataset.pairs), classes), np.float32)

@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from nli_jax.data.batch import Batch
 from nli_jax.data.batching import BatchOrder, Lengths, MixedOrder
 from nli_jax.data.flat import FILLER, filled
 from nli_jax.data.shapes import Shape, Shapes, rooms_needed
 from nli_jax.runtime.devices import Cluster
 
 if TYPE_CHECKING:
-    from jaxtyping import ArrayLike, Bool, Int
-
-
-class Batch(NamedTuple):
-    """This host's rows. `real` is false for those that only fill the batch's shape."""
-
-    examples: Any
-    real: Bool[ArrayLike, " batch"]
+    from jaxtyping import Int
 
 
 class Request(NamedTuple):
@@ -35,14 +29,12 @@ class Request(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """A task's training data."""
+    """A task's training data: each example's padded lengths, and how to stack some as a batch."""
 
     buckets: Lengths
-    stack: Callable[[Request], Any]
-    tokens: Int[np.ndarray, "examples axes"] | None = (
-        None  # The real lengths, if rows can be packed.
-    )
-    task_sizes: Sequence[int] = ()  # Of tasks that follow each other here, and share no batch.
+    stack: Callable[[Request], Batch]
+    tokens: Lengths | None = None  # The real lengths, if dense layers may skip the padding.
+    task_sizes: Sequence[int] = ()  # If several tasks lie end to end here. No batch mixes them.
 
     def order(self, batch_size: int, seed: int) -> BatchOrder | MixedOrder:
         if not self.task_sizes:
@@ -108,5 +100,4 @@ class Batches:
 
     def _stack(self, indices: np.ndarray, shape: Shape, alone: Shape, step: int) -> Batch:
         own = filled(indices, self.rows)[self.cluster.own_rows(self.rows)]
-        request = Request(own, indices[0], shape, alone, (self.seed, step))
-        return Batch(self.examples.stack(request), own != FILLER)
+        return self.examples.stack(Request(own, indices[0], shape, alone, (self.seed, step)))

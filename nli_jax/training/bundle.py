@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from nli_jax.training.batches import Batch
+from nli_jax.data.batch import Batch
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Int

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from flax import nnx
 from ml_collections import ConfigDict
 
+from nli_jax.data.batch import Batch
 from nli_jax.runtime import devices
 from nli_jax.runtime.locations import cache_folder
-from nli_jax.training.batches import Batch
 from nli_jax.training.resumption import abstract_state, require_same_data
 from nli_jax.training.run import Location, make_task
 from nli_jax.training.setup import Setup

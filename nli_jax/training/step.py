@@ -14,9 +14,9 @@ import numpy as np
 import optax
 from flax import nnx
 
+from nli_jax.data.batch import Batch
 from nli_jax.models.execution import set_precision, set_training_form
 from nli_jax.runtime import devices
-from nli_jax.training.batches import Batch
 from nli_jax.training.bundle import Bundle, Layout
 from parser_port.nn.local_devices import AXIS
 from parser_port.nn.tuning import Tuning
@@ -80,13 +80,13 @@ def _sum_over_parts(compute: Callable, key: Array, batch: Batch, parts: int) -> 
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    """What is minimised, and how it is computed. `losses(model, examples, rngs)` goes by row.
+    """What is minimised, and how it is computed. `losses` gives one loss for each row of a batch.
 
     `graph` is the `stacked_graph` of the model, and so a state must be `stacked`.
     """
 
     graph: nnx.GraphDef
-    losses: Callable[[Any, Any, nnx.Rngs], Array]
+    losses: Callable[[Any, Batch, nnx.Rngs], Array]
     tuning: Tuning
     dtype: str = "float32"
     micro_batches: int = 1
@@ -99,7 +99,7 @@ class Objective:
             model = assemble(self.graph, state._replace(params=params, average=None))
             set_precision(model, self.dtype)
             set_training_form(model, self.tuning, self.rematerialize)
-            by_row = self.losses(model, part.examples, nnx.Rngs(dropout=key))
+            by_row = self.losses(model, part, nnx.Rngs(dropout=key))
             return jnp.where(part.real, by_row, 0).sum() / real_rows
 
         compute = functools.partial(jax.value_and_grad(share_of_loss), state.params)

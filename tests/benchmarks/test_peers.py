@@ -172,7 +172,7 @@ def test_bert_sa_peer_gives_our_logits(workload, assets, parsers):
     dataset = predictor.pipeline.prepare(workload.train)
     tokenizer = bert.PairTokenizer(workload.tokenizer_json, 32)
     batch = tokenizer.collate(tokenizer.encode(workload.dev), "cpu", to_limit=True)
-    term = torch.tensor(dataset.batch(np.arange(len(LENGTHS)), (32,))[1].term)
+    term = torch.tensor(dataset.batch(np.arange(len(LENGTHS)), (32,)).syntax.term)
     _assert_same(_bert_peer(predictor, workload)(batch, term), predictor.logits(dataset))
 
 

@@ -10,11 +10,11 @@ import optax
 import pytest
 from flax import nnx
 
+from nli_jax.data.batch import Batch
 from nli_jax.models.attention import KERNELS
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax, WordIds, WordPairs
 from nli_jax.models.registry import MODELS
-from nli_jax.training.batches import Batch
 from nli_jax.training.step import initial_state
 from tests.stepping import bundle_of, make_step
 
@@ -174,10 +174,10 @@ def training_step(name, kernel, dtype="float32"):
     model.embedding.table.set_value(jnp.asarray(random.normal(size=(9, 5))))
     (_, _, swrs), masks = sample(LENGTHS["empty"] * jax.local_device_count())
     words = WordPairs(*(WordIds(random.integers(2, 9, mask.shape) * mask) for mask in masks))
-    batch = Batch((words, Syntax(term=swrs[0] @ swrs[1].mT)), np.ones(len(masks[0]), bool))
+    batch = Batch(words, Syntax(term=swrs[0] @ swrs[1].mT), None, np.ones(len(masks[0]), bool))
 
-    def losses(model, examples, rngs):
-        return -nnx.log_softmax(model(*examples, rngs))[:, 0]
+    def losses(model, batch, rngs):
+        return -nnx.log_softmax(model(batch.inputs, batch.syntax, rngs))[:, 0]
 
     step = make_step(model, losses, optimizer, dtype=dtype)
     return lambda state: step(state, bundle_of(batch)), initial_state(model, optimizer)

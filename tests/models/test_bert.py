@@ -76,7 +76,7 @@ def test_hub_models_match_transformers(name, torch):
 def test_late_fusion_appends_both_final_states(trained):
     loaded = nli_jax.load(trained("bert_lf"))
     model = loaded.model
-    inputs, syntax = loaded.pipeline.prepare(PAIRS[:1]).batch(np.array([0]))
+    inputs, syntax, *_ = loaded.pipeline.prepare(PAIRS[:1]).batch(np.array([0]))
     pooled = np.tanh(model.pooler(model.encoder(inputs)[0, 0]))
     joined = np.hstack(
         [pooled, *(states[-1] for states in loaded.pipeline.parser.encode(TEXTS[0]))]

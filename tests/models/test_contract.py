@@ -49,7 +49,7 @@ def test_finite_gradients_reach_every_parameter(predictor):
     batch = predictor.pipeline.prepare(PAIRS).batch(filled(np.arange(len(PAIRS)), 8))
 
     def loss(params):
-        logits = nnx.merge(graph, params, frozen)(*batch)
+        logits = nnx.merge(graph, params, frozen)(batch.inputs, batch.syntax)
         return optax.softmax_cross_entropy_with_integer_labels(logits, np.zeros(8, int)).mean()
 
     for path, gradient in jax.tree.leaves_with_path(jax.jit(jax.grad(loss))(params)):

@@ -139,7 +139,7 @@ def test_majority_counts_the_training_labels(assets, tmp_path):
 def test_a_word_unseen_in_training_keeps_its_pretrained_vector(trained, assets):
     pipeline = nli_jax.load(trained("da")).pipeline
     line = next(x for x in (assets / "vectors.txt").read_text().splitlines() if x.startswith("yak"))
-    inputs, _ = pipeline.prepare([Pair(Sentence("Yak"), Sentence("a"))]).batch(np.array([0]))
+    inputs, *_ = pipeline.prepare([Pair(Sentence("Yak"), Sentence("a"))]).batch(np.array([0]))
     assert "yak" not in pipeline.reader.vocabulary.entries
     np.testing.assert_allclose(inputs.premise.unseen[0, 0], np.array(line.split()[1:], float))
     assert isinstance(pipeline.reader.vectors.table, np.memmap)
@@ -161,7 +161,7 @@ def test_noise_is_standard_normal_fresh_in_training_and_fixed_in_scoring(name, d
     dataset = pipeline.prepare([Pair(Sentence("cat " * 32), Sentence("dog " * 32))])
 
     def noise(draw):
-        return next(x for x in dataset.batch(np.array([0]), draw=draw)[1] if x is not None)
+        return next(x for x in dataset.batch(np.array([0]), draw=draw).syntax if x is not None)
 
     assert noise(None).std() == pytest.approx(deviation, rel=0.1)
     assert np.array_equal(noise(None), noise(None))

@@ -6,9 +6,11 @@ import jax
 import numpy as np
 import pytest
 
+from nli_jax.data.batch import Batch
 from nli_jax.data.flat import FILLER, Flat
 from nli_jax.data.shapes import rooms_needed
 from nli_jax.inference.encoded import EncodedPieces
+from nli_jax.models.inputs import Syntax
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches, Examples
 from nli_jax.training.feed import Feed
@@ -64,7 +66,8 @@ def numbered(seed, count=2000):
 
     def stack(request):
         indices = request.indices.astype(np.int32)
-        return indices, indices[:, None].repeat(sum(request.shape), 1).astype(np.float32)
+        values = indices[:, None].repeat(sum(request.shape), 1).astype(np.float32)
+        return Batch(values, Syntax(), indices, indices >= 0)
 
     return Examples(bucket_lengths(tokens), stack, tokens)
 
@@ -104,7 +107,7 @@ def test_each_host_builds_only_its_own_rows():
     hosts = [Batches(numbered(0), 10, 3, Cluster(TUNINGS["cpu"], 3, n, 2)) for n in range(3)]
     parts = [host.build(7) for host in hosts]
     assert [len(part.real) for part in parts] == [4, 4, 4]
-    rows = np.concatenate([part.examples[0][part.real] for part in parts])
+    rows = np.concatenate([part.targets[part.real] for part in parts])
     np.testing.assert_array_equal(rows, hosts[0].order[7])
 
 
@@ -119,7 +122,7 @@ def test_calls_hold_every_seeds_batches_in_order_and_end_at_each_pause(steps_per
             entry = own[0].entry(place)
             assert entry.seeds.tolist() == [0, 2**32 - 1] and entry.numbers.tolist() == steps
             parts = [device.batches(device.layouts[entry.layout], entry.start) for device in own]
-            (indices, values), real = jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)
+            values, _, indices, real = jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)
             assert (values == indices[..., None]).all()
             for number, (seed, step) in enumerate(zip(seeds, steps, strict=True)):
                 np.testing.assert_array_equal(indices[number, real[number]], seed.order[step])

@@ -83,8 +83,7 @@ def test_a_seed_that_diverges_leaves_the_others_alone(eventful, alone, tmp_path,
 
     def poisoned(batches, step, shape):
         made = build(batches, step, shape)
-        (_, syntax), _ = made.examples
-        syntax.term[...] *= np.nan if (batches.seed, step) == (0, 9) else 1
+        made.syntax.term[...] *= np.nan if (batches.seed, step) == (0, 9) else 1
         return made
 
     monkeypatch.setattr(Batches, "build", poisoned)

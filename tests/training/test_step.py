@@ -10,9 +10,11 @@ import optax
 import pytest
 from flax import nnx
 
+from nli_jax.data.batch import Batch
+from nli_jax.models.inputs import Syntax
 from nli_jax.runtime import devices
 from nli_jax.runtime.devices import Cluster
-from nli_jax.training.batches import Batch, Batches
+from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed
 from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.stacked_layers import stacked
@@ -79,10 +81,12 @@ def test_bfloat16_follows_float32_closely(tasks, name):
 def test_the_average_is_the_plain_mean_at_first_and_then_decays():
     model, optimizer = nnx.Linear(2, 1, rngs=nnx.Rngs(0)), optax.sgd(0.1)
     graph, state = nnx.graphdef(model), initial_state(model, optimizer, averaged=True)
-    step = make_step(model, lambda m, x, _: m(x)[:, 0] ** 2, optimizer, average_decay=0.75)
+    step = make_step(
+        model, lambda m, batch, _: m(batch.inputs)[:, 0] ** 2, optimizer, average_decay=0.75
+    )
     seen = []
     for number in range(6):
-        batch = Batch(np.eye(2, dtype=np.float32), np.ones(2, bool))
+        batch = Batch(np.eye(2, dtype=np.float32), Syntax(), None, np.ones(2, bool))
         state, _ = step(state, bundle_of(batch, number))
         seen.append(np.array(state.params["kernel"]))
     expected = 0.75**2 * np.mean(seen[:4], axis=0) + 0.75 * 0.25 * seen[4] + 0.25 * seen[5]

@@ -131,8 +131,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(config, tmp_path, monkeypatch, 
 
     def poisoned(batches, step, shape):
         made = build(batches, step, shape)
-        (_, syntax), _ = made.examples
-        syntax.term[...] *= np.nan if step == 5 else 1
+        made.syntax.term[...] *= np.nan if step == 5 else 1
         return made
 
     config.train.checkpoint_every = saving

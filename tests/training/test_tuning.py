@@ -65,7 +65,7 @@ def test_stacked_layers_train_as_separate_ones_do(assets):
     def losses(model, examples, _=None):
         return task.losses(model, examples, None)
 
-    gradients = jax.jit(jax.grad(lambda p: losses(nnx.merge(graph, p), batch.examples).mean()))
+    gradients = jax.jit(jax.grad(lambda p: losses(nnx.merge(graph, p), batch).mean()))
     changes, _ = optimizer.update(gradients(params), optimizer.init(params), params)
     expected = nnx.to_pure_dict(optax.apply_updates(params, changes))
     state = stacked(jax.tree.map(np.array, initial_state(model, optimizer)))

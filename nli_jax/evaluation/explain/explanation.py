@@ -10,6 +10,7 @@ from flax import nnx
 from jaxtyping import Float
 
 import parser_port
+from nli_jax.data.batch import Batch
 from nli_jax.data.formats.columns import SENTENCES
 from nli_jax.data.pairs import Pair
 from nli_jax.inference.pipeline import ModelSpec
@@ -68,11 +69,11 @@ def _attending(model: Any) -> tuple[str, ...]:
     return ("premise",) if isinstance(model, Deiste) and not model.released else SENTENCES
 
 
-def _scores_inside(model: Any, batch: tuple) -> tuple:
+def _scores_inside(model: Any, batch: Batch) -> tuple:
     """Runs the model, and gives the word part, the term and the scores of its call to `align`."""
     graph, state = nnx.split(model)
 
-    def run(state: nnx.State, batch: tuple) -> tuple:
+    def run(state: nnx.State, batch: Batch) -> tuple:
         seen = []
 
         def align(keys: Sequence, values: Sequence, masks: Sequence, term: Any) -> Any:
@@ -83,7 +84,7 @@ def _scores_inside(model: Any, batch: tuple) -> tuple:
 
         watched = nnx.merge(graph, state)
         watched.align = align
-        watched(*batch)
+        watched(batch.inputs, batch.syntax)
         return seen.pop()
 
     with jax.default_matmul_precision("highest"):

@@ -14,6 +14,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
+from nli_jax.data.batch import Batch
 from nli_jax.data.flat import FILLER
 from nli_jax.data.labels import class_numbers
 from nli_jax.data.pairs import Pair, digest
@@ -38,11 +39,11 @@ def _mixed_examples(datasets: list[Dataset]) -> Examples:
     sizes, targets = [len(dataset.pairs) for dataset in datasets], list(map(targets_of, datasets))
     firsts = np.cumsum([0, *sizes])
 
-    def stack(request: Request) -> tuple[Any, ...]:
+    def stack(request: Request) -> Batch:
         task = firsts[1:].searchsorted(request.first, side="right")
         own = np.where(request.indices == FILLER, FILLER, request.indices - firsts[task])
-        inputs, _ = datasets[task].batch(own, request.shape)
-        return inputs, targets[task][own], np.full(len(own), task, np.int32)
+        both = targets[task][own], np.full(len(own), task, np.int32)
+        return datasets[task].batch(own, request.shape)._replace(targets=both)
 
     buckets = np.concatenate([dataset.buckets for dataset in datasets])
     pieces = np.concatenate([dataset.encoded.lengths for dataset in datasets])
@@ -98,8 +99,8 @@ class MultiTaskTraining(PipelineTask):
     def initial_model(self, rngs: nnx.Rngs) -> MultiTask:
         return self._start.model(self.pipeline, {}, rngs)
 
-    def losses(self, model: MultiTask, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]:
-        inputs, targets, tasks = examples
+    def losses(self, model: MultiTask, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]:
+        inputs, (targets, tasks) = batch.inputs, batch.targets
         states, key = model.encoder(inputs, rngs), rngs.dropout()
 
         def task_losses(name: str) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 import optax
 from flax import nnx
 
+from nli_jax.data.batch import Batch
 from nli_jax.data.labels import class_numbers
 from nli_jax.inference.pipeline import Dataset
 from nli_jax.training.batches import Examples, Request
@@ -20,14 +21,13 @@ def pair_examples(dataset: Dataset) -> Examples:
     gold = [str(pair.label) for pair in dataset.pairs]
     targets = np.array(class_numbers(dataset.spec.labels, gold), np.int32)
 
-    def stack(request: Request) -> tuple[Any, np.ndarray]:
+    def stack(request: Request) -> Batch:
         indices, _, shape, alone, draw = request
-        return dataset.batch(indices, shape, alone, draw), targets[indices]
+        return dataset.batch(indices, shape, alone, draw)._replace(targets=targets[indices])
 
     return Examples(dataset.buckets, stack, dataset.encoded.lengths)
 
 
-def pair_losses(model: Any, examples: Any, rngs: nnx.Rngs | None) -> Float[Array, " batch"]:
-    inputs, targets = examples
-    logits = model(*inputs, rngs).astype(np.float32)
-    return optax.softmax_cross_entropy_with_integer_labels(logits, targets)
+def pair_losses(model: Any, batch: Batch, rngs: nnx.Rngs | None) -> Float[Array, " batch"]:
+    logits = model(batch.inputs, batch.syntax, rngs).astype(np.float32)
+    return optax.softmax_cross_entropy_with_integer_labels(logits, batch.targets)

@@ -12,9 +12,11 @@ from flax import nnx
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
-from nli_jax.data.flat import Flat
+from nli_jax.data.batch import Batch
+from nli_jax.data.flat import FILLER, Flat
 from nli_jax.data.sets.named import treebank_files, with_dev
 from nli_jax.data.vectors.files import read_vectors
+from nli_jax.models.inputs import Syntax
 from nli_jax.training.batches import Examples, Request
 from parser_port import folder as parser_folder
 from parser_port import treebank
@@ -30,8 +32,7 @@ from parser_port.tagger import Tagger, TaggerSpec
 _BUCKETS = sorted({4, 12, 20, 40, *BUCKETS})  # Treebank sentences are short, so padding tells.
 
 
-class _Examples(NamedTuple):
-    words: Words
+class _Targets(NamedTuple):
     tags: dict[str, np.ndarray]
     heads: np.ndarray
     labels: np.ndarray
@@ -91,39 +92,38 @@ class ParserTask:
     def initial_model(self, rngs: nnx.Rngs) -> Networks:
         return self.build(rngs)
 
-    def _encode(self, tree: treebank.Tree) -> _Examples:
-        return _Examples(
-            self._tagger.lexicon.encode(tree.tokens),
+    def _encode(self, tree: treebank.Tree) -> tuple[Words, _Targets]:
+        return self._tagger.lexicon.encode(tree.tokens), _Targets(
             {c: _positions(tree.tags[c], names) for c, names in self._tagger.tag_names.items()},
             np.array(tree.heads, np.int32),
             _positions(tree.labels, self._parser.labels),
         )
 
-    def _stack(self, request: Request) -> _Examples:
-        return jax.tree.map(
+    def _stack(self, request: Request) -> Batch:
+        words, targets = jax.tree.map(
             lambda flat: flat.padded(request.indices, *request.shape, *flat.shapes[0, 1:]),
             self._flat,
         )
+        return Batch(words, Syntax(), targets, request.indices != FILLER)
 
-    def losses(
-        self, model: Networks, examples: _Examples, rngs: nnx.Rngs
-    ) -> Float[Array, " batch"]:
+    def losses(self, model: Networks, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]:
         def cross_entropy(logits: Array, targets: Any) -> Array:
             return optax.softmax_cross_entropy_with_integer_labels(logits.astype(float), targets)
 
-        mask = token_mask(examples.words)
-        tag_logits = model.tagger(examples.words, rngs)
+        words, targets = batch.inputs, batch.targets
+        mask = token_mask(words)
+        tag_logits = model.tagger(words, rngs)
         # The parser reads the tagger's guesses under dropout, not the gold tags, so that it
         # learns to live with about as many tagging errors as new text brings.
         column = self._parser.tag_column
         tag_ids = jnp.asarray(self._parser.tags.ids(self._tagger.tag_names[column]))
-        states = model.parser.encode(examples.words, tag_ids[tag_logits[column].argmax(-1)], rngs)
+        states = model.parser.encode(words, tag_ids[tag_logits[column].argmax(-1)], rngs)
         scores = model.parser.scorer(states, rngs)
-        labels = model.parser.scorer.labels_given(scores, jnp.pad(examples.heads, ((0, 0), (1, 0))))
+        labels = model.parser.scorer.labels_given(scores, jnp.pad(targets.heads, ((0, 0), (1, 0))))
         by_token = (
-            cross_entropy(arc_log_probabilities(scores, mask)[:, 1:], examples.heads)
-            + cross_entropy(labels[:, 1:], examples.labels)
-            + sum(cross_entropy(tag_logits[c], examples.tags[c]) for c in TAG_COLUMNS)
+            cross_entropy(arc_log_probabilities(scores, mask)[:, 1:], targets.heads)
+            + cross_entropy(labels[:, 1:], targets.labels)
+            + sum(cross_entropy(tag_logits[c], targets.tags[c]) for c in TAG_COLUMNS)
         )
         # One divisor for all sentences gives every token the same weight, whatever its batch.
         return jnp.where(mask, by_token, 0).sum(axis=1) / self._mean_length

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from flax import nnx
 from jaxtyping import Array, Float
 
+from nli_jax.data.batch import Batch
 from nli_jax.training.batches import Examples
 
 
@@ -23,7 +24,7 @@ class Task(Protocol):
     def initial_model(self, rngs: nnx.Rngs) -> Any:
         """The model at step 0, pretrained parts included."""
 
-    def losses(self, model: Any, examples: Any, rngs: nnx.Rngs) -> Float[Array, " batch"]: ...
+    def losses(self, model: Any, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]: ...
 
     def score_dev(self, model: Any) -> dict[str, float]:
         """All hosts call it together. The methods below run on the leader alone."""
