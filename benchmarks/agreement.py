@@ -17,7 +17,7 @@ from nli_jax.data.batch import Batch
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed
-from nli_jax.training.stacked_layers import by_layer, stacked, stacked_graph
+from nli_jax.training.stacked_layers import Stacking
 from nli_jax.training.step import Objective, Step, assemble, initial_state
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.nn.local_devices import replicate
@@ -67,13 +67,14 @@ class Agreement(OurTrial):
         loss, gradients = jax.device_get(jax.jit(jax.value_and_grad(mean_loss))(*on_cpu(given)))
 
         bundle, self._errors = Feed([batches], 1).call([step], 1).bundle, {}
+        stacking = Stacking(model)
         for dtype in dict.fromkeys(["float32", self._plan.dtype]):
-            objective = Objective(stacked_graph(model), _losses, cluster.tuning, dtype)
-            before = replicate(jax.tree.map(np.copy, stacked(state)))
+            objective = Objective(stacking.graph, _losses, cluster.tuning, dtype)
+            before = replicate(jax.tree.map(np.copy, stacking.stacked(state)))
             after, report = jax.device_get(Step(objective, _KEEPING_GRADIENTS)(before, bundle))
             self._errors[dtype] = {
                 "loss_error": relative_error(report.losses[0, 0], loss),
-                "gradient_error": relative_error(by_layer(after.optimizer), gradients),
+                "gradient_error": relative_error(stacking.by_layer(after.optimizer), gradients),
             }
 
     def measure(self) -> dict[str, Any]:

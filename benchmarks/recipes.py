@@ -2,8 +2,9 @@
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple, Self
+
+from nli_jax.training.settings import OptimizerSettings
 
 
 class Recipe(NamedTuple):
@@ -11,13 +12,13 @@ class Recipe(NamedTuple):
     fusion: str
     batch_size: int
     max_pieces: int
-    optimizer: SimpleNamespace
+    optimizer: OptimizerSettings
 
     @classmethod
     def of(cls, config: Any) -> Self:
         model = json.loads(json.dumps(config.model.to_dict()))
         sizes = config.train.batch_size, config.data.get("max_pieces", 0)
-        return cls(model, config.syntax.fusion, *sizes, SimpleNamespace(**config.optimizer))
+        return cls(model, config.syntax.fusion, *sizes, OptimizerSettings(**config.optimizer))
 
     @property
     def is_bert(self) -> bool:
@@ -26,6 +27,6 @@ class Recipe(NamedTuple):
 
 # Copied from the configs of these names. A test keeps them equal.
 RECIPES = {
-    name: Recipe(**fields | {"optimizer": SimpleNamespace(**fields["optimizer"])})
+    name: Recipe(**fields | {"optimizer": OptimizerSettings(**fields["optimizer"])})
     for name, fields in json.loads(Path(__file__).with_suffix(".json").read_text()).items()
 }

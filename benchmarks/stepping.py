@@ -17,7 +17,7 @@ from nli_jax.training.batches import Batches
 from nli_jax.training.bundle import Bundle
 from nli_jax.training.feed import Feed, default_steps_per_call
 from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.stacked_layers import stacked, stacked_graph
+from nli_jax.training.stacked_layers import Stacking
 from nli_jax.training.step import CALLS_UNREAD, Objective, Step, initial_state, joint_state
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.io.weights import count_parameters
@@ -44,9 +44,11 @@ class Stepping:
         model = random_models.with_random_weights(pipeline.abstract_model())
         self._parameters = count_parameters(model)
         optimizer = make_optimizer(recipe.optimizer, _SCHEDULED_STEPS)
-        objective = Objective(stacked_graph(model), pair_losses, self._cluster.tuning, dtype)
+        stacking = Stacking(model)
+        objective = Objective(stacking.graph, pair_losses, self._cluster.tuning, dtype)
         self._step = Step(objective, optimizer)
-        state = replicate(joint_state([stacked(initial_state(model, optimizer))] * seeds))
+        state = stacking.stacked(initial_state(model, optimizer))
+        state = replicate(joint_state([state] * seeds))
         self._state = jax.block_until_ready(state)
 
     def batches(self, dataset: Dataset) -> Sequence[Batches]:

@@ -23,6 +23,8 @@ def get_config() -> ConfigDict:
                 "dtype": "auto",
                 "micro_batches": 1,
                 "average_decay": 0.0,
+                "freeze": "",
+                "class_weights": "",
             },
             "optimizer": {
                 "name": "adam",
@@ -31,6 +33,7 @@ def get_config() -> ConfigDict:
                 "warmup": 0.0,
                 "beta2": 0.999,
                 "weight_decay": 0.0,
+                "decay_biases_and_norms": True,
                 "clip_value": 0.0,
                 "clip_norm": 0.0,
                 "clip_tensor_norm": 0.0,

@@ -3,16 +3,19 @@
 import ast
 import copy
 import difflib
+import hashlib
+import json
 import os
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ml_collections import ConfigDict
 
 from parser_port.errors import InputError
 
+T = TypeVar("T")
 _PACKAGE = Path(__file__).parent
 # A wheel has the configs inside the package, and a clone beside it.
 _CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -26,6 +29,9 @@ ADDED_FIELDS: dict[str, Any] = {
     "train.keep_checkpoints": 2,
     "train.checkpoint_minutes": 0.0,
     "data.encoding": "",
+    "train.freeze": "",
+    "train.class_weights": "",
+    "optimizer.decay_biases_and_norms": True,
 }
 
 
@@ -67,10 +73,22 @@ def completed(config: ConfigDict) -> ConfigDict:
     return config.lock()
 
 
-def defining_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """`flatten`, less the added fields that change nothing. A run keeps these in every release."""
+def settings_digest(settings: Mapping[str, Any]) -> str:
+    """The same in every release, since it leaves out the added fields that change nothing."""
     neutral = flatten(ADDED_FIELDS).items()
-    return {f: value for f, value in flatten(settings).items() if (f, value) not in neutral}
+    defining = {f: value for f, value in flatten(settings).items() if (f, value) not in neutral}
+    return hashlib.sha256(json.dumps(defining, sort_keys=True).encode()).hexdigest()
+
+
+def picked(kind: type[T], values: Mapping[str, Any]) -> T:
+    """A named tuple, from those of `values` that it has a field for."""
+    fields, defaults = kind._fields, kind._field_defaults  # type: ignore[attr-defined]
+    if missing := [name for name in fields if name not in values and name not in defaults]:
+        raise InputError(
+            f"The config lacks the field {missing[0]}. Start yours from one of ours, with "
+            "nli_jax.config.extend."
+        )
+    return kind(**{name: values[name] for name in fields if name in values})
 
 
 def extend(base: str, **changes: Any) -> ConfigDict:

@@ -13,6 +13,8 @@ from nli_jax.config import flatten
 from nli_jax.convert.bert_tensors import encoder_sources
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.models.encoders.bert import Encoder, EncoderSizes
+from nli_jax.training.config_reading import read_settings
+from nli_jax.training.run import make_task
 from parser_port.folder import Networks
 from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon
@@ -161,6 +163,10 @@ def tiny_config(name, assets, **changes):
     config.update_from_flattened_dict({f: v for f, v in settings.items() if f in fields})
     config.update_from_flattened_dict({f.replace("__", "."): v for f, v in changes.items()})
     return config
+
+
+def task(config):
+    return make_task(read_settings(config))
 
 
 def softmax(values, axis=-1):

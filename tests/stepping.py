@@ -6,13 +6,13 @@ import numpy as np
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.bundle import Bundle, Entry, Layout
-from nli_jax.training.stacked_layers import stacked_graph
+from nli_jax.training.stacked_layers import Stacking
 from nli_jax.training.step import Objective, Step
 from parser_port.nn.tuning import TUNINGS
 
 
 def make_step(model, losses, optimizer, tuning="cpu", average_decay=0.0, **options):
-    objective = Objective(stacked_graph(model), losses, TUNINGS[tuning], **options)
+    objective = Objective(Stacking(model).graph, losses, TUNINGS[tuning], **options)
     return Step(objective, optimizer, average_decay)
 
 

@@ -4,14 +4,14 @@ AdamW stands for BERT's Adam: it moves the same memory, and only adds a bias cor
 skips the rows that a batch does not use, which is less work than our exact Adam has to do.
 """
 
-from types import SimpleNamespace
-
 import torch
 from torch import nn, optim
 
+from nli_jax.training.settings import OptimizerSettings
+
 
 class Update:
-    def __init__(self, model: nn.Module, settings: SimpleNamespace, device: str):
+    def __init__(self, model: nn.Module, settings: OptimizerSettings, device: str):
         self._settings = settings
         tables = {m.weight for m in model.modules() if isinstance(m, nn.Embedding) and m.sparse}
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]

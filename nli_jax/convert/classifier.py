@@ -9,6 +9,8 @@ from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.inference import model_folder
 from nli_jax.inference.piece_reader import PieceReader
 from nli_jax.inference.pipeline import ModelSpec, Pipeline
+from nli_jax.models.bert import BertClassifier
+from nli_jax.models.registry import model_kind
 from parser_port.errors import InputError
 from parser_port.io import weights
 from parser_port.io.storage import atomic_folder, write_json
@@ -54,7 +56,7 @@ def export_classifier(model: str, output: Path) -> None:
     folder = model_folder.find_folder(model)
     pipeline = model_folder.load_pipeline(folder)
     spec, reader = pipeline.spec, pipeline.reader
-    if spec.name not in ("bert", "mtdnn") or not isinstance(reader, PieceReader):
+    if model_kind(spec.name).build is not BertClassifier or not isinstance(reader, PieceReader):
         raise InputError(
             f"export takes a BERT or RoBERTa classifier, and {model} holds {spec.name}."
         )

@@ -14,7 +14,7 @@ import numpy as np
 
 from nli_jax.convert.bert_tensors import BUFFERS, HEADS, encoder_sources, plain_names
 from nli_jax.inference.piece_reader import PieceReader
-from nli_jax.models.encoders.bert import ACTIVATIONS, EncoderSizes
+from nli_jax.models.encoders.bert import ACTIVATIONS, Encoder, EncoderSizes
 from parser_port.errors import InputError
 from parser_port.io import weights
 from parser_port.io.storage import read_json
@@ -132,9 +132,11 @@ class Checkpoint:
         tensors = self.tensors()
         sources = encoder_sources(self.sizes.num_hidden_layers)
         poolers = [name for name, _ in HEADS.values() if f"{name}.weight" in tensors]
-        if poolers:
+        if not isinstance(getattr(model, "encoder", None), Encoder):
+            raise InputError("A model that reads pieces keeps nli_jax.build_encoder's as .encoder.")
+        if poolers and hasattr(model, "pooler"):
             sources |= weights.linear_sources("pooler", poolers[-1])
-        else:
+        elif hasattr(model, "pooler"):
             logger.info("%s has no pooler, so a new one is trained.", self.source)
         dropped = [*BUFFERS, *(name for name in tensors if name.startswith(_OTHER_HEADS))]
         fresh = weights.variables(model).keys() - sources.keys()

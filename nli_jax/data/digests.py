@@ -5,9 +5,8 @@ import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from ml_collections import ConfigDict
-
 from nli_jax.data.sets.named import NAMED_SETS, own_files, split_to_score
+from nli_jax.data.settings import DataSettings
 from nli_jax.runtime.locations import DataFile
 from parser_port.io.text_files import open_bytes
 
@@ -37,7 +36,7 @@ def source_digest(source: str) -> str | None:
     return file_digest(*file) if file else None
 
 
-def split_digests(data: ConfigDict) -> dict[str, str]:
+def split_digests(data: DataSettings) -> dict[str, str]:
     """Of those of a config's splits that are at hand."""
     files: dict[str, DataFile | None] = {**own_files(data)}
     if "train" not in files and (named := NAMED_SETS.get(data.name)):

@@ -5,8 +5,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ml_collections import ConfigDict
-
 from nli_jax.data.formats.columns import parse_columns
 from nli_jax.data.formats.pair_files import AS_IT_IS, Reading, read_pairs, to_pairs
 from nli_jax.data.labels import NLI_LABELS, parse_label_names, require_classes, translations
@@ -21,6 +19,7 @@ from nli_jax.data.sets.named import (
     split_to_score,
     with_dev,
 )
+from nli_jax.data.settings import DataSettings
 from parser_port.errors import InputError
 from parser_port.io.text_files import STANDARD_INPUT, check_encoding
 
@@ -85,16 +84,16 @@ def _open_named(name: str) -> _Source:
     return _Source(named.counts, read, at_hand)
 
 
-def read_splits(data: ConfigDict) -> Splits:
+def read_splits(data: DataSettings) -> Splits:
     return read_counted_splits(data)[0]
 
 
-def read_counted_splits(data: ConfigDict) -> tuple[Splits, dict[str, int]]:
+def read_counted_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
     """Each split's labelled pairs, and how many rows were left out. A test may have no labels.
 
     `data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split.
     """
-    reading = parse_reading(data.columns, data.labels, data.get("encoding", ""))
+    reading = parse_reading(data.columns, data.labels, data.encoding)
     own = {s: (str(file.path), read_pairs(*file, reading)) for s, file in own_files(data).items()}
     if own:  # The settings describe the user's files, not the named set beside them.
         reading = Reading(labels=reading.labels)

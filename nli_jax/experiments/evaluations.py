@@ -3,11 +3,11 @@
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
 
 from nli_jax.data.digests import file_digest, source_digest
 from nli_jax.evaluation import caveats
 from nli_jax.experiments.provenance import portable
+from nli_jax.runtime.workdir_paths import WorkdirPaths
 from parser_port.folder import WEIGHTS
 from parser_port.io.storage import read_json, write_json
 
@@ -27,16 +27,12 @@ def evaluation_names(sources: Sequence[str]) -> dict[str, str]:
     return names
 
 
-def evaluation_file(workdir: Path, name: str) -> Path:
-    return workdir / "evaluations" / f"{quote(name, safe='')}.json"
+def _model_digest(workdir: WorkdirPaths) -> str | None:
+    return file_digest(workdir.model / WEIGHTS)
 
 
-def _model_digest(workdir: Path) -> str | None:
-    return file_digest(workdir / "model" / WEIGHTS)
-
-
-def is_scored(workdir: Path, name: str, source: str) -> bool:
-    if not (path := evaluation_file(workdir, name)).exists():
+def is_scored(workdir: WorkdirPaths, name: str, source: str) -> bool:
+    if not (path := workdir.evaluation(name)).exists():
         return False
     scores = read_json(path)
     return scores.get(_MODEL) == _model_digest(workdir) and is_of(scores, source)
@@ -47,16 +43,24 @@ def is_of(scores: Mapping[str, Any], source: str) -> bool:
     return _DATA not in scores or source_digest(source) in (scores[_DATA], None)
 
 
-def keep_evaluation(workdir: Path, name: str, source: str, scores: Mapping[str, Any]) -> None:
+def keep_evaluation(
+    workdir: WorkdirPaths, name: str, source: str, scores: Mapping[str, Any]
+) -> None:
     origin = {_MODEL: _model_digest(workdir), _DATA: source_digest(source)}
-    write_json(evaluation_file(workdir, name), {**scores, **{k: v for k, v in origin.items() if v}})
+    write_json(workdir.evaluation(name), {**scores, **{k: v for k, v in origin.items() if v}})
 
 
-def current_evaluations(workdir: Path, vouched: Container[str] | None) -> dict[str, dict[str, Any]]:
-    """Those of today's model. A file that names no model must be `vouched` for, if any can be."""
+def current_evaluations(
+    workdir: WorkdirPaths, vouched: Container[str] | None
+) -> dict[str, dict[str, Any]]:
+    """The saved scores that belong to the workdir's present model, by set.
+
+    The first release's files name no model. They count if their set is `vouched` for, or if that
+    is None.
+    """
     found = {}
-    for path in sorted(workdir.glob("evaluations/*.json")):
-        name, scores = unquote(path.stem), read_json(path)
+    for name in workdir.evaluated_sets():
+        scores = read_json(workdir.evaluation(name))
         if _MODEL in scores:
             current = scores[_MODEL] == _model_digest(workdir)
         else:

@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import json
 import string
 import zlib
 from collections.abc import Mapping, Sequence
@@ -10,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
-from ml_collections import ConfigDict
 
 from nli_jax.data.pairs import Pair
 from nli_jax.data.sets.named import NAMED_SETS, own_files
+from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import gold_labels, read_source, read_splits
 from nli_jax.evaluation.metrics import compare_labels
 from parser_port.errors import InputError
@@ -57,20 +56,15 @@ def unpack(scores: Mapping[str, Any], labels: Sequence[str]) -> Outcomes:
     return Outcomes(right, np.where(codes == 0, np.cumsum(codes == 0), codes) - 1)
 
 
-def read_answers(data: Mapping[str, Any], split: str) -> dict[str, Any]:
-    """`pack_answers` of a split of a config's `data`, if it can be read without a download."""
-    return _read_answers(json.dumps(data, sort_keys=True), split)
-
-
 @functools.cache
-def _read_answers(data_json: str, split: str) -> dict[str, Any]:
-    data = ConfigDict(json.loads(data_json))
+def read_answers(data: DataSettings, split: str) -> dict[str, Any]:
+    """`pack_answers` of one split of a run's data, if it can be read without a download."""
     own = own_files(data)
     if "train" not in own and (named := NAMED_SETS.get(data.name)):
         for needed in {"train", split} - own.keys() if own else {split}:
             if needed in named.counts and not named.at_hand(needed):
                 raise InputError(f"{data.name}:{needed} is not in NLI_JAX_DATA or the cache")
     # Only the whole reader knows a held-out dev split, but it would read all of SNLI's train too.
-    whole = own or data.name not in NAMED_SETS or data.get("labels") or data.get("columns")
+    whole = own or data.name not in NAMED_SETS or data.labels or data.columns
     pairs = read_splits(data)[split] if whole else read_source(f"{data.name}:{split}")
     return pack_answers([pair for pair in pairs if pair.label is not None])

@@ -9,6 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from nli_jax.runtime.workdir_paths import NAMES
+
 _CLONE = Path(__file__).parents[2]
 
 
@@ -44,4 +46,4 @@ def portable(value: Any) -> Any:
     if cached := re.search(r"/models--([^/]+)/snapshots/", value):
         return cached[1].replace("--", "/")
     path = Path(value)
-    return path.parent.name if path.name == "model" else path.name
+    return path.parent.name if path.name == NAMES.model.name else path.name

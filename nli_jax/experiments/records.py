@@ -8,11 +8,13 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from nli_jax.config import config_names, flatten, get_config
+from nli_jax.config import config_names, flatten, get_config, picked
+from nli_jax.data.settings import DataSettings
 from nli_jax.experiments.evaluations import current_evaluations
 from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
 from nli_jax.experiments.provenance import portable
 from nli_jax.experiments.sweep.plan import training_words
+from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.workdir.results import WRITTEN
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, read_versioned
@@ -20,8 +22,6 @@ from parser_port.io.storage import read_json, read_versioned
 logger = logging.getLogger(__name__)
 Record = dict[str, Any]
 FORMAT_VERSION = 1
-RECORD = "record.json"
-ATTEMPTS = "attempts.jsonl"
 _CURVE_POINTS = 50
 
 
@@ -49,9 +49,9 @@ def as_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _nearest_config(workdir: Path, config: Mapping[str, Any]) -> str:
+def _nearest_config(workdir: WorkdirPaths, config: Mapping[str, Any]) -> str:
     """A workdir does not say which config it began from, unless by its default name."""
-    if (named := workdir.name.rpartition("-")[0]) in config_names():
+    if (named := workdir.path.name.rpartition("-")[0]) in config_names():
         return named
 
     def distance(name: str) -> tuple[int, int]:
@@ -69,11 +69,11 @@ def _json_lines(path: Path) -> list[dict[str, Any]]:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
-def _costs(workdir: Path, devices: str | None) -> Record:
+def _costs(workdir: WorkdirPaths, devices: str | None) -> Record:
     """Summed over the times that a sweep started or resumed the run."""
-    if not (workdir / ATTEMPTS).exists():
+    if not workdir.attempts.exists():
         return {}
-    attempts = _json_lines(workdir / ATTEMPTS)
+    attempts = _json_lines(workdir.attempts)
     hosts = ", then ".join(dict.fromkeys(attempt["host"] for attempt in attempts))
     return {
         "commit": ", then ".join(dict.fromkeys(attempt["commit"] for attempt in attempts)),
@@ -84,8 +84,8 @@ def _costs(workdir: Path, devices: str | None) -> Record:
     }
 
 
-def _curves(workdir: Path) -> Record:
-    logged, curves = _json_lines(workdir / "metrics.jsonl"), {}
+def _curves(workdir: WorkdirPaths) -> Record:
+    logged, curves = _json_lines(workdir.metrics), {}
     for split, score in (("train", "loss"), ("dev", "accuracy"), ("dev", "las")):
         if rows := [row for row in logged if row["split"] == split and score in row]:
             thinned = rows[:: len(rows) // -_CURVE_POINTS][::-1]  # From the end, which so stays.
@@ -94,15 +94,16 @@ def _curves(workdir: Path) -> Record:
     return curves
 
 
-def _add_predictions(record: Record, workdir: Path, data: Mapping[str, Any]) -> None:
-    for path in sorted(workdir.glob("predictions/*.jsonl")):
-        if "accuracy" not in (scores := record.get(path.stem, {})):
+def _add_predictions(record: Record, workdir: WorkdirPaths, data: DataSettings) -> None:
+    for split, scores in sorted(record.items()):
+        path = workdir.split_predictions(split)
+        if not path.exists() or "accuracy" not in scores:
             continue
         rows = _json_lines(path)
         record["labels"] = labels = list(rows[0]["probabilities"])
         try:
             scores["predictions"] = pack_labels([row["label"] for row in rows], labels)
-            answers = read_answers(data, path.stem)
+            answers = read_answers(data, split)
             if (
                 len(answers["gold"]) != len(rows)
                 or abs(unpack(scores | answers, labels).right.mean() - scores["accuracy"]) > 1e-6
@@ -113,35 +114,35 @@ def _add_predictions(record: Record, workdir: Path, data: Mapping[str, Any]) -> 
             logger.warning("%s cannot be compared pair by pair: %s", path, error)
 
 
-def is_outdated(record: Record, workdir: Path) -> bool:
+def is_outdated(record: Record, workdir: WorkdirPaths) -> bool:
     """Whether the run in `workdir`, if there is one, has since been trained or scored again."""
-    if not (workdir / "results.json").exists():
+    if not workdir.results.exists():
         return False
-    results = read_json(workdir / "results.json")
+    results = read_json(workdir.results)
     return any(record.get(key) != results.get(key) for key in ("steps", "data_digests"))
 
 
-def _vouched_evaluations(workdir: Path) -> Container[str] | None:
-    """The first release's name no model, and only a record of the same steps vouches for them."""
-    if not (workdir / RECORD).exists():
+def _vouched_evaluations(workdir: WorkdirPaths) -> Container[str] | None:
+    """The sets whose scores an up-to-date record lists, or None if there is no record."""
+    if not workdir.record.exists():
         return None
-    record = _read_record(workdir / RECORD)
+    record = _read_record(workdir.record)
     return () if is_outdated(record, workdir) else record["evaluations"]
 
 
-def describe_run(workdir: Path, source: str | None = None) -> Record:
+def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
     """The record of a finished run, which began from the config `source`."""
-    config, results = read_json(workdir / "config.json"), read_json(workdir / "results.json")
+    config, results = read_json(workdir.config), read_json(workdir.results)
     source = source or _nearest_config(workdir, config)
-    settings, data = changed_settings(source, config), config["data"]
+    settings, data = changed_settings(source, config), picked(DataSettings, config["data"])
     texts = {field: as_text(v) for field, v in {**settings, "seed": config["seed"]}.items()}
     record = {
         "config": Path(source).stem,
         "settings": settings,
         "seed": config["seed"],
-        "data": portable(data["train"]) or data["name"],
+        "data": portable(data.train) or data.name,
         "command": shlex.join(["python", "main.py", *training_words(portable(source), texts)]),
-        "workdir": workdir.name,
+        "workdir": workdir.path.name,
         **_costs(workdir, results.get("devices")),
         **{key: value for key, value in results.items() if key != WRITTEN},
         **_curves(workdir),
@@ -160,10 +161,10 @@ def _read_record(path: Path) -> Record:
     return record
 
 
-def _read_workdir(workdir: Path) -> Iterator[Record]:
-    results, own = workdir / "results.json", workdir / RECORD
+def _read_workdir(workdir: WorkdirPaths) -> Iterator[Record]:
+    results, own = workdir.results, workdir.record
     if not results.exists():
-        logger.warning("%s is left out: its run has not finished.", workdir)
+        logger.warning("%s is left out: its run has not finished.", workdir.path)
         return
     record = _read_record(own) if own.exists() else None
     # Without a sweep there is no record, and training further outdates one.
@@ -174,11 +175,11 @@ def read_records(source: Path) -> Iterator[Record]:
     """From a record, a workdir, or a folder of either."""
     if source.is_file():
         yield _read_record(source)
-    elif (source / "config.json").exists():
-        yield from _read_workdir(source)
+    elif WorkdirPaths(source).config.exists():
+        yield from _read_workdir(WorkdirPaths(source))
     elif source.is_dir():
         for path in sorted(source.iterdir()):
-            if path.suffix == ".json" or (path / "metrics.jsonl").exists():
+            if path.suffix == ".json" or WorkdirPaths(path).metrics.exists():
                 yield from read_records(path)
     else:
         raise InputError(f"{source} does not exist. Give records, workdirs, or folders of them.")

@@ -16,8 +16,9 @@ from nli_jax.inference.predictor import Predictor
 from nli_jax.inference.word_reader import WordReader
 from nli_jax.models.encoders.bert import EncoderSizes
 from nli_jax.models.fusion import Fusion
-from nli_jax.models.registry import MODELS
+from nli_jax.models.registry import find_model, model_kind
 from nli_jax.runtime.buckets import download_model, is_remote
+from nli_jax.runtime.workdir_paths import WorkdirPaths
 from parser_port import folder as parser_folder
 from parser_port.errors import InputError
 from parser_port.folder import WEIGHTS
@@ -27,10 +28,15 @@ from parser_port.io.storage import read_versioned, write_versioned
 FORMAT_VERSION = 1
 _SPEC = "model.json"
 _PARSER = "parser"
+_ORIGIN = "registered_by"  # It is shown to the user, and never imported.
+_READERS: dict[str, Any] = {"words": WordReader, "pieces": PieceReader}
 
 
 def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
-    write_versioned(folder / _SPEC, FORMAT_VERSION, dataclasses.asdict(pipeline.spec))
+    saved = dataclasses.asdict(pipeline.spec)
+    if origin := model_kind(pipeline.spec.name).registered_by:
+        saved[_ORIGIN] = origin
+    write_versioned(folder / _SPEC, FORMAT_VERSION, saved)
     pipeline.reader.save(folder)
     if pipeline.parser:
         parser_folder.save(pipeline.parser, folder / _PARSER)
@@ -42,12 +48,15 @@ def save_weights(model: nnx.Module, folder: Path) -> None:
 
 def load_pipeline(folder: Path) -> Pipeline:
     saved = read_versioned(folder / _SPEC, FORMAT_VERSION)
+    origin = saved.pop(_ORIGIN, None)
     try:
         spec = ModelSpec(fusion=Fusion(**saved.pop("fusion")), **saved)
-        reads = MODELS[spec.name].reads
+        kind = find_model(spec.name)
     except (TypeError, KeyError) as error:
         raise InputError(f"{folder / _SPEC} is damaged or from a later release: {error}") from None
-    reader: Reader = WordReader.load(folder) if reads == "words" else PieceReader.load(folder)
+    if kind is None:
+        raise _unregistered(folder, spec.name, origin)
+    reader: Reader = _READERS[kind.reads].load(folder)
     # The first release's weights name no companions, so only sizes can tell.
     if isinstance(reader, WordReader) and len(reader.vocabulary) != spec.architecture["words"]:
         raise mismatch(folder / "words.json")
@@ -55,11 +64,21 @@ def load_pipeline(folder: Path) -> Pipeline:
     return Pipeline(spec, reader, parser)
 
 
+def _unregistered(folder: Path, name: str, origin: object) -> InputError:
+    cure = "Import the code that calls nli_jax.register_model for it, or upgrade nli-jax."
+    if origin:
+        cure = (
+            f"It was registered by {origin!r}. Import that before loading, which a command does "
+            f"with --import={shlex.quote(str(origin))}, or install its package."
+        )
+    return InputError(f"{folder} holds the model {name!r}, which is not registered. {cure}")
+
+
 def find_folder(path: str | os.PathLike[str]) -> Path:
     given = download_model(path) if is_remote(path) else Path(path).expanduser()
     if not given.is_dir():
         raise InputError(f"There is no model at {given}: it is not a folder.")
-    for folder in (given, given / "model"):
+    for folder in (given, WorkdirPaths(given).model):
         if (folder / "parser.json").is_file():
             raise InputError(
                 f"{given} holds a parser, not an NLI model. Use parse --parser={given}."
@@ -74,7 +93,7 @@ def find_folder(path: str | os.PathLike[str]) -> Path:
 
 
 def is_model(path: Path) -> bool:
-    return (path / _SPEC).is_file() or (path / "model" / _SPEC).is_file()
+    return (path / _SPEC).is_file() or (WorkdirPaths(path).model / _SPEC).is_file()
 
 
 def read_weights(folder: Path) -> dict[str, np.ndarray]:

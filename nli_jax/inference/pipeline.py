@@ -15,9 +15,10 @@ from nli_jax.data.flat import FILLER, Flat
 from nli_jax.data.pairs import Cuts, Pair, tokenized
 from nli_jax.data.shapes import Shape
 from nli_jax.inference.encoded import Encoded
+from nli_jax.models.contract import checked_build
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax
-from nli_jax.models.registry import MODELS
+from nli_jax.models.registry import model_kind
 from nli_jax.syntax.cache import cached_features
 from nli_jax.syntax.features import blank_features, compute_features
 from nli_jax.syntax.noise import noise_feature
@@ -53,6 +54,12 @@ class ModelSpec:
     def needs_parser(self) -> bool:
         return self.fusion.kind != "none" and not self.noise
 
+    @property
+    def variant(self) -> str:
+        """Named as our configs are, such as `da_sa_noise`."""
+        parts = [self.name, self.fusion.kind, "noise" if self.noise else "none"]
+        return "_".join(part for part in parts if part != "none")
+
 
 @dataclasses.dataclass(frozen=True)
 class Pipeline:
@@ -62,9 +69,8 @@ class Pipeline:
 
     def build(self, rngs: nnx.Rngs) -> Any:
         spec = self.spec
-        return MODELS[spec.name].build(
-            **spec.architecture, classes=len(spec.labels), fusion=spec.fusion, rngs=rngs
-        )
+        given = {"classes": len(spec.labels), "fusion": spec.fusion, "rngs": rngs}
+        return checked_build(spec.name, model_kind(spec.name).build, spec.architecture | given)
 
     def abstract_model(self) -> Any:
         """The model with shapes in place of weights, for `weights.fill`."""

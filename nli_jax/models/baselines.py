@@ -13,7 +13,7 @@ from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import Frozen, WordEmbedding
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float
+    from jaxtyping import Array, Float, Int
 
 
 class OneSentence(nnx.Module):
@@ -50,6 +50,9 @@ class Majority(nnx.Module):
         self, *, words: int, vector_size: int, classes: int, fusion: Fusion, rngs: nnx.Rngs
     ):
         self.log_counts = Frozen(jnp.zeros(classes))
+
+    def set_label_counts(self, counts: Int[Array, " classes"]) -> None:
+        self.log_counts.set_value(jnp.log(counts))
 
     def __call__(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None

@@ -44,6 +44,8 @@ class Deiste(nnx.Module):
     ):
         self.released = wiring == "released"
         self.dropout_rate = dropout
+        # The sentences whose attention it uses. One ablation reads only each word's best score.
+        self.attending = ("premise", "hypothesis")[: representation * (1 + self.released)]
         self.embedding = WordEmbedding(words, vector_size, train_vectors, 0, rngs)
         self.term = SyntacticTerm(fusion)
         self.align = KERNELS[attention_kernel]

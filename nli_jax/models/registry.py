@@ -1,7 +1,12 @@
-"""The models by the name that `model.name` gives."""
+"""The models by the name that `model.name` gives: ours, and those that users register."""
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+import difflib
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from flax import nnx
 
@@ -11,24 +16,118 @@ from nli_jax.models.da import DecomposableAttention
 from nli_jax.models.deiste import Deiste
 from nli_jax.models.esim import Esim
 from nli_jax.models.mtdnn import MultiTask
+from parser_port.errors import InputError
+
+ENTRY_POINTS = "nli_jax.models"
+PARSER = "parser"  # A `model.name` too, though of no NLI model.
+FUSIONS = ("none", "lf", "sa")
 
 
 class ModelKind(NamedTuple):
-    """`invented_deviation` is that of words without a vector; by default, the other words'."""
+    """All that the rest of the product needs to know of one model."""
 
     build: Callable[..., nnx.Module]
     reads: Literal["words", "pieces"]
-    fusions: tuple[str, ...] = ("none", "lf", "sa")
+    config: str  # The shipped config that has its defaults.
+    fusions: tuple[str, ...] = FUSIONS
+    # The spread of the vectors made up for words that have none; by default, that of the others.
     invented_deviation: float | None = None
+    # Sets the initial weights from the number of training pairs of each class.
+    set_label_counts: Callable[[Any, Any], None] | None = None
+    # The models whose encoder it may start from, if not any, and what to do without one.
+    starts_from: tuple[str, ...] = ()
+    start_advice: str = ""
+    multi_task: bool = False
+    registered_by: str = ""  # The module or file that a user's model comes from.
 
 
 MODELS = {
-    "da": ModelKind(DecomposableAttention, "words"),
-    "esim": ModelKind(Esim, "words"),
-    "deiste": ModelKind(Deiste, "words", invented_deviation=0.01),
-    "one_sentence": ModelKind(OneSentence, "words", ("none",), invented_deviation=0.01),
-    "majority": ModelKind(Majority, "words", ("none",)),
-    "bert": ModelKind(BertClassifier, "pieces"),
-    "mtdnn": ModelKind(BertClassifier, "pieces"),  # Pang et al. change only the starting weights.
-    "mtdnn_multitask": ModelKind(MultiTask, "pieces", ("none",)),
+    "da": ModelKind(DecomposableAttention, "words", "da"),
+    "esim": ModelKind(Esim, "words", "esim"),
+    "deiste": ModelKind(Deiste, "words", "deiste", invented_deviation=0.01),
+    "one_sentence": ModelKind(
+        OneSentence, "words", "hypothesis_only", ("none",), invented_deviation=0.01
+    ),
+    "majority": ModelKind(
+        Majority, "words", "majority", ("none",), set_label_counts=Majority.set_label_counts
+    ),
+    "bert": ModelKind(BertClassifier, "pieces", "bert"),
+    "mtdnn": ModelKind(  # Pang et al. change only the starting weights.
+        BertClassifier,
+        "pieces",
+        "mtdnn",
+        starts_from=("mtdnn", "mtdnn_multitask"),
+        start_advice="mtdnn needs an MT-DNN encoder, and the published weights were withdrawn. "
+        "Either convert a checkpoint that you have (convert --source=mt_dnn_base.pt --output=DIR) "
+        "or train one (--config=mtdnn_multitask --workdir=DIR), then pass --config.encoder=DIR. "
+        "For plain BERT, use the bert configs.",
+    ),
+    "mtdnn_multitask": ModelKind(
+        MultiTask, "pieces", "mtdnn_multitask", ("none",), multi_task=True
+    ),
 }
+_USERS_MODELS: dict[str, ModelKind] = {}
+
+
+def register_model(
+    name: str,
+    build: Callable[..., nnx.Module],
+    *,
+    reads: Literal["words", "pieces"] = "words",
+    fusions: Sequence[str] = FUSIONS,
+) -> None:
+    """Makes `name` a `model.name` that trains, saves and loads as ours do.
+
+    `build`, usually a class, is called with the config's other `model` fields, and with `classes`,
+    `fusion` and `rngs`. A model that reads words also gets `words` and `vector_size`, and one that
+    reads pieces gets `encoder`. Registering a name again replaces it.
+    """
+    caller = inspect.stack(0)[1]
+    module = caller.frame.f_globals.get("__name__", "__main__")
+    is_script = module == "__main__" or module.startswith("<")
+    _register(name, build, Path(caller.filename).name if is_script else module, reads, fusions)
+
+
+def _register(
+    name: str, build: Any, origin: str, reads: Any = "words", fusions: Sequence[str] = FUSIONS
+) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
+        raise InputError(f"A model's name has letters, digits, _, - and . only, unlike {name!r}.")
+    if name in (*MODELS, PARSER):
+        raise InputError(f"{name} is one of nli-jax's own models. Choose another name.")
+    if not callable(build) or isinstance(build, nnx.Module):
+        raise InputError(f"Register {name} with its class, or with a function that builds it.")
+    if reads not in ("words", "pieces") or not fusions or not set(fusions) <= set(FUSIONS):
+        raise InputError(f"A model reads words or pieces, and its fusions are among {FUSIONS}.")
+    config = "nli_base" if reads == "words" else "bert"
+    _USERS_MODELS[name] = ModelKind(build, reads, config, tuple(fusions), registered_by=origin)
+
+
+def find_model(name: str) -> ModelKind | None:
+    """Imports an installed package only if it offers a model of this name."""
+    if name not in MODELS and name not in _USERS_MODELS:
+        offered = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=name)}
+        if len(offered) > 1:
+            raise InputError(f"Several packages offer the model {name}: {', '.join(offered)}.")
+        for point in offered.values():
+            try:
+                loaded = point.load()
+            except Exception as error:  # The package is the user's code.
+                raise InputError(
+                    f"The model {name} comes from {point.value}, which failed with "
+                    f"{type(error).__name__}: {error}"
+                ) from error
+            if name not in _USERS_MODELS:  # Else importing the package has registered it.
+                _register(name, loaded, point.module)
+    return MODELS.get(name) or _USERS_MODELS.get(name)
+
+
+def model_kind(name: str) -> ModelKind:
+    if kind := find_model(name):
+        return kind
+    known = [*MODELS, PARSER, *_USERS_MODELS, *entry_points(group=ENTRY_POINTS).names]
+    close = difflib.get_close_matches(name, known, n=1)
+    raise InputError(
+        f"model.name must be {' or '.join(close or known)}, not {name!r}. For a model of your own, "
+        "call nli_jax.register_model first, as a config file can."
+    )

@@ -12,11 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from nli_jax.runtime.workdir_paths import NAMES
 from parser_port.errors import InputError
 
 # A bucket cannot rename a folder into place. So these files go up last and are removed first,
 # and whoever finds one knows that its folder is whole.
-SEALS = ("model.json", "parser.json", "progress.json", "results.json")
+SEALS = ("model.json", "parser.json", "progress.json", NAMES.results.name)
 _SCHEMES = ("gs://", "s3://", "az://")
 _CHUNK_BYTES = 2**24
 _UPLOADS_AT_ONCE = 8
@@ -107,7 +108,7 @@ class Mirror:
 
         def stage(name: Path) -> tuple[bool, bool, int]:
             # The config comes first, since without it the rest would not be known as a run's.
-            return name != Path("config.json"), *_seals_last(name)
+            return name != NAMES.config, *_seals_last(name)
 
         with reaching(self.remote), ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
             for _, names in itertools.groupby(sorted(changed, key=stage), stage):
@@ -122,7 +123,7 @@ def download_model(location: object) -> Path:
     """A local copy of a model folder, or of a workdir that holds only its model."""
     mirror = Mirror(location)
     with reaching(location):
-        mirror.pull("model" if (mirror.remote / "model").exists() else "")
+        mirror.pull(NAMES.model.name if (mirror.remote / NAMES.model.name).exists() else "")
     if not any(mirror.local.iterdir()):
         raise InputError(f"There is no model at {location}.")
     return mirror.local

@@ -5,11 +5,10 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 
 from nli_jax.runtime import devices
 from nli_jax.runtime.progress import progress_bar
@@ -17,13 +16,10 @@ from nli_jax.training.feed import Call
 from nli_jax.training.profiler import Profiler
 from nli_jax.training.resumption import starting_state
 from nli_jax.training.setup import Setup
-from nli_jax.training.stacked_layers import by_layer, stacked
-from nli_jax.training.step import CALLS_UNREAD, Report, Step, TrainState, joint_state
+from nli_jax.training.step import CALLS_UNREAD, Report, TrainState, joint_state
 from nli_jax.training.stop_signals import StopSignals
-from nli_jax.training.supervisor import Supervisor
-from nli_jax.training.tasks.task import Task
+from nli_jax.training.supervisor import Run, Supervisor
 from nli_jax.training.workdir.checkpoints import Progress
-from nli_jax.training.workdir.folder import Workdir
 from parser_port.errors import InputError
 from parser_port.nn.local_devices import replicate
 
@@ -31,33 +27,28 @@ logger = logging.getLogger(__name__)
 _SAVE = 1  # Travels as a signal does, and gives way to any real one.
 
 
-class Run(NamedTuple):
-    task: Task
-    config: ConfigDict
-    workdir: Workdir
-
-
-def train(runs: Sequence[Run]) -> list[Progress | InputError]:
+def train(runs: Sequence[Run], setup: Setup) -> list[Progress | InputError]:
     """Trains runs that differ only in their seed, each from its newest checkpoint to its limit.
 
     A run that fails gives its error, and the others go on.
     """
-    task, config, _ = runs[0]
-    setup = Setup(task, config, devices.Cluster.present(), devices.chosen_dtype(config.train.dtype))
-    starts = [starting_state(r.task, setup.optimizer, r.config, r.workdir) for r in runs]
+    starts = [starting_state(r.task, setup, r.settings.seed, r.workdir) for r in runs]
     with StopSignals() as signals, contextlib.ExitStack() as recorders:
         # Only now is anything written, so that a mistake in the settings claims no workdir.
         supervisors, states = [], {}
         for run in runs:
             state, progress = starts.pop(0)
-            supervisors.append(own := Supervisor(*run, progress, setup.timetable, setup.graph))
-            own.name = f"Seed {run.config.seed}. " * (len(runs) > 1)
+            supervisors.append(own := Supervisor(run, setup, progress))
+            own.name = f"Seed {run.settings.seed}. " * (len(runs) > 1)
             recorders.callback(own.recorder.close)
             own.begin(state)
             if not own.finished:
-                states[own] = setup.batches(run.task, run.config.seed), stacked(state)
+                states[own] = (
+                    setup.batches(run.task, run.settings.seed),
+                    setup.stacking.stacked(state),
+                )
             del state
-        errors = _Loop(setup, config, states, signals).run() if states else {}
+        errors = _Loop(setup, states, signals).run() if states else {}
         for own in supervisors:
             _attempt(own, errors, own.wait)
     if signals.granted:
@@ -79,16 +70,19 @@ def _attempt(own: Supervisor, errors: dict, action: Callable, *arguments: Any) -
 
 
 class _Loop:
-    """A seed that has finished keeps its place in the step, so that nothing compiles again."""
+    """Sends calls to the devices and reads their losses.
 
-    def __init__(self, setup: Setup, config: ConfigDict, states: dict, signals: StopSignals):
+    A seed that has finished keeps its place in the step, so that nothing compiles again.
+    """
+
+    def __init__(self, setup: Setup, states: dict, signals: StopSignals):
         """It empties `states`, so that the host does not keep a copy."""
         self._setup, self._timetable, self._signals = setup, setup.timetable, signals
         self._seeds: list[Supervisor] = list(states)
         batches, own_states = zip(*map(states.pop, self._seeds), strict=True)
         self._feed = setup.feed(batches)
         self._state: TrainState = replicate(joint_state(own_states))
-        self._step = Step(setup.objective, setup.optimizer, config.train.average_decay)
+        self._step = setup.step()
         self._profiler = Profiler(self._timetable.profiled, self._seeds[0].workdir.events)
         self._sent = [own.progress.step for own in self._seeds]
         self._unread: collections.deque[tuple[list[list[int]], Report]] = collections.deque()
@@ -180,7 +174,8 @@ class _Loop:
         copy = jax.tree.map(np.array, self._state) if due else None
         for number, own in due:
             place = number if len(self._seeds) > 1 else ...
-            state = by_layer(jax.tree.map(lambda array, place=place: array[place], copy))
+            state = jax.tree.map(lambda array, place=place: array[place], copy)
+            state = self._setup.stacking.by_layer(state)
             _attempt(own, self._errors, own.save, state, self._timetable.scores(self._sent[number]))
         factors = np.reshape(
             [own.rate_factor for own in self._seeds], np.shape(self._state.rate_factor)

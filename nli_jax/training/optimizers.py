@@ -1,5 +1,6 @@
 """The authors' optimisers and learning-rate schedules."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from nli_jax.training.settings import OptimizerSettings
 from nli_jax.training.stacked_layers import is_stacked
 
 
@@ -54,17 +56,30 @@ OPTIMIZERS: dict[str, Callable[[float], optax.GradientTransformation]] = {
     ),
     "adagrad": lambda _: _uncorrected(0, lambda v, g: v + g * g, lambda v: jnp.sqrt(v) + 1e-8),
 }
-# The rate's factor after warm-up, from the share of the schedule that has passed.
-SCHEDULES: dict[str, Callable[[Any], Any]] = {
-    "constant": lambda passed: 1.0,
-    "linear": lambda passed: 1 - passed,
+
+
+def _cosine(passed: Any, warmup: float) -> Any:
+    angle = math.pi * (passed - warmup) / (1 - warmup)
+    return (1 + (math.cos(angle) if isinstance(angle, float) else jnp.cos(angle))) / 2
+
+
+# The rate's factor after warm-up. Both arguments are shares of the whole schedule.
+SCHEDULES: dict[str, Callable[[Any, float], Any]] = {
+    "constant": lambda passed, warmup: 1.0,
+    "linear": lambda passed, warmup: 1 - passed,
+    "cosine": _cosine,
 }
 
 
-def make_schedule(settings: Any, total_steps: int) -> optax.Schedule:
+def _are_matrices(params: Any) -> Any:
+    """False for biases, norms' scales and any other weight of one axis."""
+    return jax.tree.map_with_path(lambda path, weight: weight.ndim - is_stacked(path) > 1, params)
+
+
+def make_schedule(settings: OptimizerSettings, total_steps: int) -> optax.Schedule:
     def rate(step: Any) -> Any:
         passed = step / total_steps
-        factor = SCHEDULES[settings.schedule](passed)
+        factor = SCHEDULES[settings.schedule](passed, settings.warmup)
         if settings.warmup:
             # Plain arithmetic, so that logging the rate need not wait for a device.
             warming = passed < settings.warmup
@@ -74,15 +89,17 @@ def make_schedule(settings: Any, total_steps: int) -> optax.Schedule:
     return rate
 
 
-def make_optimizer(settings: Any, total_steps: int) -> optax.GradientTransformation:
-    """`settings` has the fields of a config's `optimizer`."""
+def make_optimizer(settings: OptimizerSettings, total_steps: int) -> optax.GradientTransformation:
     # The chain always has the same links, since checkpoints name its state by position.
     skip = optax.identity()
+    decayed = None if settings.decay_biases_and_norms else _are_matrices
     return optax.chain(
         optax.clip(settings.clip_value) if settings.clip_value else skip,
         optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else skip,
         _clip_each_tensor(settings.clip_tensor_norm) if settings.clip_tensor_norm else skip,
         OPTIMIZERS[settings.name](settings.beta2),
-        optax.add_decayed_weights(settings.weight_decay) if settings.weight_decay else skip,
+        optax.add_decayed_weights(settings.weight_decay, decayed)
+        if settings.weight_decay
+        else skip,
         optax.scale_by_learning_rate(make_schedule(settings, total_steps)),
     )

@@ -6,25 +6,17 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 from flax import nnx
-from ml_collections import ConfigDict
 
 from nli_jax.runtime import hosts
-from nli_jax.training.step import TrainState, initial_state
+from nli_jax.training.setup import Setup
+from nli_jax.training.step import TrainState
 from nli_jax.training.tasks.task import Task
 from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
 from nli_jax.training.workdir.folder import Workdir
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)
-
-
-def abstract_state(
-    task: Task, optimizer: optax.GradientTransformation, config: ConfigDict
-) -> TrainState:
-    averaged = config.train.average_decay > 0
-    return jax.eval_shape(lambda: initial_state(task.build(nnx.Rngs(0)), optimizer, averaged))
 
 
 def require_same_data(progress: Progress, task: Task, workdir: Workdir) -> None:
@@ -36,11 +28,10 @@ def require_same_data(progress: Progress, task: Task, workdir: Workdir) -> None:
 
 
 def starting_state(
-    task: Task, optimizer: optax.GradientTransformation, config: ConfigDict, workdir: Workdir
+    task: Task, setup: Setup, seed: int, workdir: Workdir
 ) -> tuple[TrainState, Progress]:
     """The leader makes or reads it and sends it to the other hosts, so all have the same bits."""
-    state = abstract = abstract_state(task, optimizer, config)
-    averaged = abstract.average is not None
+    state = abstract = setup.abstract_state
 
     def begin() -> dict[str, Any]:
         nonlocal state
@@ -49,7 +40,7 @@ def starting_state(
             require_same_data(progress, task, workdir)
             logger.info("Resuming from step %d.", progress.step)
         else:
-            state = initial_state(task.initial_model(nnx.Rngs(config.seed)), optimizer, averaged)
+            state = setup.initial_state(task.initial_model(nnx.Rngs(seed)))
             progress = Progress(task.data_digest)
         return dataclasses.asdict(progress)
 

@@ -3,23 +3,27 @@
 import contextlib
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from nli_jax.config import completed
+from nli_jax.config import settings_digest
 from nli_jax.data.digests import is_current, split_digests
+from nli_jax.models.registry import PARSER, model_kind
 from nli_jax.runtime import devices, hosts
-from nli_jax.training.loop import Run, train
+from nli_jax.training.config_reading import read_settings
+from nli_jax.training.loop import train
+from nli_jax.training.settings import Settings
+from nli_jax.training.setup import Setup
+from nli_jax.training.supervisor import Run
 from nli_jax.training.tasks.multitask import MultiTaskTraining
 from nli_jax.training.tasks.nli import NliTask
 from nli_jax.training.tasks.parser import ParserTask
 from nli_jax.training.tasks.task import Task
-from nli_jax.training.validation import validate
 from nli_jax.training.workdir.checkpoints import Progress
-from nli_jax.training.workdir.folder import Workdir, settings_digest
+from nli_jax.training.workdir.folder import Workdir
 from nli_jax.training.workdir.results import discard_results, write_results
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json
@@ -27,16 +31,15 @@ from parser_port.nn.forks import require_unforked
 
 logger = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
-_TASKS: dict[str, Callable[[ConfigDict, Path | None], Task]] = {
-    "parser": ParserTask,
-    "mtdnn_multitask": MultiTaskTraining,
-}
 
 
-def make_task(config: ConfigDict, begun: Path | None, parse: bool = True) -> Task:
+def make_task(settings: Settings, begun: Path | None = None, parse: bool = True) -> Task:
     """A resumed run takes its vocabulary, vectors and parser from its own model folder, `begun`."""
-    task = _TASKS.get(config.model.name)
-    return task(config, begun) if task else NliTask(config, begun, parse)
+    if settings.model.name == PARSER:
+        return ParserTask(settings.data, settings.model, begun)
+    if model_kind(settings.model.name).multi_task:
+        return MultiTaskTraining(settings.data, settings.model, begun)
+    return NliTask(settings, begun, parse)
 
 
 def train_and_evaluate(config: ConfigDict, workdir: Location) -> dict[str, Any]:
@@ -58,22 +61,24 @@ def train_together(
     hosts.require_joined()
     with contextlib.ExitStack() as claims:
         runs = []
-        for given, location in wanted:
-            config, workdir = completed(given), Workdir(location)
-            validate(config)
-            hosts.require_same("config or devices", settings_digest(config) + devices.describe())
-            claims.enter_context(workdir.claim(config))
-            runs.append(Run(task := make_task(config, workdir.begun_model()), config, workdir))
+        for config, location in wanted:
+            settings, workdir = read_settings(config), Workdir(location)
+            identity = settings_digest(settings.saved) + devices.describe()
+            hosts.require_same("config or devices", identity)
+            claims.enter_context(workdir.claim(settings.saved))
+            runs.append(Run(task := make_task(settings, workdir.begun_model()), settings, workdir))
             hosts.require_same("data", task.data_digest)
-        digests = split_digests(runs[0].config.data)
+        task, settings, _ = runs[0]
+        digests, dtype = split_digests(settings.data), devices.chosen_dtype(settings.train.dtype)
+        setup = Setup(task, settings.train, settings.optimizer, devices.Cluster.present(), dtype)
         return [
-            _results(run, outcome, digests) if isinstance(outcome, Progress) else outcome
-            for run, outcome in zip(runs, train(runs), strict=True)
+            _results(run, outcome, digests, dtype) if isinstance(outcome, Progress) else outcome
+            for run, outcome in zip(runs, train(runs, setup), strict=True)
         ]
 
 
-def _results(run: Run, progress: Progress, digests: dict[str, str]) -> dict[str, Any]:
-    task, config, workdir = run
+def _results(run: Run, progress: Progress, digests: dict[str, str], dtype: str) -> dict[str, Any]:
+    task, _, workdir = run
     summary = {
         "train_count": task.size,
         "steps": progress.step,
@@ -82,7 +87,7 @@ def _results(run: Run, progress: Progress, digests: dict[str, str]) -> dict[str,
         "pairs_per_second": round(progress.rows_per_second, 1) or None,
         "compile_seconds": round(progress.compile_seconds, 2),
         "devices": devices.describe(),
-        "dtype": devices.chosen_dtype(config.train.dtype),
+        "dtype": dtype,
         "data_digests": digests,
     }
 

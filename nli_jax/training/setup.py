@@ -1,40 +1,64 @@
 """What a task and its settings make of a run, before any weight exists."""
 
+import math
 from collections.abc import Sequence
 
+import jax
 from flax import nnx
-from ml_collections import ConfigDict
 
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed, default_steps_per_call
-from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.stacked_layers import stacked_graph
-from nli_jax.training.step import Objective
+from nli_jax.training.freezing import frozen_names
+from nli_jax.training.optimizers import make_optimizer, make_schedule
+from nli_jax.training.settings import OptimizerSettings, TrainSettings
+from nli_jax.training.stacked_layers import Stacking
+from nli_jax.training.step import Objective, Step, TrainState, initial_state
 from nli_jax.training.tasks.task import Task
 from nli_jax.training.timetable import Timetable
-from parser_port.io.weights import count_parameters
 
 
 class Setup:
-    """It serves every seed of its config."""
+    """The timetable, optimiser and step of a config. Every seed of it shares them."""
 
-    def __init__(self, task: Task, config: ConfigDict, cluster: Cluster, dtype: str):
-        self._settings = settings = config.train
-        self._cluster = cluster
-        model = nnx.eval_shape(lambda: task.build(nnx.Rngs(0)))
-        self.graph, self.parameters = nnx.graphdef(model), count_parameters(model)
-        steps_per_epoch = task.examples.order(settings.batch_size, config.seed).steps_per_epoch
+    def __init__(
+        self,
+        task: Task,
+        settings: TrainSettings,
+        optimizer: OptimizerSettings,
+        cluster: Cluster,
+        dtype: str,
+    ):
+        self._settings, self._cluster = settings, cluster
+        self.kept_checkpoints = settings.keep_checkpoints
+        self.plateau_factor = optimizer.plateau_factor
+        steps_per_epoch = task.examples.order(settings.batch_size, seed=0).steps_per_epoch
         self.timetable = Timetable(settings, steps_per_epoch)
-        self.optimizer = make_optimizer(config.optimizer, self.timetable.scheduled_steps)
+        self.schedule = make_schedule(optimizer, self.timetable.scheduled_steps)
+        self._optimizer = make_optimizer(optimizer, self.timetable.scheduled_steps)
+
+        model = nnx.eval_shape(lambda: task.build(nnx.Rngs(0)))
+        self.graph, self._frozen = nnx.graphdef(model), frozen_names(model, settings.freeze)
+        self.abstract_state: TrainState = jax.eval_shape(self.initial_state, model)
+        self.parameters = sum(
+            math.prod(a.shape) for a in jax.tree.leaves(self.abstract_state.params)
+        )
+        self.stacking = Stacking(model, self._frozen)
         self.objective = Objective(
-            stacked_graph(model),
+            self.stacking.graph,
             task.losses,
             cluster.tuning,
             dtype,
             settings.micro_batches,
-            settings.get("rematerialize", False),
+            settings.rematerialize,
         )
+
+    def initial_state(self, model: nnx.Module) -> TrainState:
+        averaged = self._settings.average_decay > 0
+        return initial_state(model, self._optimizer, averaged, self._frozen)
+
+    def step(self) -> Step:
+        return Step(self.objective, self._optimizer, self._settings.average_decay)
 
     def batches(self, task: Task, seed: int) -> Batches:
         size, parts = self._settings.batch_size, self._settings.micro_batches

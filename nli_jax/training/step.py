@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -48,9 +48,15 @@ class Report(NamedTuple):
 
 
 def initial_state(
-    model: nnx.Module, optimizer: optax.GradientTransformation, averaged: bool = False
+    model: nnx.Module,
+    optimizer: optax.GradientTransformation,
+    averaged: bool = False,
+    frozen_names: Collection[str] = (),
 ) -> TrainState:
-    params, frozen = map(nnx.to_pure_dict, nnx.state(model, nnx.Param, ...))
+    def is_trained(path: tuple, variable: Any) -> bool:
+        return isinstance(variable, nnx.Param) and ".".join(map(str, path)) not in frozen_names
+
+    params, frozen = map(nnx.to_pure_dict, nnx.state(model, is_trained, ...))
     average = jax.tree.map(jnp.copy, params) if averaged else None
     return TrainState(params, frozen, optimizer.init(params), jnp.ones(1), average)
 
@@ -82,7 +88,7 @@ def _sum_over_parts(compute: Callable, key: Array, batch: Batch, parts: int) -> 
 class Objective:
     """What is minimised, and how it is computed. `losses` gives one loss for each row of a batch.
 
-    `graph` is the `stacked_graph` of the model, and so a state must be `stacked`.
+    `graph` is that of the model's `Stacking`, and a state must be in that form too.
     """
 
     graph: nnx.GraphDef

@@ -4,18 +4,16 @@ import logging
 import math
 import time
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import numpy as np
-from flax import nnx
-from ml_collections import ConfigDict
 
 from nli_jax.runtime import hosts
-from nli_jax.training.optimizers import make_schedule
+from nli_jax.training.settings import Settings
+from nli_jax.training.setup import Setup
 from nli_jax.training.step import TrainState, assemble
 from nli_jax.training.tasks.task import Task
-from nli_jax.training.timetable import Timetable
 from nli_jax.training.workdir.checkpoints import Progress
 from nli_jax.training.workdir.folder import Workdir
 from nli_jax.training.workdir.recorder import Recorder
@@ -25,37 +23,34 @@ from parser_port.errors import InputError
 logger = logging.getLogger(__name__)
 
 
+class Run(NamedTuple):
+    task: Task
+    settings: Settings
+    workdir: Workdir
+
+
 class Supervisor:
     """The states that it is given are host arrays, by layer, which nothing else will change."""
 
-    def __init__(
-        self,
-        task: Task,
-        config: ConfigDict,
-        workdir: Workdir,
-        progress: Progress,
-        timetable: Timetable,
-        graph: nnx.GraphDef,
-    ):
-        self.task, self.workdir, self.progress = task, workdir, progress
-        self._config, self._timetable, self._graph = config, timetable, graph
-        self._schedule = make_schedule(config.optimizer, timetable.scheduled_steps)
+    def __init__(self, run: Run, setup: Setup, progress: Progress):
+        self.task, self.workdir, self.progress = run.task, run.workdir, progress
+        self._setup, self._timetable = setup, setup.timetable
         self.saved_step, self._saved_at = progress.step, time.monotonic()
         self._began = time.monotonic() - progress.seconds
         self.name = ""  # Tells its messages from those of other seeds.
-        hosts.on_leader(self._begin_workdir)
-        self.recorder = Recorder(workdir, progress, self._export, config.train.keep_checkpoints)
+        hosts.on_leader(lambda: self._begin_workdir(run.settings.saved))
+        self.recorder = Recorder(run.workdir, progress, self._export, setup.kept_checkpoints)
 
-    def _begin_workdir(self) -> None:
+    def _begin_workdir(self, config: dict[str, Any]) -> None:
         workdir = self.workdir
-        workdir.record(self._config)
+        workdir.save_config(config)
         workdir.describe_model(self.task.save_description)
         if not self.finished or self.progress.scored_step < self.progress.step:
             discard_results(workdir)
         workdir.upload()
 
     def _export(self, state: TrainState, folder: Path) -> None:
-        self.task.save_weights(assemble(self._graph, state), folder)
+        self.task.save_weights(assemble(self._setup.graph, state), folder)
 
     def begin(self, state: TrainState) -> None:
         self.rate_factor = np.array(state.rate_factor)
@@ -66,19 +61,19 @@ class Supervisor:
 
     @property
     def finished(self) -> bool:
-        progress, patience = self.progress, self._config.train.patience or math.inf
+        progress, patience = self.progress, self._timetable.patience
         return (
             progress.step >= self._timetable.last_step or progress.scorings_without_gain >= patience
         )
 
     @property
     def wants_saving(self) -> bool:
-        """By the clock, or so that every host learns of a write that has failed."""
-        seconds = 60 * self._config.train.checkpoint_minutes or math.inf
+        """Whether a save is due by the clock, or a write has failed and must be reported."""
+        seconds = self._timetable.seconds_between_saves
         return self.recorder.has_failed or time.monotonic() - self._saved_at >= seconds
 
     def note(self, loss: float, rows: int) -> None:
-        """Takes in the next step."""
+        """Counts one more step, with its loss and number of real rows, and logs it if due."""
         progress = self.progress
         progress.step += 1
         if not math.isfinite(loss):
@@ -89,13 +84,15 @@ class Supervisor:
             values = {
                 "epoch": round(progress.step / self._timetable.steps_per_epoch, 4),
                 "loss": float(np.mean(progress.unlogged_losses)),
-                "learning_rate": float(self._schedule(progress.step - 1) * self.rate_factor[0]),
+                "learning_rate": float(
+                    self._setup.schedule(progress.step - 1) * self.rate_factor[0]
+                ),
             }
             self.recorder.log(progress.step, "train", values)
             progress.unlogged_losses = []
 
     def wait(self) -> None:
-        """Until the last save is written. Every host gets its error."""
+        """Waits until the last save is written. Every host gets its error."""
         hosts.on_leader(self.recorder.wait)
 
     def save(self, state: TrainState, scoring: bool) -> None:
@@ -111,7 +108,7 @@ class Supervisor:
     def _score_dev(self, state: TrainState) -> None:
         progress, metric = self.progress, self.task.metric
         # The leader's scores, so that all hosts decide alike.
-        scores = hosts.from_leader(self.task.score_dev(assemble(self._graph, state)))
+        scores = hosts.from_leader(self.task.score_dev(assemble(self._setup.graph, state)))
         if not all(map(math.isfinite, scores.values())):
             self._diverged(f"The dev loss is not finite at step {progress.step}")
         self.recorder.log(progress.step, "dev", scores)
@@ -121,7 +118,7 @@ class Supervisor:
             progress.scorings_without_gain = 0
         elif self._timetable.scores_regularly(progress.step):
             progress.scorings_without_gain += 1
-            self.rate_factor = self.rate_factor * np.float32(self._config.optimizer.plateau_factor)
+            self.rate_factor = self.rate_factor * np.float32(self._setup.plateau_factor)
         logger.info(
             "%sStep %d: dev %s %.4f (best %.4f, at step %d).",
             *(self.name, progress.step, metric, scores[metric]),

@@ -1,14 +1,15 @@
 """After which steps a run logs, scores dev, saves and ends. Steps count from 1."""
 
-from ml_collections import ConfigDict
+import math
 
+from nli_jax.training.settings import TrainSettings
 from parser_port.errors import InputError
 
 MOST_STEPS = 2**31  # The optimiser counts them in 32 bits.
 
 
 class Timetable:
-    def __init__(self, settings: ConfigDict, steps_per_epoch: int):
+    def __init__(self, settings: TrainSettings, steps_per_epoch: int):
         self.steps_per_epoch = steps_per_epoch
         # max_steps stops a run without bending its schedule, so that the run can go on later.
         self.scheduled_steps = settings.epochs * steps_per_epoch
@@ -18,6 +19,8 @@ class Timetable:
         self.last_step = min(self.scheduled_steps, settings.max_steps or self.scheduled_steps)
         self._scoring = settings.eval_every or steps_per_epoch
         self._saving = settings.checkpoint_every or self._scoring
+        self.patience = settings.patience or math.inf
+        self.seconds_between_saves = 60 * settings.checkpoint_minutes or math.inf
         self._logging = settings.log_every
         first, last = settings.profile_steps or (0, 0)
         self.profiled = range(max(first - 1, 0), last)  # After these steps a profiled one follows.

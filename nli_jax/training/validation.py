@@ -1,13 +1,12 @@
 """Refuses settings that cannot work, before any time is spent on them."""
 
+import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from ml_collections import ConfigDict
-
 from nli_jax.config import flatten
-from nli_jax.models.registry import MODELS
+from nli_jax.models.registry import FUSIONS, PARSER, model_kind
 from nli_jax.runtime.devices import DTYPES
 from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES
 from nli_jax.training.timetable import MOST_STEPS
@@ -15,7 +14,6 @@ from parser_port.errors import InputError
 from parser_port.io.text_files import check_encoding
 
 _CHOICES: dict[str, Collection[str]] = {
-    "model.name": (*MODELS, "parser"),
     "model.attention_kernel": ("xla", "pallas"),
     "model.wiring": ("released", "paper"),
     "model.sentence": ("premise", "hypothesis"),
@@ -23,7 +21,7 @@ _CHOICES: dict[str, Collection[str]] = {
     "train.dtype": DTYPES,
     "optimizer.name": OPTIMIZERS,
     "optimizer.schedule": SCHEDULES,
-    "syntax.fusion": ("none", "lf", "sa"),
+    "syntax.fusion": FUSIONS,
 }
 # Fields are recognised by how their names end, so that a new model's are checked too.
 _POSITIVE = (
@@ -32,7 +30,16 @@ _POSITIVE = (
 )
 _FRACTIONS = ("dropout", "warmup", "beta2", "average_decay")
 _COUNTED = ("size", "sizes", "layers", "epochs", "micro_batches")  # A device counts these.
+_GIVEN_TO_MODELS = ("classes", "fusion", "rngs", "words", "vector_size")
 _MOST_STEPS_PER_CALL = 1024  # The host holds several calls' batches, and a stop waits for them.
+
+
+def _unsaved_rule(value: Any) -> str | None:
+    try:
+        json.dumps(value)
+    except TypeError:
+        return "a number, text, true or false, or a list of those, so that it can be saved"
+    return None
 
 
 def _unmet_rule(field: str, value: Any) -> str | None:
@@ -61,14 +68,22 @@ def _unmet_rule(field: str, value: Any) -> str | None:
     return None
 
 
-def validate(config: ConfigDict) -> None:
-    for field, value in flatten(config.to_dict()).items():
-        if rule := _unmet_rule(field, value):
+def validate(config: Mapping[str, Any]) -> None:
+    fields = flatten(config)
+    name = str(fields.get("model.name"))
+    kind = None if name == PARSER else model_kind(name)
+    for field, value in fields.items():
+        # What the fields of a user's own model may hold is theirs to say.
+        theirs = kind and kind.registered_by and field.startswith("model.")
+        if rule := _unsaved_rule(value) or (None if theirs else _unmet_rule(field, value)):
             raise InputError(f"{field} must be {rule}, not {value!r}.")
-    check_encoding(config.data.encoding)
-    if config.model.name in MODELS:
-        fusions = MODELS[config.model.name].fusions
-        if config.syntax.fusion not in fusions:
-            raise InputError(f"{config.model.name} takes syntax.fusion {' or '.join(fusions)}.")
-        if config.syntax.noise and config.syntax.fusion == "none":
-            raise InputError("syntax.noise replaces the SWRs, so it needs syntax.fusion lf or sa.")
+    check_encoding(fields.get("data.encoding", ""))
+    if fields.get("train.class_weights") and (not kind or kind.multi_task):
+        raise InputError(f"train.class_weights is for a model with one set of classes, not {name}.")
+    if taken := [own for own in _GIVEN_TO_MODELS if f"model.{own}" in fields]:
+        raise InputError(f"model.{taken[0]} cannot be a field: every model is given its own.")
+    fusion = fields.get("syntax.fusion", "none")
+    if kind and fusion not in kind.fusions:
+        raise InputError(f"{name} takes syntax.fusion {' or '.join(kind.fusions)}.")
+    if fields.get("syntax.noise") and fusion == "none":
+        raise InputError("syntax.noise replaces the SWRs, so it needs syntax.fusion lf or sa.")

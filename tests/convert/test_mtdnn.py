@@ -6,7 +6,6 @@ import nli_jax
 from nli_jax import InputError
 from nli_jax.data.batching import MixedOrder
 from nli_jax.data.sets import glue
-from nli_jax.training.tasks.nli import NliTask
 from parser_port.io import weights
 from tests import samples
 from tests.convert.test_allennlp import convert
@@ -99,7 +98,7 @@ def test_a_converted_encoder_starts_mtdnn(save, command, assets, tmp_path):
     assert "no heads" in command("convert", *words).out
     with pytest.raises(InputError, match="Fine-tune it first"):
         nli_jax.load(tmp_path / "out")
-    task = NliTask(samples.tiny_config("mtdnn", assets, encoder=str(tmp_path / "out")), None)
+    task = samples.task(samples.tiny_config("mtdnn", assets, encoder=str(tmp_path / "out")))
     arrays = weights.to_arrays(task.initial_model(nnx.Rngs(0)))
     assert np.array_equal(arrays["pooler.kernel"].T, samples.bert_tensors()["pooler.dense.weight"])
     assert not task.pipeline.reader.hypothesis_first

@@ -13,7 +13,6 @@ from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.evaluation.explain.explanation import explain
 from nli_jax.evaluation.explain.picture import MAX_TOKENS, draw, save_picture
 from nli_jax.models.attention import Alignment
-from nli_jax.training.tasks.nli import NliTask
 from parser_port.parser import Parse
 from tests import samples
 from tests.samples import softmax
@@ -27,7 +26,7 @@ def explained(predictor, texts=TEXTS):
 
 
 def random_predictor(name, assets, **changes):
-    pipeline = NliTask(samples.tiny_config(name, assets, **changes), None).pipeline
+    pipeline = samples.task(samples.tiny_config(name, assets, **changes)).pipeline
     return nli_jax.Predictor(pipeline, samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), 3))
 
 

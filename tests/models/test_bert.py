@@ -15,7 +15,6 @@ from nli_jax.data.pairs import Pair, Sentence, tokenized
 from nli_jax.inference.piece_reader import fit_lengths
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.fusion import Fusion
-from nli_jax.training.tasks.nli import NliTask
 from parser_port.io import weights
 from tests import samples
 
@@ -87,7 +86,7 @@ def test_late_fusion_appends_both_final_states(trained):
 def test_syntactic_attention_starts_as_bert(assets):
     logits = []
     for name in ("bert", "bert_sa"):
-        task = NliTask(samples.tiny_config(name, assets), None)
+        task = samples.task(samples.tiny_config(name, assets))
         predictor = nli_jax.Predictor(task.pipeline, task.initial_model(nnx.Rngs(0)))
         logits.append(samples.logits(predictor, TEXTS))
     np.testing.assert_allclose(*logits, atol=1e-7)

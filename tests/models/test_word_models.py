@@ -11,7 +11,6 @@ import nli_jax
 import parser_port
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.syntax.source import open_parser
-from nli_jax.training.tasks.nli import NliTask
 from parser_port.io import weights
 from tests import samples
 from tests.samples import softmax
@@ -42,7 +41,7 @@ class Case(NamedTuple):
 
 
 def make_case(name, assets, **changes):
-    pipeline = NliTask(samples.tiny_config(name, assets, **changes), None).pipeline
+    pipeline = samples.task(samples.tiny_config(name, assets, **changes)).pipeline
     model = samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), seed=3)
     arrays = {name: array.astype(np.float64) for name, array in weights.to_arrays(model).items()}
     known = dict(zip(pipeline.reader.vocabulary.entries, arrays["embedding.table"], strict=True))

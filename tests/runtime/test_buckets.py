@@ -72,19 +72,22 @@ def test_a_run_resumes_from_a_bucket_after_a_broken_upload(
 
 def test_a_live_run_keeps_its_bucket_and_a_dead_one_loses_it(config, bucket, monkeypatch):
     monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.3)
-    with Workdir(URL).claim(config), pytest.raises(InputError, match=f"Another run.*{URL}"):
+    with (
+        Workdir(URL).claim(config.to_dict()),
+        pytest.raises(InputError, match=f"Another run.*{URL}"),
+    ):
         nli_jax.train_and_evaluate(config, URL)
     bucket.pipe(f"{URL}/.lock", b"left by a killed run")
-    with Workdir(URL).claim(config):
+    with Workdir(URL).claim(config.to_dict()):
         assert b"killed" not in bucket.cat(f"{URL}/.lock")
 
 
 def test_a_run_that_lost_its_lock_writes_nothing_more(config, bucket, monkeypatch):
     monkeypatch.setattr(lease, "RENEWAL_SECONDS", 5)  # No renewal races with the successor.
     workdir = Workdir(URL)
-    with workdir.claim(config):
+    with workdir.claim(config.to_dict()):
         bucket.pipe(f"{URL}/.lock", b"a successor's")
-        workdir.record(config)
+        workdir.save_config(config.to_dict())
         with pytest.raises(InputError, match="taken over"):
             workdir.upload()
     assert bucket.cat(bucket.find(URL)) == {"/bucket/run/.lock": b"a successor's"}

@@ -7,7 +7,6 @@ import pytest
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax.training.tasks.nli import NliTask
 from parser_port.io import weights
 from tests import samples
 
@@ -92,7 +91,7 @@ def test_fine_tuning_refuses_a_setting_that_it_cannot_apply(
 ):
     config = samples.tiny_config(name, assets, train__init_from=str(trained(source)), **changes)
     with pytest.raises(InputError, match=f"{field} is"):
-        NliTask(config, None)
+        samples.task(config)
 
 
 def test_fine_tuning_applies_dropout_and_says_which_sizes_it_inherits(trained, assets, caplog):
@@ -100,14 +99,14 @@ def test_fine_tuning_applies_dropout_and_says_which_sizes_it_inherits(trained, a
     config = samples.tiny_config(
         "deiste", assets, train__init_from=str(trained("deiste")), **changes
     )
-    architecture = NliTask(config, None).pipeline.spec.architecture
+    architecture = samples.task(config).pipeline.spec.architecture
     assert (architecture["dropout"], architecture["hidden_size"]) == (0.25, 6)
     assert "model.hidden_size is 6, not 300" in caplog.text
 
 
 def test_a_fine_tuned_model_predicts_at_its_sources_length(trained, assets):
     changes = {"train__init_from": str(trained("bert")), "data__max_pieces": 8}
-    task = NliTask(samples.tiny_config("bert", assets, **changes), None)
+    task = samples.task(samples.tiny_config("bert", assets, **changes))
     assert task.pipeline.reader.max_pieces == 40
     assert task.examples.tokens.max() == 8
     assert nli_jax.load(trained("bert"), max_pieces=9).pipeline.reader.max_pieces == 9

@@ -17,10 +17,8 @@ from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed
 from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.stacked_layers import stacked
+from nli_jax.training.stacked_layers import Stacking
 from nli_jax.training.step import assemble, initial_state
-from nli_jax.training.tasks.multitask import MultiTaskTraining
-from nli_jax.training.tasks.nli import NliTask
 from parser_port.nn.local_devices import replicate
 from parser_port.nn.tuning import TUNINGS
 from tests import samples
@@ -34,7 +32,7 @@ def tasks(assets):
     @functools.cache
     def task(name):
         config = samples.tiny_config(name, assets)
-        return (MultiTaskTraining if name == "mtdnn_multitask" else NliTask)(config, None), config
+        return samples.task(config), config
 
     return task
 
@@ -44,7 +42,7 @@ def gradients(task, *, dropout, **options):
     model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
     losses = task.losses if dropout else lambda model, rows, _: task.losses(model, rows, None)
     step = make_step(model, losses, optax.sgd(1.0), **options)
-    before = stacked(jax.tree.map(np.array, initial_state(model, optax.sgd(1.0))))
+    before = Stacking(model).stacked(jax.tree.map(np.array, initial_state(model, optax.sgd(1.0))))
     batch = first_batch(task, micro_batches=options.get("micro_batches", 1))
     batch = batch._replace(real=np.arange(len(batch.real)) < 5)
     after, (loss, _) = step(replicate(jax.tree.map(np.copy, before)), bundle_of(batch))
@@ -97,7 +95,9 @@ def lowered(task, config, platforms, **options):
     optimizer = make_optimizer(config.optimizer, 10)
     model = nnx.eval_shape(lambda: task.build(nnx.Rngs(0)))
     state = jax.eval_shape(
-        lambda: stacked(initial_state(task.build(nnx.Rngs(0)), optimizer), jax.numpy.stack)
+        lambda: Stacking(model).stacked(
+            initial_state(task.build(nnx.Rngs(0)), optimizer), jax.numpy.stack
+        )
     )
     step = make_step(model, task.losses, optimizer, "accelerator", **options)
     feed = Feed([Batches(task.examples, 8, 0, Cluster(TUNINGS["accelerator"]), 2)], 4)

@@ -160,7 +160,7 @@ def test_changed_data_is_refused(config, tmp_path):
 
 
 def test_a_busy_or_foreign_folder_is_refused(config, tmp_path):
-    with Workdir(tmp_path).claim(config), pytest.raises(InputError, match="Another run"):
+    with Workdir(tmp_path).claim(config.to_dict()), pytest.raises(InputError, match="Another run"):
         nli_jax.train_and_evaluate(config, tmp_path)
     (tmp_path / "results.json").write_text("mine")
     with pytest.raises(InputError, match="Choose another workdir"):

@@ -11,9 +11,8 @@ from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed
 from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.stacked_layers import by_layer, stacked
+from nli_jax.training.stacked_layers import Stacking
 from nli_jax.training.step import initial_state
-from nli_jax.training.tasks.nli import NliTask
 from parser_port.nn.dropout import dropout
 from parser_port.nn.local_devices import replicate
 from parser_port.nn.lstm import BiLstm
@@ -36,7 +35,7 @@ def uneven(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["da_sa", "esim_sa", "deiste_sa", "bert_sa"])
 def test_packing_and_joined_lstms_change_no_gradient_even_under_dropout(name, assets, uneven):
-    task = NliTask(samples.tiny_config(name, assets, data__train=uneven), None)
+    task = samples.task(samples.tiny_config(name, assets, data__train=uneven))
     model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
     batches = Batches(task.examples, 64, 0, Cluster(TUNINGS["cpu"]))
     need = batches.need_at(0)
@@ -44,7 +43,9 @@ def test_packing_and_joined_lstms_change_no_gradient_even_under_dropout(name, as
     assert all(np.less(rooms, lengths))
 
     def after(shape, tuning):
-        state = replicate(jax.tree.map(np.array, stacked(initial_state(model, optax.sgd(1.0)))))
+        state = replicate(
+            jax.tree.map(np.array, Stacking(model).stacked(initial_state(model, optax.sgd(1.0))))
+        )
         step = make_step(model, task.losses, optax.sgd(1.0), tuning)
         return jax.tree.leaves(step(state, bundle_of(batches.build(0, shape))))
 
@@ -55,7 +56,7 @@ def test_packing_and_joined_lstms_change_no_gradient_even_under_dropout(name, as
 def test_stacked_layers_train_as_separate_ones_do(assets):
     config = samples.tiny_config("bert_sa", assets, optimizer__clip_tensor_norm=1e-4)
     config.optimizer.update(learning_rate=0.1, warmup=0.0)
-    task = NliTask(config, None)
+    task = samples.task(config)
     task.pipeline.spec.architecture["encoder"]["num_hidden_layers"] = 4
     model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
     optimizer = make_optimizer(config.optimizer, 10)
@@ -68,10 +69,10 @@ def test_stacked_layers_train_as_separate_ones_do(assets):
     gradients = jax.jit(jax.grad(lambda p: losses(nnx.merge(graph, p), batch).mean()))
     changes, _ = optimizer.update(gradients(params), optimizer.init(params), params)
     expected = nnx.to_pure_dict(optax.apply_updates(params, changes))
-    state = stacked(jax.tree.map(np.array, initial_state(model, optimizer)))
-    assert state.params["encoder"]["stack"]["query"]["kernel"].shape == (3, 8, 8)
+    state = Stacking(model).stacked(jax.tree.map(np.array, initial_state(model, optimizer)))
+    assert state.params["encoder"]["stacked_layers"]["query"]["kernel"].shape == (3, 8, 8)
     after, _ = make_step(model, losses, optimizer)(replicate(state), bundle_of(batch))
-    found = by_layer(jax.device_get(after.params))
+    found = Stacking(model).by_layer(jax.device_get(after.params))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
 
 
@@ -84,7 +85,7 @@ def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, tuning, mos
     ]
     config = samples.tiny_config("da", assets)
     config.data.train = str(samples.write_rows(tmp_path / "train.jsonl", rows + samples.rows(4, 0)))
-    batches = Batches(NliTask(config, None).examples, 16, 1, Cluster(TUNINGS[tuning]))
+    batches = Batches(samples.task(config).examples, 16, 1, Cluster(TUNINGS[tuning]))
     feed, steps = Feed([batches], 1), range(2 * batches.order.steps_per_epoch)
     assert 1 < len({feed.call([step], 1).bundle.layouts for step in steps}) <= most
 

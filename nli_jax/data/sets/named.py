@@ -6,8 +6,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from ml_collections import ConfigDict
-
+from nli_jax.data.settings import DataSettings
 from nli_jax.runtime.locations import DataFile, Release, data_folder
 from parser_port.errors import InputError
 
@@ -137,11 +136,12 @@ def names_of(kind: str) -> list[str]:
     return [name for name, named in NAMED_SETS.items() if named.kind == kind]
 
 
-def own_files(data: ConfigDict) -> dict[str, DataFile]:
-    return {split: DataFile(Path(data[split]).expanduser()) for split in SPLITS if data[split]}
+def own_files(data: DataSettings) -> dict[str, DataFile]:
+    named = zip(SPLITS, (data.train, data.dev, data.test), strict=True)
+    return {split: DataFile(Path(name).expanduser()) for split, name in named if name}
 
 
-def treebank_files(data: ConfigDict) -> dict[str, DataFile]:
+def treebank_files(data: DataSettings) -> dict[str, DataFile]:
     """`data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split."""
     own = own_files(data)
     if "train" in own:

@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ml_collections import ConfigDict
-
 from nli_jax.data.sets import glue
 from nli_jax.data.sets.named import SPLITS, names_of, own_files
+from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import Splits, read_counted_splits
 from parser_port.errors import InputError
 
@@ -19,7 +18,7 @@ class TaskSet(NamedTuple):
     regression: bool = False
 
 
-def read_task_sets(data: ConfigDict) -> dict[str, TaskSet]:
+def read_task_sets(data: DataSettings) -> dict[str, TaskSet]:
     """`data.name` lists NAME or NAME=FOLDER, with commas between. Own files are one task, `own`."""
     if own_files(data):
         if not data.train:
@@ -35,11 +34,11 @@ def read_task_sets(data: ConfigDict) -> dict[str, TaskSet]:
     return tasks
 
 
-def _read_task(name: str, folder: Path | None, data: ConfigDict) -> TaskSet:
+def _read_task(name: str, folder: Path | None, data: DataSettings) -> TaskSet:
     if layout := glue.LAYOUTS.get(name):
         found = folder or glue.find_folder(name)
         if found and any(found.glob("train.tsv*")):
-            read = glue.read_task(name, found, data.get("encoding", ""))
+            read = glue.read_task(name, found, data.encoding)
             return TaskSet(*read, len(layout.sentences) == 2, layout.regression)
     files = dict.fromkeys(SPLITS, "")
     if folder:
@@ -53,4 +52,4 @@ def _read_task(name: str, folder: Path | None, data: ConfigDict) -> TaskSet:
     elif name not in names_of("pairs"):
         place = f"Put GLUE's {layout.folder} folder in NLI_JAX_DATA, or g" if layout else "G"
         raise InputError(f"The task {name!r} has no data. {place}ive it as {name}=FOLDER.")
-    return TaskSet(*read_counted_splits(ConfigDict({**data, "name": name, **files})))
+    return TaskSet(*read_counted_splits(data._replace(name=name, **files)))

@@ -16,7 +16,6 @@ from nli_jax.data.pairs import Pair
 from nli_jax.inference.pipeline import ModelSpec
 from nli_jax.inference.predictor import Prediction, Predictor
 from nli_jax.inference.word_reader import WordReader
-from nli_jax.models.deiste import Deiste
 from parser_port.errors import InputError
 from parser_port.parser import Parse
 
@@ -59,14 +58,8 @@ def explain(predictor: Predictor, pair: Pair) -> Explanation:
         tokens,
         parser.parse(own_tokens, [sentence.tags for sentence in sentences]),
         *(words, syntax, scores),
-        _attending(model),
+        getattr(model, "attending", SENTENCES),
     )
-
-
-def _attending(model: Any) -> tuple[str, ...]:
-    if isinstance(model, Deiste) and model.match is None:
-        return ()  # This ablation reads only each word's best score.
-    return ("premise",) if isinstance(model, Deiste) and not model.released else SENTENCES
 
 
 def _scores_inside(model: Any, batch: Batch) -> tuple:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from nli_jax.config import flatten, get_config, override
+from nli_jax.config import flatten, get_config, override, picked
+from nli_jax.data.settings import DataSettings
 from nli_jax.experiments.papers import TABLES, TableRow, paper_settings
 from nli_jax.training.workdir.folder import default_workdir
 from parser_port.errors import InputError
@@ -50,6 +51,10 @@ class Run:
         for field, text in self.overrides.items():
             override(config, field, text)
         return config
+
+    @property
+    def data(self) -> DataSettings:
+        return picked(DataSettings, self.config.data.to_dict())
 
     @property
     def config_name(self) -> str:

@@ -30,11 +30,11 @@ from nli_jax.experiments.sweep.plan import (
     training_words,
 )
 from nli_jax.experiments.sweep.processes import Exit, Processes
+from nli_jax.runtime.workdir_paths import WorkdirPaths
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, read_versioned, write_versioned
 
 logger = logging.getLogger(__name__)
-_LOG = "sweep.log"
 _POLL_SECONDS = 0.2
 _Outcome = Record | Exception | None
 
@@ -69,7 +69,7 @@ def sweep(request: Request, options: Options) -> None:
         logger.info("Stopped. The same command resumes.")
         sys.exit(128 + number)
     if runner.failed:
-        logs = [f"  {options.runs / name / _LOG}" for name in runner.failed]
+        logs = [f"  {WorkdirPaths(options.runs / name).sweep_log}" for name in runner.failed]
         heading = f"{len(logs)} run(s) failed; the same command tries them again. Their logs:"
         raise InputError("\n".join([heading, *logs]))
 
@@ -154,14 +154,14 @@ class _Runner:
                 if isinstance(scores, dict) and "accuracy" in scores:
                     line[name] = scores["accuracy"]
                     announce(scores, f"{name} of {run.name}")
-            print(json.dumps(line | {"workdir": str(self._workdir(run))}), flush=True)
+            print(json.dumps(line | {"workdir": str(self._workdir(run).path)}), flush=True)
         return record
 
-    def _workdir(self, run: Run) -> Path:
-        return self.options.runs / run.name
+    def _workdir(self, run: Run) -> WorkdirPaths:
+        return WorkdirPaths(self.options.runs / run.name)
 
     def _training_words(self, run: Run) -> list[str]:
-        return [*training_words(run.source, run.overrides), f"--workdir={self._workdir(run)}"]
+        return [*training_words(run.source, run.overrides), f"--workdir={self._workdir(run).path}"]
 
     def _record_file(self, run: Run) -> Path | None:
         folder = self.options.record
@@ -176,12 +176,12 @@ class _Runner:
             name in record["evaluations"] and evaluations.is_of(record["evaluations"][name], source)
             for source, name in evaluations.evaluation_names(run.evaluate).items()
         )
-        current = is_current(record, split_digests(run.config.data))
+        current = is_current(record, split_digests(run.data))
         current = current and not records.is_outdated(record, self._workdir(run))
         return record if scored and current and record.get("workdir") == run.name else None
 
     def _preview(self, run: Run, file: Path | None) -> Record | None:
-        return self._recorded(run, file) or self._recorded(run, self._workdir(run) / records.RECORD)
+        return self._recorded(run, file) or self._recorded(run, self._workdir(run).record)
 
     def _finish(self, run: Run, file: Path | None) -> Record | None:
         if record := self._recorded(run, file):
@@ -195,12 +195,12 @@ class _Runner:
         return None
 
     def _lock(self, run: Run) -> filelock.BaseFileLock:
-        self._workdir(run).mkdir(parents=True, exist_ok=True)
-        return filelock.FileLock(self._workdir(run) / ".sweep.lock", timeout=_POLL_SECONDS)
+        self._workdir(run).path.mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self._workdir(run).sweep_lock, timeout=_POLL_SECONDS)
 
     def _is_trained(self, run: Run) -> bool:
-        results = self._workdir(run) / "results.json"
-        return results.exists() and is_current(read_json(results), split_digests(run.config.data))
+        results = self._workdir(run).results
+        return results.exists() and is_current(read_json(results), split_digests(run.data))
 
     def _train_together(self, wanted: Sequence[Run]) -> dict[str, _Outcome]:
         """The errors by name. A run that cannot be locked is left for `_finish`."""
@@ -215,7 +215,7 @@ class _Runner:
             error = _outcome(self._train, runs)
             return {run.name: error for run in runs if not self._is_trained(run)}
 
-    def _complete(self, run: Run, workdir: Path, file: Path | None) -> Record:
+    def _complete(self, run: Run, workdir: WorkdirPaths, file: Path | None) -> Record:
         if not self._is_trained(run):
             self._train([run])
         try:
@@ -227,32 +227,34 @@ class _Runner:
             record = self._write_record(run, workdir, file)
         return record
 
-    def _score(self, workdir: Path, source: str) -> Record:
+    def _score(self, workdir: WorkdirPaths, source: str) -> Record:
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "scores.json")
-            words = [f"--model={workdir}", f"--data={source}", f"--output={output}"]
-            _check(self.processes.run(["evaluate", *words], workdir / _LOG), workdir)
+            words = [f"--model={workdir.path}", f"--data={source}", f"--output={output}"]
+            _check(self.processes.run(["evaluate", *words], workdir.sweep_log), workdir)
             return read_json(output)
 
     def _train(self, runs: Sequence[Run]) -> None:
         first, *others = workdirs = list(map(self._workdir, runs))
         words = self._training_words(runs[0])
         for run, workdir in zip(runs, workdirs, strict=True):
-            logger.info("Training %s; its log is %s.", run.name, first / _LOG)
-            words += ["--seed_in", str(run.config.seed), str(workdir)] if others else []
+            logger.info("Training %s; its log is %s.", run.name, first.sweep_log)
+            words += ["--seed_in", str(run.config.seed), str(workdir.path)] if others else []
         for workdir in others:
-            with (workdir / _LOG).open("a", encoding="utf-8") as log:
-                log.write(f"Trained together with {first.name}: see its {_LOG}.\n")
-        ended = self.processes.run(words, first / _LOG)
+            with workdir.sweep_log.open("a", encoding="utf-8") as log:
+                log.write(
+                    f"Trained together with {first.path.name}: see its {first.sweep_log.name}.\n"
+                )
+        ended = self.processes.run(words, first.sweep_log)
         attempt = self._conditions | ended._asdict() | {"jobs": self.options.jobs * len(runs)}
         for workdir in workdirs:
-            if (workdir / "config.json").exists():  # Else it never began, and bought nothing.
-                with (workdir / records.ATTEMPTS).open("a", encoding="utf-8") as attempts:
+            if workdir.config.exists():  # Else it never began, and bought nothing.
+                with workdir.attempts.open("a", encoding="utf-8") as attempts:
                     attempts.write(json.dumps(attempt) + "\n")
         _check(ended, first)
 
-    def _write_record(self, run: Run, workdir: Path, file: Path | None) -> Record:
-        own = workdir / records.RECORD
+    def _write_record(self, run: Run, workdir: WorkdirPaths, file: Path | None) -> Record:
+        own = workdir.record
         record = read_versioned(own, records.FORMAT_VERSION) if own.exists() else {}
         only_a_trial = run.trial and (not record or "trial" in record)
         record.pop("trial", None)
@@ -271,9 +273,9 @@ def _outcome(work: Callable[..., Record | None], *arguments: object) -> _Outcome
         return error
 
 
-def _check(ended: Exit, workdir: Path) -> None:
+def _check(ended: Exit, workdir: WorkdirPaths) -> None:
     if ended.status < 0:
         raise InputError(f"it was ended by signal {-ended.status}.")
     if ended.status:
-        lines = (workdir / _LOG).read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        lines = workdir.sweep_log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
         raise InputError(lines[-1] if lines else f"its exit status was {ended.status}.")

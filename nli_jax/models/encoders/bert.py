@@ -162,7 +162,8 @@ class Encoder(nnx.Module):
         self.segments = table(sizes.type_vocab_size)
         self.embedding_norm = _layer_norm(sizes, rngs)
         self.layers = nnx.List([_Layer(sizes, rngs) for _ in range(sizes.num_hidden_layers)])
-        self.stack: _Layer | None = nnx.data(None)  # In training, all layers but the last.
+        # In training, all layers but the last.
+        self.stacked_layers: _Layer | None = nnx.data(None)
 
     def __call__(
         self,
@@ -193,8 +194,8 @@ class Encoder(nnx.Module):
         def own(layer: _Layer, place: int | slice) -> tuple:
             return layer, *jax.tree.map(lambda array: array[place], (bias and bias.weights, keys))
 
-        if self.stack is not None:
-            scanned = own(self.stack, slice(stacked))
+        if self.stacked_layers is not None:
+            scanned = own(self.stacked_layers, slice(stacked))
             states = jax.lax.scan(lambda *both: (run(*both), None), states, scanned)[0]
         for number, layer in enumerate(self.layers, stacked):
             states = run(states, own(layer, number), last=first_only and number == depth - 1)

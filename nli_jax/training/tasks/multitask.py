@@ -12,7 +12,6 @@ import numpy as np
 import optax
 from flax import nnx
 from jaxtyping import Array, Float
-from ml_collections import ConfigDict
 
 from nli_jax.data.batch import Batch
 from nli_jax.data.flat import FILLER
@@ -20,6 +19,7 @@ from nli_jax.data.labels import class_numbers
 from nli_jax.data.pairs import Pair, digest
 from nli_jax.data.sets.named import dev_split
 from nli_jax.data.sets.task_sets import read_task_sets
+from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import gold_labels, label_set
 from nli_jax.evaluation import metrics
 from nli_jax.inference import model_folder
@@ -27,8 +27,9 @@ from nli_jax.inference.pipeline import Dataset, ModelSpec, Pipeline
 from nli_jax.inference.predictor import Predictor
 from nli_jax.models.mtdnn import MultiTask
 from nli_jax.training.batches import Examples, Request
+from nli_jax.training.settings import ModelSettings
 from nli_jax.training.tasks.nli import PipelineTask, check_labels, saved_scores
-from nli_jax.training.tasks.starting_point import StartingPoint
+from nli_jax.training.tasks.piece_start import PieceStart
 
 
 def _mixed_examples(datasets: list[Dataset]) -> Examples:
@@ -53,12 +54,12 @@ def _mixed_examples(datasets: list[Dataset]) -> Examples:
 class MultiTaskTraining(PipelineTask):
     metric = "score"  # The tasks' mean accuracy, or correlation for regression.
 
-    def __init__(self, config: ConfigDict, begun: Path | None):
-        self._config, self._start = config, StartingPoint(config)
-        self._tasks = read_task_sets(config.data)
+    def __init__(self, data: DataSettings, model: ModelSettings, begun: Path | None):
+        self._start = PieceStart(model, seed=0)  # The seed is for a parser, and this has none.
+        self._tasks = read_task_sets(data)
         splits = [task.splits for task in self._tasks.values()]
         self.data_digest = digest(itertools.chain(*(s["train"] + s[dev_split(s)] for s in splits)))
-        self.pipeline = model_folder.load_pipeline(begun) if begun else self._new_pipeline()
+        self.pipeline = model_folder.load_pipeline(begun) if begun else self._new_pipeline(model)
         self._heads = self.pipeline.spec.architecture["heads"]
         for name, task in self._tasks.items():
             if not task.regression:
@@ -70,23 +71,23 @@ class MultiTaskTraining(PipelineTask):
         self.examples = _mixed_examples(train)
         self.size = len(self.examples.buckets)
 
-    def _new_pipeline(self) -> Pipeline:
-        settings = self._config.model
+    def _new_pipeline(self, settings: ModelSettings) -> Pipeline:
+        pair_head = settings.fields["pair_head"]
         heads: dict[str, Any] = {
             name: {
-                "kind": settings.pair_head if task.pairs and not task.regression else "linear",
+                "kind": pair_head if task.pairs and not task.regression else "linear",
                 "labels": [] if task.regression else label_set(task.splits["train"]),
                 "pairs": task.pairs,
             }
             for name, task in self._tasks.items()
         }
-        reader, encoder = self._start.pieces(hypothesis_first=True)
+        reader, encoder = self._start.reader_and_sizes(hypothesis_first=True)
         task = max(heads, key=lambda name: bool(heads[name]["labels"] and heads[name]["pairs"]))
         architecture = {
             "encoder": encoder,
             "heads": heads,
             "task": task,
-            "head_dropout": settings.head_dropout,
+            "head_dropout": settings.fields["head_dropout"],
         }
         return Pipeline(ModelSpec(settings.name, architecture, heads[task]["labels"]), reader)
 
@@ -97,7 +98,7 @@ class MultiTaskTraining(PipelineTask):
         return dataclasses.replace(pipeline, reader=reader).prepare(pairs)
 
     def initial_model(self, rngs: nnx.Rngs) -> MultiTask:
-        return self._start.model(self.pipeline, {}, rngs)
+        return self._start.model(self.pipeline, None, rngs)
 
     def losses(self, model: MultiTask, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]:
         inputs, (targets, tasks) = batch.inputs, batch.targets

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from flax import nnx
-from ml_collections import ConfigDict
+from jaxtyping import Array, Float
 
+from nli_jax.data.batch import Batch
+from nli_jax.data.labels import class_numbers
 from nli_jax.data.pairs import digest
 from nli_jax.data.sets.named import dev_split
 from nli_jax.data.splits import Splits, gold_labels, read_counted_splits
@@ -16,9 +18,17 @@ from nli_jax.inference import model_folder
 from nli_jax.inference.pipeline import Pipeline
 from nli_jax.inference.prediction_files import write_predictions
 from nli_jax.inference.predictor import Predictor
+from nli_jax.models.registry import model_kind
+from nli_jax.runtime.workdir_paths import NAMES
+from nli_jax.training.settings import Settings
+from nli_jax.training.tasks.class_weights import class_weights
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
+from nli_jax.training.tasks.piece_start import PieceStart
 from nli_jax.training.tasks.starting_point import StartingPoint
+from nli_jax.training.tasks.word_start import WordStart
 from parser_port.errors import InputError
+
+_STARTS: dict[str, type[StartingPoint]] = {"words": WordStart, "pieces": PieceStart}
 
 
 def check_labels(labels: list[str], splits: Splits) -> None:
@@ -59,11 +69,10 @@ class PipelineTask:
 
 class NliTask(PipelineTask):
     metric = "accuracy"
-    losses = staticmethod(pair_losses)
 
-    def __init__(self, config: ConfigDict, begun: Path | None, parse: bool = True):
-        self._start = StartingPoint(config)
-        splits, self._left_out = read_counted_splits(config.data)
+    def __init__(self, settings: Settings, begun: Path | None = None, parse: bool = True):
+        self._start = _STARTS[model_kind(settings.model.name).reads](settings.model, settings.seed)
+        splits, self._left_out = read_counted_splits(settings.data)
         self._splits = splits
         self._dev_name = dev_split(splits)
         self.data_digest = digest(splits["train"] + splits[self._dev_name])
@@ -73,9 +82,15 @@ class NliTask(PipelineTask):
         train = shortened.prepare(splits["train"], cache=True, parse=parse)
         self._dev = self.pipeline.prepare(splits[self._dev_name], cache=True, parse=parse)
         self.examples, self.size = pair_examples(train), len(splits["train"])
+        labels = self.pipeline.spec.labels
+        self._label_counts = np.bincount(class_numbers(labels, gold_labels(splits["train"])))
+        self._weights = class_weights(settings.train.class_weights, labels, self._label_counts)
+
+    def losses(self, model: Any, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]:
+        return pair_losses(model, batch, rngs, self._weights)
 
     def initial_model(self, rngs: nnx.Rngs) -> Any:
-        return self._start.model(self.pipeline, self._splits, rngs)
+        return self._start.model(self.pipeline, self._label_counts, rngs)
 
     def score_dev(self, model: Any) -> dict[str, float]:
         predictor = Predictor(self.pipeline, model)
@@ -93,5 +108,6 @@ class NliTask(PipelineTask):
                 left_out = self._left_out.get(name, 0)
                 results[name] = saved_scores(scores, predictor.labels, gold, name, left_out)
             predicted = zip(pairs, map(predictor.prediction, scores), strict=True)
-            write_predictions(predicted, predictor.labels, predictions / f"{name}.jsonl")
+            file = predictions / NAMES.split_predictions(name).name
+            write_predictions(predicted, predictor.labels, file)
         return {"dev": results[self._dev_name], **results}

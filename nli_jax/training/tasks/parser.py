@@ -10,14 +10,15 @@ import numpy as np
 import optax
 from flax import nnx
 from jaxtyping import Array, Float
-from ml_collections import ConfigDict
 
 from nli_jax.data.batch import Batch
 from nli_jax.data.flat import FILLER, Flat
 from nli_jax.data.sets.named import treebank_files, with_dev
+from nli_jax.data.settings import DataSettings
 from nli_jax.data.vectors.files import read_vectors
 from nli_jax.models.inputs import Syntax
 from nli_jax.training.batches import Examples, Request
+from nli_jax.training.settings import ModelSettings
 from parser_port import folder as parser_folder
 from parser_port import treebank
 from parser_port.folder import Networks
@@ -38,20 +39,20 @@ class _Targets(NamedTuple):
     labels: np.ndarray
 
 
-def _learn_specs(trees: list[treebank.Tree], config: ConfigDict) -> tuple[TaggerSpec, ParserSpec]:
-    settings = config.model.lexicon
+def _learn_specs(trees: list[treebank.Tree], model: ModelSettings) -> tuple[TaggerSpec, ParserSpec]:
+    settings = model.fields["lexicon"]
     vectors = CompactVectors.empty()
-    if config.vectors != "random":
-        words, table = read_vectors(config.vectors, first=settings.vector_words)
-        vectors = CompactVectors.compress(words, table, settings.vector_size)
+    if model.vectors != "random":
+        words, table = read_vectors(model.vectors, first=settings["vector_words"])
+        vectors = CompactVectors.compress(words, table, settings["vector_size"])
     tokens = (token for tree in trees for token in tree.tokens)
-    lexicon = Lexicon.learn(tokens, vectors, settings.min_count)
+    lexicon = Lexicon.learn(tokens, vectors, settings["min_count"])
     tags = {c: sorted({tag for tree in trees for tag in tree.tags[c]}) for c in TAG_COLUMNS}
     column = "upos" if tags["xpos"] == ["_"] else "xpos"
     labels = sorted({label for tree in trees for label in tree.labels})
-    sizes = ParserSizes(**config.model.parser)
+    sizes = ParserSizes(**model.fields["parser"])
     return (
-        TaggerSpec(TaggerSizes(**config.model.tagger), lexicon, tags),
+        TaggerSpec(TaggerSizes(**model.fields["tagger"]), lexicon, tags),
         ParserSpec(sizes, lexicon, column, Index.of(tags[column]), labels),
     )
 
@@ -65,8 +66,8 @@ class ParserTask:
     unit = "sentences"
     metric = "las"
 
-    def __init__(self, config: ConfigDict, begun: Path | None):
-        files, encoding = treebank_files(config.data), config.data.encoding
+    def __init__(self, data: DataSettings, model: ModelSettings, begun: Path | None):
+        files, encoding = treebank_files(data), data.encoding
         self._splits = with_dev(
             {name: treebank.read_treebank(*file, encoding) for name, file in files.items()}
         )
@@ -75,9 +76,9 @@ class ParserTask:
             repr([self._train, self._splits["dev"]]).encode()
         ).hexdigest()
         self._tagger, self._parser = (
-            parser_folder.load_specs(begun) if begun else _learn_specs(self._train, config)
+            parser_folder.load_specs(begun) if begun else _learn_specs(self._train, model)
         )
-        self._dropout = config.model.dropout
+        self._dropout = model.fields["dropout"]
         lengths = [len(tree.tokens) for tree in self._train]
         self._mean_length = float(np.mean(lengths))
         buckets = bucket_lengths(lengths, _BUCKETS)[:, None]

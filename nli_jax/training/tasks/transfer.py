@@ -63,7 +63,8 @@ def transfer_weights(
         ):
             array = _with_rows_for_swrs(array, model, spec.fusion.width)
         wanted = whole or name.startswith(("encoder.", "pooler."))
-        if array is None or not wanted or array.shape[:-1] != variable.shape[:-1]:
+        kept_axes = slice(None if labels is None else -1)  # An output layer may change its labels.
+        if array is None or not wanted or array.shape[kept_axes] != variable.shape[kept_axes]:
             new.append(name)
             continue
         if labels is not None:

@@ -1,19 +1,19 @@
 """A run's folder, and the rule that it belongs to one config."""
 
 import contextlib
-import hashlib
-import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
 from ml_collections import ConfigDict
 
-from nli_jax.config import ADDED_FIELDS, defining_settings, flatten
+from nli_jax.config import ADDED_FIELDS, flatten, settings_digest
 from nli_jax.runtime import hosts
 from nli_jax.runtime.buckets import SEALS, Mirror, is_remote
+from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
 from nli_jax.training.workdir.lease import lease
 from parser_port.errors import InputError
@@ -34,36 +34,27 @@ _MAY_CHANGE = (
 )
 
 
-def settings_digest(config: ConfigDict) -> str:
-    settings = json.dumps(defining_settings(config.to_dict()), sort_keys=True)
-    return hashlib.sha256(settings.encode()).hexdigest()
-
-
 def default_workdir(config_name: str, config: ConfigDict) -> Path:
-    return Path("runs", f"{config_name}-{settings_digest(config)[:8]}")
+    return Path("runs", f"{config_name}-{settings_digest(config.to_dict())[:8]}")
 
 
-class Workdir:
-    """Its paths are always local. For a bucket they are a copy's, which `upload` keeps in step."""
+class Workdir(WorkdirPaths):
+    """A workdir in use: its lock, its config, and its way to a bucket.
+
+    Its paths are always local. For a bucket they are a copy's, which `upload` keeps in step.
+    """
 
     def __init__(self, location: str | os.PathLike[str]):
         self._location = location
         self._mirror = Mirror(location) if is_remote(location) else None
-        self.path = path = self._mirror.local if self._mirror else Path(location).expanduser()
-        self.config = path / "config.json"
-        self.metrics = path / "metrics.jsonl"
-        self.events = path / "tensorboard"
-        self.checkpoints = path / "checkpoints"
-        self.model = path / "model"
-        self.predictions = path / "predictions"
-        self.results = path / "results.json"
+        super().__init__(self._mirror.local if self._mirror else Path(location).expanduser())
         self._confirm_lock: Callable[[], None] = lambda: None
 
     def __str__(self) -> str:
         return str(self._location)
 
     @contextlib.contextmanager
-    def claim(self, config: ConfigDict) -> Iterator[None]:
+    def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
         """Keeps other runs out, once it is known that the folder is free or this config's."""
         with contextlib.ExitStack() as held:
 
@@ -77,7 +68,7 @@ class Workdir:
             hosts.on_leader(enter)
             yield
 
-    def inspect(self, config: ConfigDict) -> tuple[Path | None, Progress | None]:
+    def inspect(self, config: Mapping[str, Any]) -> tuple[Path | None, Progress | None]:
         """Checks as `claim` does, but writes nothing. Gives a local model, and the progress."""
         if self._mirror:
             self._mirror.pull(names=(self.config.name, self.metrics.name, *SEALS))
@@ -95,7 +86,7 @@ class Workdir:
             raise InputError(f"The workdir {self} cannot be written: {nearest} is read-only.")
 
     def _has_begun(self) -> bool:
-        """Until a checkpoint ties it to its data, a model folder may describe other data."""
+        """Whether there is a checkpoint. Before one, the model folder may be of other data."""
         return self.model.exists() and bool(Checkpoints(self.checkpoints).steps())
 
     def describe_model(self, save: Callable[[Path], None]) -> None:
@@ -103,7 +94,7 @@ class Workdir:
         if self._has_begun():
             return
         (self.model / WEIGHTS).unlink(missing_ok=True)
-        with atomic_folder(scratch := self.path / ".model.partial") as folder:
+        with atomic_folder(scratch := self.scratch(self.model)) as folder:
             save(folder)
         move_files(scratch, self.model)
 
@@ -123,13 +114,13 @@ class Workdir:
     def _lock(self) -> Iterator[None]:
         refusal = f"Another run is using the workdir {self}."
         if self._mirror:
-            with lease(self._mirror.remote / ".lock", refusal) as self._confirm_lock:
+            with lease(self._mirror.remote / self.lock.name, refusal) as self._confirm_lock:
                 yield
             return
         self._require_writable()
         created = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock")
+        lock = filelock.FileLock(self.lock)
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
@@ -150,10 +141,10 @@ class Workdir:
             for path in folder.glob(".*.partial"):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
-    def record(self, config: ConfigDict) -> None:
-        write_versioned(self.config, FORMAT_VERSION, config.to_dict())
+    def save_config(self, config: Mapping[str, Any]) -> None:
+        write_versioned(self.config, FORMAT_VERSION, config)
 
-    def _check(self, config: ConfigDict) -> None:
+    def _check(self, config: Mapping[str, Any]) -> None:
         if not self.config.exists():
             for path in (
                 self.metrics,
@@ -164,13 +155,13 @@ class Workdir:
             ):
                 if path.exists():
                     raise InputError(
-                        f"{self} holds {path.name} but no config.json, so it is not a run "
+                        f"{self} holds {path.name} but no {self.config.name}, so it is not a run "
                         "that can resume, and its files are left alone. Choose another workdir."
                     )
             return
         added = flatten(ADDED_FIELDS)
         saved = added | flatten(read_versioned(self.config, FORMAT_VERSION))
-        wanted = added | flatten(config.to_dict())
+        wanted = added | flatten(config)
         differences = [
             f"  {field}: {saved.get(field, 'absent')!r} there, {wanted.get(field, 'absent')!r} now"
             for field in sorted(saved.keys() | wanted.keys())

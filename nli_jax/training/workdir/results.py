@@ -21,14 +21,14 @@ def discard_results(workdir: Workdir) -> None:
         return
     written = read_json(workdir.results).get(WRITTEN, {})
     workdir.results.unlink()
-    for path in workdir.predictions.glob("*.jsonl"):
+    for path in workdir.predictions.glob("*"):
         if path.name in written and written[path.name] == file_digest(path):
             path.unlink()
 
 
 def write_results(workdir: Workdir, score: Callable[[Path], dict[str, Any]]) -> None:
     """`score` gives the results, and writes predictions into the folder that it is given."""
-    with atomic_folder(scratch := workdir.path / ".predictions.partial") as folder:
+    with atomic_folder(scratch := workdir.scratch(workdir.predictions)) as folder:
         results = score(folder)
     written = {path.name: file_digest(path) for path in sorted(scratch.iterdir())}
     for name in written:

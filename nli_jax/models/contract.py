@@ -1,0 +1,41 @@
+"""What every model must keep to. Breaking it would otherwise fail obscurely, or in silence."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from flax import nnx
+
+from parser_port.errors import InputError
+from parser_port.io.weights import variables
+
+
+def checked_build(name: str, build: Callable, arguments: Mapping[str, Any]) -> nnx.Module:
+    try:
+        inspect.signature(build.__init__ if inspect.isclass(build) else build).bind(
+            *[None] * inspect.isclass(build), **arguments
+        )
+    except TypeError as error:
+        raise InputError(
+            f"The model {name} cannot be built: {error}. It is called with {', '.join(arguments)}."
+        ) from None
+    model = build(**arguments)
+    if not isinstance(model, nnx.Module):
+        raise InputError(f"The model {name} must be an nnx.Module, not {type(model).__name__}.")
+    for path, variable in variables(model).items():
+        # The step keeps only the optimiser's changes, so such state would never move on.
+        if isinstance(variable, nnx.RngState | nnx.BatchStat):
+            raise InputError(
+                f"The model {name} holds {path}, which a call would change, and only weights can "
+                "be kept. Use nli_jax.dropout with the call's rngs, LayerNorm in place of "
+                "BatchNorm, and rngs=False for nnx.RNN."
+            )
+    return model
+
+
+def require_logits(logits: Any, rows: int, classes: int) -> None:
+    if (found := getattr(logits, "shape", type(logits).__name__)) != (rows, classes):
+        raise InputError(
+            f"A model must return logits of shape (rows, classes), here {(rows, classes)}, "
+            f"but this one returned {found}."
+        )

@@ -1,0 +1,43 @@
+"""The name of every file in a workdir."""
+
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+
+class WorkdirPaths:
+    """Where a run in the folder `path` keeps each thing. Making one touches no file."""
+
+    def __init__(self, path: Path):
+        self.path = path
+        # Training writes these.
+        self.config = path / "config.json"
+        self.metrics = path / "metrics.jsonl"
+        self.events = path / "tensorboard"
+        self.checkpoints = path / "checkpoints"
+        self.model = path / "model"
+        self.predictions = path / "predictions"
+        self.results = path / "results.json"
+        self.lock = path / ".lock"
+        # A sweep adds these.
+        self.record = path / "record.json"
+        self.attempts = path / "attempts.jsonl"
+        self.sweep_log = path / "sweep.log"
+        self.sweep_lock = path / ".sweep.lock"
+        self._evaluations = path / "evaluations"
+
+    def scratch(self, folder: Path) -> Path:
+        """Where the files of one of its folders are written before they are moved in."""
+        return self.path / f".{folder.name}.partial"
+
+    def split_predictions(self, split: str) -> Path:
+        return self.predictions / f"{split}.jsonl"
+
+    def evaluation(self, name: str) -> Path:
+        """The scores on the further set of that name."""
+        return self._evaluations / f"{quote(name, safe='')}.json"
+
+    def evaluated_sets(self) -> list[str]:
+        return [unquote(path.stem) for path in sorted(self._evaluations.glob("*.json"))]
+
+
+NAMES = WorkdirPaths(Path())  # The same names, relative to any workdir.
