@@ -6,7 +6,7 @@ BIN := .venv/bin
 install: .venv/installed
 
 quickstart: .venv/installed
-	$(BIN)/python main.py --config=configs/quickstart.py --workdir=runs/quickstart
+	$(BIN)/python main.py --config=configs/quickstart.py
 	@echo; echo "A demonstration on generated pairs, not a benchmark. Some predictions:"
 	@cat docs/pairs.jsonl
 	$(BIN)/python main.py predict --model=runs/quickstart --input=docs/pairs.jsonl

@@ -31,9 +31,9 @@ class Workload:
     def from_scitail(cls, encoder: str) -> Self:
         # Imported here, so that a saved workload needs none of the readers' libraries.
         from nli_jax.convert.huggingface import Checkpoint
+        from nli_jax.data.pairs import DEFAULT_MAX_TOKENS
         from nli_jax.data.sets.named import NAMED_SETS
         from nli_jax.data.splits import read_source
-        from nli_jax.inference.pipeline import DEFAULT_MAX_TOKENS
 
         scitail = NAMED_SETS["scitail"]
         if not (scitail.at_hand("train") and scitail.at_hand("dev")):

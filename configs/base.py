@@ -1,4 +1,4 @@
-"""Fields that every config has. docs/configuration.md describes each."""
+"""Fields that every config has. fields.md describes each."""
 
 from ml_collections import ConfigDict
 

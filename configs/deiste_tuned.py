@@ -1,4 +1,4 @@
-"""DEISTE with the training that did best on SciTail dev. docs/models.md lists the trials."""
+"""DEISTE with the training that did best on SciTail dev. docs/results.md lists the trials."""
 
 from ml_collections import ConfigDict
 

@@ -7,23 +7,67 @@ from parser_port.errors import InputError
 
 if TYPE_CHECKING:
     from nli_jax.config import get_config
+    from nli_jax.data.batch import Batch
     from nli_jax.inference.model_folder import load
     from nli_jax.inference.predictor import Prediction, Predictor
+    from nli_jax.models.attention import SyntacticTerm, align
+    from nli_jax.models.encoders.bert import build_encoder
+    from nli_jax.models.fusion import Fusion, late_fusion
+    from nli_jax.models.inputs import PiecePairs, Syntax, WordPairs
+    from nli_jax.models.layers import WordEmbedding, masked_max, masked_sum
+    from nli_jax.models.registry import register_model
+    from nli_jax.syntax.features import syntax_features
+    from nli_jax.training.prepared import Prepared
     from nli_jax.training.run import train_and_evaluate
+    from parser_port.nn.dropout import dropout
 
-__all__ = ["InputError", "Prediction", "Predictor", "get_config", "load", "train_and_evaluate"]
+__version__ = "0.1.0"
+__all__ = [
+    "Batch",
+    "Fusion",
+    "InputError",
+    "PiecePairs",
+    "Prediction",
+    "Predictor",
+    "Prepared",
+    "SyntacticTerm",
+    "Syntax",
+    "WordEmbedding",
+    "WordPairs",
+    "align",
+    "build_encoder",
+    "dropout",
+    "get_config",
+    "late_fusion",
+    "load",
+    "masked_max",
+    "masked_sum",
+    "register_model",
+    "syntax_features",
+    "train_and_evaluate",
+]
 
 # Imported on first use, so that `--help` is instant and the models need only JAX and Flax.
 _HOMES = {
-    "get_config": "config",
-    "load": "inference.model_folder",
-    "Prediction": "inference.predictor",
-    "Predictor": "inference.predictor",
-    "train_and_evaluate": "training.run",
+    "nli_jax.config": ("get_config",),
+    "nli_jax.data.batch": ("Batch",),
+    "nli_jax.inference.model_folder": ("load",),
+    "nli_jax.inference.predictor": ("Prediction", "Predictor"),
+    "nli_jax.models.attention": ("SyntacticTerm", "align"),
+    "nli_jax.models.encoders.bert": ("build_encoder",),
+    "nli_jax.models.fusion": ("Fusion", "late_fusion"),
+    "nli_jax.models.inputs": ("PiecePairs", "Syntax", "WordPairs"),
+    "nli_jax.models.layers": ("WordEmbedding", "masked_max", "masked_sum"),
+    "nli_jax.models.registry": ("register_model",),
+    "nli_jax.syntax.features": ("syntax_features",),
+    "nli_jax.training.prepared": ("Prepared",),
+    "nli_jax.training.run": ("train_and_evaluate",),
+    "parser_port.nn.dropout": ("dropout",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(home), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,13 +6,14 @@ import difflib
 import hashlib
 import json
 import os
-import runpy
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from ml_collections import ConfigDict
 
+from nli_jax.runtime.user_code import run_file
 from parser_port.errors import InputError
 
 T = TypeVar("T")
@@ -39,8 +40,7 @@ def config_names() -> list[str]:
     return sorted(path.stem for path in _CONFIGS.glob("[a-z]*.py") if path.stem not in _BASES)
 
 
-def get_config(name: str | os.PathLike[str]) -> ConfigDict:
-    """A config by name (`bert_lf`) or file. It is locked, so a misspelt field is an error."""
+def _find(name: str | os.PathLike[str]) -> Path:
     path = Path(name)
     if str(name) in (*config_names(), *_BASES):
         path = _CONFIGS / f"{name}.py"
@@ -51,8 +51,28 @@ def get_config(name: str | os.PathLike[str]) -> ConfigDict:
             f"There is no config {str(name)!r}. "
             f"Give a Python file or one of: {', '.join(config_names())}."
         )
+    return path
+
+
+def summary(name: str) -> str:
+    """The first paragraph of a config's docstring."""
+    docstring = ast.get_docstring(ast.parse(_find(name).read_bytes())) or ""
+    return " ".join(docstring.partition("\n\n")[0].split())
+
+
+def field_meanings() -> dict[str, str]:
+    """The tables of `fields.md`, as plain text."""
+    page = (_CONFIGS / "fields.md").read_text(encoding="utf-8")
+    plain = re.sub(r"\[(.+?)\]\(.+?\)", r"\1", page)
+    rows = re.findall(r"^\| `(\S+)` \| (.+) \|$", plain, re.MULTILINE)
+    return {field: meaning.replace("`", "") for field, meaning in rows}
+
+
+def get_config(name: str | os.PathLike[str]) -> ConfigDict:
+    """A config by name (`bert_lf`) or file. It is locked, so a misspelt field is an error."""
+    path = _find(name)
     try:
-        config = runpy.run_path(str(path))["get_config"]()
+        config = run_file(path)["get_config"]()
     except Exception as error:  # The file is the user's code, so any error is theirs to mend.
         raise InputError(
             f"{path} must be a Python file whose get_config() returns a ConfigDict, but it "
@@ -119,15 +139,23 @@ def override(config: ConfigDict, field: str, text: str) -> None:
     try:
         config.update_from_flattened_dict({field: _parse(text, fields[field])})
     except (ValueError, SyntaxError, KeyError):
-        kind = _KINDS.get(type(fields[field]), "whole numbers such as 300,200")
+        current = fields[field]
+        example = f"a list such as {as_text(current) if current else '300,200'}"
+        kind = _KINDS.get(type(current), example)
         raise InputError(f"{field} takes {kind}, not {text!r}.") from None
+
+
+def as_text(value: Any) -> str:
+    """A field's value as the command line takes it."""
+    if isinstance(value, list):
+        return ",".join(map(as_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _parse(text: str, current: Any) -> Any:
     if isinstance(current, bool):
         return {"true": True, "1": True, "false": False, "0": False}[text.lower()]
     if isinstance(current, list):
-        value = ast.literal_eval(text or "()")
-        items = value if isinstance(value, list | tuple) else [value]
-        return tuple(int(str(item)) for item in items)
-    return type(current)(text)
+        items = filter(None, map(str.strip, text.strip().strip("[]()").split(",")))
+        return tuple(_parse(item, current[0] if current else 0) for item in items)
+    return ast.literal_eval(text) if current is None else type(current)(text)

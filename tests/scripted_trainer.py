@@ -21,7 +21,7 @@ if sys.argv[1] == "evaluate":
     if options["data"] == "absent":
         sys.exit("no such data")
     Path(options["output"]).parent.mkdir(exist_ok=True)
-    Path(options["output"]).write_text(json.dumps({"accuracy": 0.25, "count": 4}))
+    Path(options["output"]).write_text(json.dumps({"accuracy": 0.25, "count": 4, "outcomes": {}}))
     sys.exit()
 
 config = get_config(options.pop("config"))

@@ -13,14 +13,30 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
-from nli_jax.cli import convert, evaluate, export, parse, predict, report, sweep, train
+from nli_jax import __version__
+from nli_jax.cli import (
+    compare,
+    configs,
+    convert,
+    evaluate,
+    export,
+    parse,
+    predict,
+    report,
+    sweep,
+    train,
+)
 from nli_jax.runtime.interrupts import insistent_interrupts
 from nli_jax.runtime.process_settings import keep_to_this_host
+from nli_jax.runtime.user_code import import_code
 from parser_port.errors import InputError
 
 _COMMANDS = {
+    "train": train,
+    "configs": configs,
     "predict": predict,
     "evaluate": evaluate,
+    "compare": compare,
     "convert": convert,
     "export": export,
     "parse": parse,
@@ -33,12 +49,13 @@ _OVERRIDE = "--config."
 def _argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nli-jax",
-        usage="%(prog)s --config=NAME|FILE [--workdir=DIR] [--config.FIELD=VALUE ...]\n"
+        usage="%(prog)s [train] --config=NAME|FILE [--workdir=DIR] [--config.FIELD=VALUE ...]\n"
         "       %(prog)s COMMAND [--help] ...",
         description="Syntax-aware natural language inference. Without a command it trains, and "
         "running the same line again resumes.",
         allow_abbrev=False,
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     train.add_flags(parser)
     commands = parser.add_subparsers(dest="command", title="commands", prog="nli-jax", metavar="")
     for name, command in _COMMANDS.items():
@@ -68,12 +85,15 @@ def _split_overrides(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 def _run(words: Sequence[str]) -> None:
     others, overrides = _split_overrides(words)
     parser = _argument_parser()
-    arguments = parser.parse_args(others)
+    # Training's flags are the program's own, so its name adds nothing.
+    arguments = parser.parse_args(others[1:] if others[:1] == ["train"] else others)
     arguments.overrides = overrides
     if mistake := train.misplaced_flags(arguments):
         parser.error(mistake)
     if arguments.command:
         keep_to_this_host()
+    for name in getattr(arguments, "imports", ()):
+        import_code(name)
     _COMMANDS.get(arguments.command, train).run(arguments)
     sys.stdout.flush()
 

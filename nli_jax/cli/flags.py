@@ -1,6 +1,7 @@
 """The flags that several commands share, and what they stand for."""
 
 import argparse
+import functools
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,9 +10,12 @@ from typing import TYPE_CHECKING
 from parser_port.errors import InputError
 
 if TYPE_CHECKING:
+    from nli_jax.data.formats.pair_files import Reading
+    from nli_jax.evaluation.evaluate import TestSet
     from nli_jax.inference.predictor import Predictor
 
 LABEL_NAMES = "a,b,c|FROM=TO,..."
+FILE_FLAGS = ("prediction_columns", "prediction_labels", "match")
 
 
 def names(text: str) -> list[str]:
@@ -36,6 +40,14 @@ def add_model(parser: ArgumentParser, required: bool = True) -> None:
 def add_model_options(parser: ArgumentParser) -> None:
     """The flags that `load_model` reads."""
     add = parser.add_argument_group("how a model runs").add_argument
+    add(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="FILE|MODULE",
+        help="your code that registers the model",
+    )
     add("--max_pieces", type=count, metavar="N", help="cut pairs here; default: the model's")
     add("--task", metavar="NAME", help="the head of a multi-task model")
     add("--batch_size", type=count, metavar="N", help="pairs a call; default: by device and length")
@@ -66,6 +78,43 @@ def add_columns(parser: ArgumentParser) -> None:
         metavar="ROLE=NAME,...",
         help="for premise, hypothesis, label, id: a name, or a position from 1",
     )
+
+
+def add_scoring(parser: ArgumentParser) -> None:
+    """The flags that `test_set` and `file_reading` read, and `--output`."""
+    add = parser.add_argument
+    add("--data", required=True, metavar="NAME[:SPLIT]|FILE", help="the default split is test")
+    add("--by", metavar="COLUMN", help="also score each value of a column, length or overlap")
+    add(
+        "--output", type=Path, metavar="FILE.json", help="also write the scores; - prints only that"
+    )
+    add("--labels", metavar=LABEL_NAMES, help="what the labels 0, 1, ..., or any others, mean")
+    add_columns(parser)
+    add_encoding(parser)
+    ways = functools.partial(
+        parser.add_mutually_exclusive_group().add_argument, dest="ways", action="store_const"
+    )
+    ways("--two_way", const=2, help="count neutral and contradiction as one class")
+    ways("--three_way", const=3, help="never do, even if the data has no contradiction")
+    of_file = parser.add_argument_group("for files of predictions").add_argument
+    of_file("--prediction_columns", metavar="ROLE=NAME,...", help="for label and id")
+    of_file("--prediction_labels", metavar=LABEL_NAMES, help="default: --labels")
+    of_file("--match", choices=("id", "position"), help="default: by id, if it has the data's")
+
+
+def test_set(arguments: Namespace) -> "TestSet":
+    from nli_jax.data.splits import parse_reading
+    from nli_jax.evaluation.evaluate import TestSet
+
+    reading = parse_reading(arguments.columns, arguments.labels, arguments.encoding)
+    return TestSet(arguments.data, reading, arguments.ways, arguments.by)
+
+
+def file_reading(arguments: Namespace) -> "Reading":
+    """Without --encoding, since `predict` writes UTF-8 whatever it read."""
+    from nli_jax.data.splits import parse_reading
+
+    return parse_reading(arguments.prediction_columns, arguments.prediction_labels)
 
 
 def refuse_flags(arguments: Namespace, mode: str, *flags: str) -> None:

@@ -17,9 +17,14 @@ def add_flags(parser: ArgumentParser) -> None:
         "--markdown", type=Path, metavar="FILE", help="text outside the report's markers is kept"
     )
     parser.add_argument("--html", type=Path, metavar="FILE", help="one self-contained page")
+    parser.add_argument(
+        "--latex", type=Path, metavar="FILE", help="the tables, to input in a paper"
+    )
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="every figure, unrounded")
 
 
 def run(arguments: Namespace) -> None:
-    from nli_jax.experiments.report.content import report
+    from nli_jax.experiments.report.files import report
 
-    report(arguments.sources, arguments.markdown, arguments.html)
+    given = {form: getattr(arguments, form) for form in ("markdown", "html", "latex", "csv")}
+    report(arguments.sources, {form: path for form, path in given.items() if path})

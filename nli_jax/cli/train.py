@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
 
+_QUICKSTART = "quickstart"
+
+
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--config", metavar="NAME|FILE", help="such as da_sa or configs/bert_lf.py")
     parser.add_argument("--workdir", metavar="DIR|URL", help="default: runs/CONFIG-HASH")
@@ -45,6 +48,8 @@ def misplaced_flags(arguments: Namespace) -> str | None:
     command = arguments.command
     if command is None and arguments.config is None:
         return "give --config to train, or a command; --help lists them"
+    if command == "train":
+        return "train must be the first word"
     stray_overrides = arguments.overrides and command != "sweep"
     if command and (stray_overrides or arguments.config or arguments.workdir):
         return f"--config and --workdir are for training, not for {command}"
@@ -73,9 +78,8 @@ def run(arguments: Namespace) -> None:
     from nli_jax.runtime import hosts
     from nli_jax.training.preparation import dry_run, fill_caches
     from nli_jax.training.run import train_and_evaluate
-    from nli_jax.training.workdir.folder import default_workdir
 
-    workdir = arguments.workdir or default_workdir(Path(arguments.config).stem, config)
+    workdir = arguments.workdir or _own_workdir(Path(arguments.config).stem, config)
     if arguments.seed_in:
         return _train_seeds(config, arguments.seed_in)
     if arguments.plan_only:
@@ -84,6 +88,16 @@ def run(arguments: Namespace) -> None:
         results = (fill_caches if arguments.prepare else train_and_evaluate)(config, workdir)
     if hosts.is_leader():
         print(json.dumps({**results, "workdir": str(workdir)}))
+
+
+def _own_workdir(name: str, config: "ConfigDict") -> Path:
+    """The quickstart as shipped has the name that the docs use, unless it began under another."""
+    from nli_jax.config import get_config
+    from nli_jax.training.workdir.folder import default_workdir
+
+    workdir = default_workdir(name, config)
+    is_quickstart = workdir == default_workdir(_QUICKSTART, get_config(_QUICKSTART))
+    return workdir.with_name(_QUICKSTART) if is_quickstart and not workdir.exists() else workdir
 
 
 def _join_hosts(arguments: Namespace) -> None:

@@ -9,12 +9,13 @@ import logging
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from parser_port.tokenizer import tokenize
 
 logger = logging.getLogger(__name__)
+DEFAULT_MAX_TOKENS = 256
 _ACCENTED = re.compile("[^\u0300-\u036f][\u0300-\u036f]+")
 
 
@@ -34,7 +35,10 @@ class HansCase(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Pair:
-    """`placeholder` is what stood in the label's place where that means none, such as -1."""
+    """`placeholder` is what stood in the label's place where that means none, such as -1.
+
+    `columns` is the whole row, if the reader was asked to keep it.
+    """
 
     premise: Sentence
     hypothesis: Sentence
@@ -42,6 +46,7 @@ class Pair:
     id: Any = None
     hans: HansCase | None = None
     placeholder: str | None = None
+    columns: Mapping[str, Any] | None = None
 
     @property
     def sentences(self) -> tuple[Sentence, Sentence]:

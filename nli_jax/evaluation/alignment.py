@@ -10,6 +10,7 @@ import numpy as np
 
 from nli_jax.data.formats.columns import plain
 from nli_jax.data.formats.pair_files import AS_IT_IS, Reading
+from nli_jax.data.formats.spreadsheets import without_guard
 from nli_jax.data.labels import (
     ENTAILMENT,
     NLI_LABELS,
@@ -22,7 +23,6 @@ from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels
 from nli_jax.evaluation.metrics import Answers
 from nli_jax.evaluation.predicted_rows import Predicted, read_predicted
-from nli_jax.inference.prediction_files import without_guard
 from parser_port.errors import InputError
 from parser_port.tokenizer import well_formed
 

@@ -1,53 +1,60 @@
-"""The full scores of a model, or of a file of its predictions, on a source of labelled pairs."""
+"""Labelled pairs, and the scores on them of a model or of a file of its predictions."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nli_jax.data.formats.pair_files import Reading
-from nli_jax.data.labels import LabelNames
-from nli_jax.data.pairs import Pair
-from nli_jax.data.splits import gold_labels, labelled
+from nli_jax.data.splits import gold_labels, labelled, read_source
 from nli_jax.evaluation.alignment import Match, aligned_answers
 from nli_jax.evaluation.caveats import announce, caveats
-from nli_jax.evaluation.metrics import Answers, Ways, compare_labels
+from nli_jax.evaluation.metrics import Answers, Ways, compare_labels, is_right
+from nli_jax.evaluation.outcomes import pack_outcomes
 from nli_jax.evaluation.scores import full_scores
+from nli_jax.evaluation.slices import slices_of
 
 if TYPE_CHECKING:
     from nli_jax.inference.predictor import Predictor
 
 
-def evaluate_model(
-    predictor: Predictor, rows: Sequence[Pair], source: str, ways: Ways = None
-) -> dict[str, Any]:
-    pairs = labelled(rows, source)
-    compare_labels(predictor.labels, gold_labels(pairs), ways)  # Refuses before the slow part.
-    scores = np.stack([own for _, own in predictor.score(pairs)])
-    return _scored(pairs, Answers.of(predictor.labels, scores), len(rows), source, ways)
+class TestSet:
+    """`pairs` are the labelled rows of a file or `NAME[:SPLIT]`, and `slices` their groups `by`."""
 
+    def __init__(self, source: str, reading: Reading, ways: Ways = None, by: str | None = None):
+        self.source, self.ways, self.by, self._label_names = source, ways, by, reading.labels
+        self._rows = list(read_source(source, reading._replace(keeps_columns=by is not None)))
+        self.pairs = labelled(self._rows, source)
+        self.gold, self.left_out = gold_labels(self.pairs), len(self._rows) - len(self.pairs)
+        self.slices = {} if by is None else slices_of(self.pairs, by, source)
 
-def evaluate_file(
-    path: Path,
-    reading: Reading,
-    rows: Sequence[Pair],
-    source: str,
-    ways: Ways = None,
-    match: Match | None = None,
-    data_labels: LabelNames = (),
-) -> dict[str, Any]:
-    pairs = labelled(rows, source)
-    answers, matched_by = aligned_answers(path, rows, reading, match, data_labels)
-    return _scored(pairs, answers, len(rows), source, ways) | {"matched_by": matched_by}
+    def answers_of(self, predictor: Predictor) -> Answers:
+        compare_labels(predictor.labels, self.gold, self.ways)  # Refuses before the slow part.
+        scores = np.stack([own for _, own in predictor.score(self.pairs)])
+        return Answers.of(predictor.labels, scores)
 
+    def answers_in(
+        self, path: Path, reading: Reading, match: Match | None
+    ) -> tuple[Answers, Match]:
+        """Those of a file of predictions, and how its rows were matched to the pairs."""
+        return aligned_answers(path, self._rows, reading, match, self._label_names)
 
-def _scored(
-    pairs: Sequence[Pair], answers: Answers, rows: int, source: str, ways: Ways
-) -> dict[str, Any]:
-    names = compare_labels(answers.classes, gold_labels(pairs), ways)
-    scores = full_scores(pairs, answers, names) | caveats(names.merged, rows - len(pairs))
-    announce(scores, source, as_read=True)
-    return scores
+    def scores(self, answers: Answers) -> dict[str, Any]:
+        names = compare_labels(answers.classes, self.gold, self.ways)
+        scores = full_scores(self.pairs, answers, names) | caveats(names.merged, self.left_out)
+        announce(scores, self.source, as_read=True)
+        if self.slices:
+            right = is_right(answers, self.gold, names)
+            scores["by_column"] = self.by
+            scores["by"] = {
+                name: {"accuracy": float(right[own].mean()), "count": len(own)}
+                for name, own in self.slices.items()
+            }
+        return scores
+
+    def packed_outcomes(self, answers: Answers) -> dict[str, str]:
+        names = compare_labels(answers.classes, self.gold, self.ways)
+        gold = [names.gold[label] for label in self.gold]
+        return pack_outcomes(is_right(answers, self.gold, names), self.pairs, gold)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from nli_jax.data.labels import (
     CONTRADICTION,
@@ -16,6 +16,7 @@ from nli_jax.data.labels import (
 )
 from parser_port.errors import InputError
 
+_CALIBRATION_BINS = 15
 Ways = Literal[2, 3] | None  # How many of NLI's classes to tell apart; None goes by the labels.
 
 
@@ -32,7 +33,7 @@ class Answers(NamedTuple):
         return cls(classes, labels, np.exp(log_probabilities))
 
 
-class Comparison(NamedTuple):
+class CommonLabels(NamedTuple):
     """The name under which each of the model's and the data's labels is scored."""
 
     predicted: dict[str, str]
@@ -40,7 +41,7 @@ class Comparison(NamedTuple):
     merged: list[str]
 
 
-def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = None) -> Comparison:
+def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = None) -> CommonLabels:
     """If either side is two-way, neutral and contradiction both count as non-entailment."""
     of_model = translations(classes)
     of_data = {x: of_model[x] for x in set(gold)} if of_model.keys() >= set(gold) else None
@@ -58,26 +59,47 @@ def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = Non
             for side in (of_model, of_data)
         )
         merged = sorted((ours | theirs) & {NEUTRAL, CONTRADICTION})
-        return Comparison(ours_merged, theirs_merged, merged)
+        return CommonLabels(ours_merged, theirs_merged, merged)
     if unknown := sorted(label for label, name in of_data.items() if name not in ours):
         raise InputError(
             f"The data has labels that the model does not: {', '.join(map(repr, unknown[:5]))}. "
             f"The model's are: {', '.join(classes)}. Name them with --labels=FROM=TO,..., or "
             "numbers from 0 with --labels=a,b,c (in training, data.labels)."
         )
-    return Comparison(of_model, of_data, [])
+    return CommonLabels(of_model, of_data, [])
 
 
-def score_answers(answers: Answers, gold: Sequence[str], names: Comparison) -> dict[str, Any]:
-    """The top class is taken first and merged after; the loss is of the merged probability."""
-    targets = np.array([names.gold[label] for label in gold])
-    right = np.array([names.predicted[label] for label in answers.labels]) == targets
-    scores: dict[str, Any] = {"accuracy": float(right.mean())}
+def is_right(
+    answers: Answers, gold: Sequence[str], names: CommonLabels
+) -> Bool[np.ndarray, " pairs"]:
+    """The top class is taken first, and merged after."""
+    both = zip(answers.labels, gold, strict=True)
+    return np.array([names.predicted[said] == names.gold[truth] for said, truth in both])
+
+
+def _probabilities_of(
+    labels: Sequence[str], answers: Answers, names: CommonLabels
+) -> Float[np.ndarray, " pairs"]:
+    """Of one label for each pair. Merged classes add theirs up."""
+    assert answers.probabilities is not None
+    classes = np.array([names.predicted[label] for label in answers.classes])
+    return np.where(classes == np.array(labels)[:, None], answers.probabilities, 0).sum(axis=1)
+
+
+def score_answers(answers: Answers, gold: Sequence[str], names: CommonLabels) -> dict[str, Any]:
+    scores: dict[str, Any] = {"accuracy": float(is_right(answers, gold, names).mean())}
     if answers.probabilities is not None:
-        classes = np.array([names.predicted[label] for label in answers.classes])
-        of_target = np.where(classes == targets[:, None], answers.probabilities, 0).sum(axis=1)
+        of_target = _probabilities_of([names.gold[label] for label in gold], answers, names)
         scores["loss"] = float(-np.log(np.maximum(of_target, np.finfo(float).tiny)).mean())
-    return scores | {"count": len(targets)}
+    return scores | {"count": len(gold)}
+
+
+def calibration_error(answers: Answers, gold: Sequence[str], names: CommonLabels) -> float:
+    """The mean gap between confidence and accuracy, in equal bins (Guo et al., 2017)."""
+    confidence = _probabilities_of([names.predicted[x] for x in answers.labels], answers, names)
+    bins = np.searchsorted(np.arange(1, _CALIBRATION_BINS) / _CALIBRATION_BINS, confidence)
+    gaps = np.bincount(bins, confidence - is_right(answers, gold, names))
+    return float(np.abs(gaps).sum() / len(gold))
 
 
 def score(

@@ -16,8 +16,9 @@ from nli_jax.data.formats.columns import (
 )
 from nli_jax.data.formats.headers import predictions_layout
 from nli_jax.data.formats.pair_files import Reading, read_rows
+from nli_jax.data.formats.spreadsheets import without_guard
 from nli_jax.data.labels import NLI_LABELS, LabelNames, label_text, read_label, standard_label
-from nli_jax.inference.prediction_files import PROBABILITY, without_guard
+from nli_jax.inference.prediction_files import PROBABILITY
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""The full scores of predicted labels, as data and as a table to read."""
+"""The full scores of predicted labels: overall, by class, and for HANS by its cases."""
 
 import logging
 from collections.abc import Sequence
@@ -10,12 +10,13 @@ from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels
 from nli_jax.evaluation.hans import score_hans
 from nli_jax.evaluation.intervals import accuracy_interval
-from nli_jax.evaluation.metrics import Answers, Comparison, score_answers
+from nli_jax.evaluation.metrics import Answers, CommonLabels, calibration_error, score_answers
+from nli_jax.evaluation.outcomes import Outcomes, hypothesis_numbers
 
 logger = logging.getLogger(__name__)
 
 
-def full_scores(pairs: Sequence[Pair], answers: Answers, common: Comparison) -> dict[str, Any]:
+def full_scores(pairs: Sequence[Pair], answers: Answers, common: CommonLabels) -> dict[str, Any]:
     gold = gold_labels(pairs)
     names = sorted({*common.predicted.values(), *common.gold.values()})
     said = np.array([names.index(common.predicted[label]) for label in answers.labels])
@@ -41,9 +42,15 @@ def full_scores(pairs: Sequence[Pair], answers: Answers, common: Comparison) -> 
             "count": int(count),
         }
     right = said == truth
+    # A class that is neither in the data nor predicted has no F1 to count.
+    occurring = confusion.any(axis=0) | confusion.any(axis=1)
+    scores = score_answers(answers, gold, common)
+    scores["macro_f1"] = float(np.mean([own["f1"] for own in classes.values()], where=occurring))
+    if answers.probabilities is not None:
+        scores["calibration_error"] = calibration_error(answers, gold, common)
     return {
-        **score_answers(answers, gold, common),
-        **accuracy_interval(right, [pair.hypothesis.text for pair in pairs]),
+        **scores,
+        **accuracy_interval(Outcomes(right, hypothesis_numbers(pairs))),
         "classes": classes,
         "confusion": {
             name: dict(zip(names, row, strict=True))
@@ -51,35 +58,3 @@ def full_scores(pairs: Sequence[Pair], answers: Answers, common: Comparison) -> 
         },
         **score_hans(pairs, right.tolist()),
     }
-
-
-def _table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
-    def text(value: Any) -> str:
-        return f"{value:.4f}" if isinstance(value, float) else str(value)
-
-    heads = list(dict.fromkeys(head for row in rows.values() for head in row))
-    lines = [[corner, *heads]] + [
-        [n, *(text(r.get(h, "")) for h in heads)] for n, r in rows.items()
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in lines
-    )
-
-
-def format_scores(scores: dict[str, Any]) -> str:
-    low, high = scores["interval"]
-    loss = f", loss {scores['loss']:.4f}" if "loss" in scores else ""
-    parts = [
-        f"accuracy {scores['accuracy']:.4f} on {scores['count']:,} pairs{loss}\n"
-        f"95% interval {low:.4f} to {high:.4f} ({scores['interval_method']})",
-        _table("class", scores["classes"]),
-        _table("gold \\ predicted", scores["confusion"]),
-    ]
-    if "hans" in scores:
-        parts.append(f"{_table('HANS', scores['hans'])}\nmean {scores['hans_mean']:.4f}")
-        parts.append(
-            _table("subcase", {n: {"accuracy": a} for n, a in scores["hans_subcases"].items()})
-        )
-    return "\n\n".join(parts)

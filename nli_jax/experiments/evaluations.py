@@ -14,6 +14,7 @@ from parser_port.io.storage import read_json, write_json
 _MODEL, _DATA = "model_digest", "data_digest"
 _KEPT = (
     *("accuracy", "count", "interval", "hans", "hans_mean", "hans_subcases"),
+    *("macro_f1", "calibration_error", "outcomes"),
     *(*caveats.KEYS, _DATA),
 )
 
@@ -35,7 +36,8 @@ def is_scored(workdir: WorkdirPaths, name: str, source: str) -> bool:
     if not (path := workdir.evaluation(name)).exists():
         return False
     scores = read_json(path)
-    return scores.get(_MODEL) == _model_digest(workdir) and is_of(scores, source)
+    current = scores.get(_MODEL) == _model_digest(workdir) and is_of(scores, source)
+    return current and "outcomes" in scores
 
 
 def is_of(scores: Mapping[str, Any], source: str) -> bool:

@@ -1,28 +1,21 @@
 """A split's predictions, gold labels and hypothesis groups, packed small and without any text."""
 
-import base64
 import functools
 import string
-import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int
 
 from nli_jax.data.pairs import Pair
 from nli_jax.data.sets.named import NAMED_SETS, own_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import gold_labels, read_source, read_splits
 from nli_jax.evaluation.metrics import compare_labels
+from nli_jax.evaluation.outcomes import Outcomes, pack_hypotheses, unpack_hypotheses
 from parser_port.errors import InputError
 
 _DIGITS = string.digits + string.ascii_letters
-
-
-class Outcomes(NamedTuple):
-    right: Bool[np.ndarray, " pairs"]
-    hypotheses: Int[np.ndarray, " pairs"]
 
 
 def pack_labels(labels: Sequence[str], names: Sequence[str]) -> str:
@@ -32,18 +25,12 @@ def pack_labels(labels: Sequence[str], names: Sequence[str]) -> str:
 
 
 def pack_answers(pairs: Sequence[Pair]) -> dict[str, Any]:
-    """A hypothesis is 0 where it is new and else its number, from 1, which compresses well."""
-    numbers: dict[str, int] = {}
-    codes = []
-    for pair in pairs:
-        codes.append(numbers.get(pair.hypothesis.text, 0))
-        numbers.setdefault(pair.hypothesis.text, len(numbers) + 1)
     gold = gold_labels(pairs)
     names = sorted(set(gold))
     return {
         "gold_labels": names,
         "gold": pack_labels(gold, names),
-        "hypotheses": base64.b64encode(zlib.compress(np.array(codes, "<u4").tobytes())).decode(),
+        "hypotheses": pack_hypotheses(pairs),
     }
 
 
@@ -51,9 +38,8 @@ def unpack(scores: Mapping[str, Any], labels: Sequence[str]) -> Outcomes:
     names = compare_labels(labels, targets := scores["gold_labels"])
     said = [names.predicted[labels[_DIGITS.index(digit)]] for digit in scores["predictions"]]
     gold = [names.gold[targets[_DIGITS.index(digit)]] for digit in scores["gold"]]
-    codes = np.frombuffer(zlib.decompress(base64.b64decode(scores["hypotheses"])), "<u4")
     right = np.array([ours == theirs for ours, theirs in zip(said, gold, strict=True)])
-    return Outcomes(right, np.where(codes == 0, np.cumsum(codes == 0), codes) - 1)
+    return Outcomes(right, unpack_hypotheses(scores["hypotheses"]))
 
 
 @functools.cache

@@ -8,12 +8,13 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from nli_jax.config import config_names, flatten, get_config, picked
+from nli_jax.config import as_text, config_names, flatten, get_config, picked
 from nli_jax.data.settings import DataSettings
 from nli_jax.experiments.evaluations import current_evaluations
 from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
 from nli_jax.experiments.provenance import portable
 from nli_jax.experiments.sweep.plan import training_words
+from nli_jax.models.registry import MODELS, PARSER
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.workdir.results import WRITTEN
 from parser_port.errors import InputError
@@ -42,17 +43,16 @@ def record_name(source: str, config: Mapping[str, Any]) -> str:
     return f"{Path(source).stem}-{digest}-seed{config['seed']}.json"
 
 
-def as_text(value: Any) -> str:
-    """A field's value as the command line takes it."""
-    if isinstance(value, list):
-        return ",".join(map(str, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def _is_users_model(config: Mapping[str, Any]) -> bool:
+    return config["model"]["name"] not in (*MODELS, PARSER)
 
 
 def _nearest_config(workdir: WorkdirPaths, config: Mapping[str, Any]) -> str:
     """A workdir does not say which config it began from, unless by its default name."""
     if (named := workdir.path.name.rpartition("-")[0]) in config_names():
         return named
+    if _is_users_model(config):
+        return "nli_base"
 
     def distance(name: str) -> tuple[int, int]:
         changed = changed_settings(name, config)
@@ -148,6 +148,10 @@ def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
         **_curves(workdir),
         "evaluations": current_evaluations(workdir, _vouched_evaluations(workdir)),
     }
+    if source == "nli_base":  # The user's config is not known, so the model names the row.
+        del record["command"]
+        parts = [settings.pop(field, "") for field in ("model.name", "syntax.fusion")]
+        record["config"] = "_".join(filter(None, parts))
     _add_predictions(record, workdir, data)
     return record
 

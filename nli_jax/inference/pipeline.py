@@ -12,7 +12,7 @@ from flax import nnx
 from nli_jax.data.batch import Batch
 from nli_jax.data.batching import Lengths
 from nli_jax.data.flat import FILLER, Flat
-from nli_jax.data.pairs import Cuts, Pair, tokenized
+from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Cuts, Pair, tokenized
 from nli_jax.data.shapes import Shape
 from nli_jax.inference.encoded import Encoded
 from nli_jax.models.contract import checked_build
@@ -24,8 +24,6 @@ from nli_jax.syntax.features import blank_features, compute_features
 from nli_jax.syntax.noise import noise_feature
 from parser_port.nn.padding import bucket_lengths
 from parser_port.parser import Parser
-
-DEFAULT_MAX_TOKENS = 256
 
 
 class Reader(Protocol):

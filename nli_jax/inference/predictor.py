@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from flax import nnx
 from nli_jax.data.batch import Batch
 from nli_jax.data.flat import filled
 from nli_jax.data.formats.python_rows import pair_from_item
-from nli_jax.data.pairs import Pair, reported_cuts
+from nli_jax.data.pairs import Pair, Sentence, reported_cuts
 from nli_jax.data.shapes import Shape, rooms_needed
 from nli_jax.inference.encoded import EncodedPieces
 from nli_jax.inference.pipeline import Dataset, Pipeline
@@ -37,10 +38,26 @@ _CHUNK_PAIRS = 4096  # Sorted by length together; this bounds a long input's mem
 class Prediction:
     label: str
     probabilities: dict[str, float]
+    logits: dict[str, float] = dataclasses.field(default_factory=dict, compare=False)
 
 
 def _logits(model: Any, batch: Batch) -> jax.Array:
     return model(batch.inputs, batch.syntax).astype(np.float32)
+
+
+def _represent(model: Any, batch: Batch) -> jax.Array:
+    return model.represent(batch.inputs, batch.syntax).astype(np.float32)
+
+
+def _given_pairs(items: Iterable[Any]) -> Iterator[Pair]:
+    return itertools.starmap(pair_from_item, enumerate(items))
+
+
+def _normalised(logits: Float[np.ndarray, "*pairs classes"]) -> Float[np.ndarray, "*pairs classes"]:
+    """Log-probabilities, in float64."""
+    logits = logits.astype(np.float64)
+    with np.errstate(invalid="ignore"):  # The training loop reports a model that diverged.
+        return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
 
 
 def _with_rooms(calls: list[Call], pieces: np.ndarray) -> list[Call]:
@@ -54,7 +71,7 @@ def _with_rooms(calls: list[Call], pieces: np.ndarray) -> list[Call]:
 
 
 class Predictor:
-    """A trained model. Get one from `nli_jax.load`; `predict` and `labels` are public."""
+    """A trained model. Get one from `nli_jax.load`; `labels`, `predict` and `embed` are public."""
 
     def __init__(
         self,
@@ -78,11 +95,26 @@ class Predictor:
 
     def predict(self, pairs: Iterable[Sequence[str] | Mapping[str, Any]]) -> list[Prediction]:
         """Labels (premise, hypothesis) tuples, or rows with named fields, as JSON or pandas has."""
-        given = itertools.starmap(pair_from_item, enumerate(pairs))
-        return [prediction for _, prediction in self.stream(given)]
+        return [prediction for _, prediction in self.stream(_given_pairs(pairs))]
+
+    def embed(
+        self, pairs: Iterable[Sequence[str] | Mapping[str, Any]]
+    ) -> Float[np.ndarray, "pairs size"]:
+        """For the pairs that `predict` takes, the vectors that the model's output layer reads."""
+        if not hasattr(self.model, "represent"):
+            raise InputError(
+                f"The model {self.pipeline.spec.name} has no vector for a pair. A model of your "
+                "own gets one from a method represent(inputs, syntax, rngs)."
+            )
+        given = list(_given_pairs(pairs))
+        blank = Pair(Sentence(""), Sentence(""))  # Tells the size, if there are no pairs.
+        found = self._by_pair(given or [blank], functools.partial(self._outputs, _represent))
+        return np.stack([vector for _, vector in found])[: len(given)]
 
     def stream(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, Prediction]]:
-        return ((pair, self.prediction(scores)) for pair, scores in self.score(pairs))
+        for pair, logits in self._by_pair(pairs, self.logits):
+            named = dict(zip(self.labels, logits.tolist(), strict=True))
+            yield pair, dataclasses.replace(self.prediction(_normalised(logits)), logits=named)
 
     def prediction(self, log_probabilities: Float[np.ndarray, " classes"]) -> Prediction:
         probabilities = dict(zip(self.labels, np.exp(log_probabilities).tolist(), strict=True))
@@ -90,23 +122,40 @@ class Predictor:
 
     def score(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:
         """Each pair, in order, with its log-probabilities."""
-        remaining, most = iter(pairs), max(_CHUNK_PAIRS, self._batch_size or 0)
-        with reported_cuts() as cuts:
-            while chunk := take(remaining, most, lambda pair: pair.characters):
-                dataset = self.pipeline.prepare(chunk, cuts=cuts)
-                yield from zip(chunk, self.log_probabilities(dataset), strict=True)
+        return self._by_pair(pairs, self.log_probabilities)
 
     def log_probabilities(
         self, dataset: Dataset, *, shared: bool = False
     ) -> Float[np.ndarray, "pairs classes"]:
-        logits = self.logits(dataset, shared=shared).astype(np.float64)
-        with np.errstate(invalid="ignore"):  # The training loop reports a model that diverged.
-            return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        return _normalised(self.logits(dataset, shared=shared))
 
     def logits(
         self, dataset: Dataset, *, shared: bool = False
     ) -> Float[np.ndarray, "pairs classes"]:
         """If the work is `shared`, every host must call this, and each pair is run by one."""
+        classes = len(self.labels) or 1  # Regression has no labels.
+        logits = np.zeros((len(dataset.pairs), classes), np.float32)
+        for indices, output in self._run(_logits, dataset, shared):
+            logits[indices] = output
+        return hosts.gather(logits).sum(axis=0) if shared else logits
+
+    def _by_pair(
+        self, pairs: Iterable[Pair], compute: Callable[[Dataset], np.ndarray]
+    ) -> Iterator[tuple[Pair, np.ndarray]]:
+        """Each pair with its row of `compute`, which is given a chunk of them at a time."""
+        remaining, most = iter(pairs), max(_CHUNK_PAIRS, self._batch_size or 0)
+        with reported_cuts() as cuts:
+            while chunk := take(remaining, most, lambda pair: pair.characters):
+                yield from zip(chunk, compute(self.pipeline.prepare(chunk, cuts=cuts)), strict=True)
+
+    def _outputs(self, function: Callable, dataset: Dataset) -> np.ndarray:
+        indices, outputs = map(np.concatenate, zip(*self._run(function, dataset), strict=True))
+        return outputs[indices.argsort()]
+
+    def _run(
+        self, function: Callable, dataset: Dataset, shared: bool = False
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each call to the devices, its pairs' indices and their `function(model, batch)`."""
         calls = list(plan_calls(dataset.buckets, self._batch_size))
         if isinstance(dataset.encoded, EncodedPieces):  # A word model would rather compile less.
             calls = _with_rooms(calls, dataset.encoded.lengths)
@@ -114,9 +163,6 @@ class Predictor:
         def stack(call: Call) -> tuple[Batch]:
             return (dataset.batch(filled(call.indices, call.rows), call.shape),)
 
-        classes = len(self.labels) or 1  # Regression has no labels.
-        logits = np.zeros((len(dataset.pairs), classes), np.float32)
         own = hosts.own_share(calls) if shared else calls
-        for call, output in self._forward.run(_logits, own, stack):
-            logits[call.indices] = output[: len(call.indices)]
-        return hosts.gather(logits).sum(axis=0) if shared else logits
+        for call, output in self._forward.run(function, own, stack):
+            yield call.indices, output[: len(call.indices)]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import jax.numpy as jnp
 from flax import nnx
 
+from nli_jax.models.classifier import Classifier
 from nli_jax.models.convolution import PooledConvolution, small_linear
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax, WordPairs
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
 
 
-class OneSentence(nnx.Module):
+class OneSentence(Classifier):
     """A convolution over the premise or the hypothesis alone."""
 
     def __init__(
@@ -36,11 +37,11 @@ class OneSentence(nnx.Module):
         self.convolution = PooledConvolution(vector_size, hidden_size, rngs)
         self.output = small_linear(hidden_size, classes, rngs)
 
-    def __call__(
+    def represent(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
-    ) -> Float[Array, "batch classes"]:
+    ) -> Float[Array, "batch size"]:
         words = getattr(inputs, self.sentence)
-        return self.output(self.convolution(self.embedding([words])[0], words.packing))
+        return self.convolution(self.embedding([words])[0], words.packing)
 
 
 class Majority(nnx.Module):

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.attention import SyntacticTerm
+from nli_jax.models.classifier import Classifier
 from nli_jax.models.encoders.bert import Bias, Encoder, EncoderSizes, bert_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
 
-class BertClassifier(nnx.Module):
+class BertClassifier(Classifier):
     def __init__(
         self,
         *,
@@ -38,12 +39,12 @@ class BertClassifier(nnx.Module):
         by_head = jnp.zeros((sizes.num_hidden_layers, sizes.num_attention_heads))
         self.term_weights = nnx.Param(by_head) if fusion.kind == "sa" else None
 
-    def __call__(
+    def represent(
         self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None
-    ) -> Float[Array, "batch classes"]:
+    ) -> Float[Array, "batch size"]:
         term, bias = self.term(syntax), None
         if term is not None and self.term_weights is not None:
             bias = Bias(term, self.term_weights[...])
         first = self.encoder(inputs, rngs, bias, first_only=True)[:, 0]
         pooled = dropout(jnp.tanh(self.pooler(first)), self.pooled_dropout, rngs)
-        return self.output(late_fusion([pooled], syntax))
+        return late_fusion([pooled], syntax)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.attention import KERNELS, SyntacticTerm
+from nli_jax.models.classifier import Classifier
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordIds, WordPairs
 from nli_jax.models.layers import FeedForward, WordEmbedding, masked_sum, xavier_linear
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
 
-class DecomposableAttention(nnx.Module):
+class DecomposableAttention(Classifier):
     interleaves_swrs = True
 
     def __init__(
@@ -47,9 +48,9 @@ class DecomposableAttention(nnx.Module):
         self.aggregate = FeedForward(summary_size, aggregate_sizes, aggregate_dropout, rngs)
         self.output = xavier_linear(self.aggregate.size, classes, rngs)
 
-    def __call__(
+    def represent(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
-    ) -> Float[Array, "batch classes"]:
+    ) -> Float[Array, "batch size"]:
         def by_token(layers: FeedForward, words: WordIds, listed: Array) -> Array:
             return words.packing.padded(layers(listed, rngs, words.packing.listed(words.places)))
 
@@ -62,4 +63,4 @@ class DecomposableAttention(nnx.Module):
             both = jnp.concatenate([own, words.packing.listed(other)], axis=-1)
             summaries.append(masked_sum(by_token(self.compare, words, both), words.mask))
         summary = late_fusion(summaries, syntax, interleave=self.interleaves_swrs)
-        return self.output(self.aggregate(summary, rngs))
+        return self.aggregate(summary, rngs)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.attention import KERNELS, Alignment, SyntacticTerm
+from nli_jax.models.classifier import Classifier
 from nli_jax.models.convolution import PooledConvolution, small_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _TIE = 1e-5  # A word that occurs twice scores the same but for rounding; the first one wins.
 
 
-class Deiste(nnx.Module):
+class Deiste(Classifier):
     def __init__(
         self,
         *,
@@ -61,9 +62,9 @@ class Deiste(nnx.Module):
         features = hidden_size * (1 + dynamic) * (3 if self.released else 1)
         self.output = small_linear(fusion.widened(features), classes, rngs)
 
-    def __call__(
+    def represent(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
-    ) -> Float[Array, "batch classes"]:
+    ) -> Float[Array, "batch size"]:
         vectors = self.embedding(inputs)
         masks = [words.mask for words in inputs]
         keys = vectors
@@ -79,7 +80,7 @@ class Deiste(nnx.Module):
         if self.released:
             others = self._encode(vectors[1], alignments[1], inputs.hypothesis.packing, masks[0])
             parts = [part for p, h in zip(parts, others, strict=True) for part in (p, h, p * h)]
-        return self.output(dropout(late_fusion(parts, syntax), self.dropout_rate, rngs))
+        return dropout(late_fusion(parts, syntax), self.dropout_rate, rngs)
 
     def _encode(
         self,

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.attention import KERNELS, SyntacticTerm
+from nli_jax.models.classifier import Classifier
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
 from nli_jax.models.layers import FeedForward, WordEmbedding, masked_max, masked_sum
@@ -25,7 +26,7 @@ def _linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
     return nnx.Linear(input_size, size, kernel_init=_xavier, rngs=rngs)
 
 
-class Esim(nnx.Module):
+class Esim(Classifier):
     def __init__(
         self,
         *,
@@ -60,9 +61,9 @@ class Esim(nnx.Module):
         self.hidden = FeedForward(pooled_size, output_sizes, output_dropout, rngs, _linear)
         self.output = _linear(self.hidden.size, classes, rngs)
 
-    def __call__(
+    def represent(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
-    ) -> Float[Array, "batch classes"]:
+    ) -> Float[Array, "batch size"]:
         def run(lstm: BiLstm, sentences: Sequence[Array]) -> list[Array]:
             dropped = [dropout(s, self.dropout_rate, rngs, shared_axis=1) for s in sentences]
             return lstm.each(dropped, masks, [words.room for words in inputs])
@@ -80,4 +81,4 @@ class Esim(nnx.Module):
             lengths = jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
             pooled += [masked_sum(states, mask) / lengths, masked_max(states, mask)]
         summary = dropout(late_fusion(pooled, syntax), self.dropout_rate, rngs)
-        return self.output(self.hidden(summary, rngs))
+        return self.hidden(summary, rngs)

@@ -79,6 +79,10 @@ class MultiTask(nnx.Module):
         mask, second = jnp.asarray(inputs.mask), jnp.asarray(inputs.segments) == 1
         return head(states, mask & ~second, mask & second, rngs)
 
+    def represent(self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None) -> Array:
+        """The encoder's state at the first piece, which is the same for every head."""
+        return self.encoder(inputs, rngs, first_only=True)[:, 0]
+
     def __call__(
         self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch outputs"]:

@@ -1,12 +1,20 @@
 """The little that a model needs of the parser's states for a pair."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+import parser_port
 from nli_jax.data.flat import Flat
-from nli_jax.data.pairs import Pair
+from nli_jax.data.formats.python_rows import pair_from_item
+from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, tokenized
+from parser_port.errors import InputError
+from parser_port.io.chunks import take
 from parser_port.parser import Parser
+
+_CHUNK_PAIRS = 4096  # Whose states are in memory at once.
 
 
 def feature_shape(parser: Parser, fusion: str, pair: Pair) -> tuple[int, int]:
@@ -33,3 +41,23 @@ def compute_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> Flat
         return Flat.of([premise @ hypothesis.T for premise, hypothesis in by_pair])
     # The whole state at the last token, as in the authors' code; zeros for an empty sentence.
     return Flat.of([np.stack([side[-1:].sum(axis=0) for side in both]) for both in by_pair])
+
+
+def syntax_features(
+    pairs: Iterable[Any], fusion: str = "sa", parser: Parser | None = None
+) -> list[np.ndarray]:
+    """One array for each of the pairs that `predict` takes, from the bundled parser by default.
+
+    Under `sa` it is [premise tokens, hypothesis tokens], and under `lf` it is [2, width].
+    """
+    if fusion not in ("lf", "sa"):
+        raise InputError(f"fusion must be lf or sa, not {fusion!r}.")
+    parser, given = (
+        parser or parser_port.load(),
+        itertools.starmap(pair_from_item, enumerate(pairs)),
+    )
+    features = []
+    while chunk := take(given, _CHUNK_PAIRS, lambda pair: pair.characters):
+        found = compute_features(parser, fusion, tokenized(chunk, DEFAULT_MAX_TOKENS))
+        features += [found[number] for number in range(len(found))]
+    return features

@@ -8,10 +8,11 @@ import pytest
 from nli_jax import InputError, Prediction
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.evaluation import metrics
-from nli_jax.evaluation import scores as report
 from nli_jax.evaluation.alignment import aligned_answers
 from nli_jax.evaluation.intervals import accuracy_interval
-from nli_jax.evaluation.scores import format_scores
+from nli_jax.evaluation.outcomes import Outcomes
+from nli_jax.evaluation.scores import full_scores as scores_of
+from nli_jax.evaluation.tables import format_scores
 from nli_jax.inference.prediction_files import write_predictions
 from tests import samples
 from tests.samples import SHARED
@@ -27,7 +28,7 @@ def pairs_of(labels):
 
 def full_scores(pairs, predicted, classes):
     names = metrics.compare_labels(classes, [pair.label for pair in pairs])
-    return report.full_scores(pairs, metrics.Answers(classes, predicted), names)
+    return scores_of(pairs, metrics.Answers(classes, predicted), names)
 
 
 def test_class_scores_equal_a_hand_count():
@@ -71,13 +72,13 @@ def test_a_two_way_model_on_three_way_data_is_scored_two_way():
 
 
 def test_the_interval_is_wilsons_for_independent_pairs():
-    found = accuracy_interval(np.arange(100) < 81, list(map(str, range(100))))
+    found = accuracy_interval(Outcomes(np.arange(100) < 81, np.arange(100)))
     assert found["interval"] == pytest.approx([0.7222, 0.8749], abs=1e-4)
 
 
 def test_the_interval_widens_where_pairs_share_a_hypothesis():
     groups = np.arange(4000) // 10
-    low, high = accuracy_interval(groups % 2 == 0, list(map(str, groups)))["interval"]
+    low, high = accuracy_interval(Outcomes(groups % 2 == 0, groups))["interval"]
     assert (high - low) / 2 == pytest.approx(1.96 * np.sqrt(0.25 / 400), rel=0.08)
 
 
@@ -206,5 +207,5 @@ def test_a_scitail_model_scores_real_data_two_way(data, counts, trained, command
 
 
 def test_a_perfect_score_on_shared_hypotheses_is_still_uncertain():
-    low, high = accuracy_interval(np.ones(100, bool), [str(n // 5) for n in range(100)])["interval"]
+    low, high = accuracy_interval(Outcomes(np.ones(100, bool), np.arange(100) // 5))["interval"]
     assert (low, high) == pytest.approx((100 / (100 + 1.96**2), 1), abs=1e-4)

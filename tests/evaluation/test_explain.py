@@ -56,7 +56,7 @@ def test_the_drawn_alignment_gives_the_models_prediction(name, changes, titles, 
     drawn = heat_maps(draw(explanation))
     assert [title.split()[0] for title in drawn] == titles.split()
     parts = sum(values for title, values in drawn.items() if title.endswith("part"))
-    np.testing.assert_allclose(parts + explanation.scores.mean(), explanation.scores, atol=1e-5)
+    assert np.ptp(explanation.scores - parts) < 1e-5
 
     def as_drawn(keys, values, masks, term):
         """Attention that ignores the model's keys and term. Both sentences are padded to 8."""
@@ -155,3 +155,18 @@ def test_mistakes_are_refused_before_a_model_is_opened(options, name, message, c
 def test_a_model_without_one_alignment_is_refused(name, assets):
     with pytest.raises(nli_jax.InputError, match="no single alignment"):
         explained(random_predictor(name, assets))
+
+
+def test_content_words_set_the_scale_and_function_words_shrink(assets):
+    texts, tags = ["The cat sees no dog .", "A cat ."], ["DT NN VBZ DT NN .", "DT NN ."]
+    sentences = (
+        Sentence(s, tuple(s.split()), tuple(t.split())) for s, t in zip(texts, tags, strict=True)
+    )
+    explanation = explain(random_predictor("da_lf", assets), Pair(*sentences))
+    assert [own.tolist() for own in explanation.content] == [[0, 1, 1, 1, 1, 0], [0, 1, 0]]
+    explanation = dataclasses.replace(explanation, words=explanation.words.copy())
+    explanation.words[-1, -1] = 1000
+    (mesh,) = draw(explanation).axes[0].collections
+    assert mesh.norm.vmax <= np.ptp(explanation.words[1:5, 1])
+    widths = np.diff(mesh.get_coordinates()[0, :, 0])
+    assert widths[0] == pytest.approx(widths[2]) and widths[0] < widths[1] / 2

@@ -22,6 +22,9 @@ class Scripted(Predictor):
     def __init__(self, labels):
         self.labels = labels
 
+    def stream(self, pairs):
+        return ((pair, self.prediction(own)) for pair, own in self.score(pairs))
+
     def score(self, pairs):
         for pair in pairs:
             draw = random.Random(pair.hypothesis.text)

@@ -1,4 +1,5 @@
 import base64
+import csv
 import json
 import re
 from xml.etree import ElementTree
@@ -8,10 +9,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.evaluation import bootstrap
-from nli_jax.evaluation.bootstrap import difference_interval
+from nli_jax.evaluation import intervals
+from nli_jax.evaluation.intervals import difference_interval
+from nli_jax.evaluation.outcomes import Outcomes, pack_outcomes
 from nli_jax.experiments.papers import HANS_CELLS, paper_figures
-from nli_jax.experiments.predictions import Outcomes, pack_answers
+from nli_jax.experiments.predictions import pack_answers
 from tests import samples
 
 PAIRS = [Pair(Sentence("p"), Sentence(f"h{n % 50}"), "entailment") for n in range(200)]
@@ -20,7 +22,7 @@ MINILM = {"encoder": "sentence-transformers/all-MiniLM-L6-v2"}
 
 @pytest.fixture(autouse=True)
 def fewer_resamples(monkeypatch):
-    monkeypatch.setattr(bootstrap, "_RESAMPLES", 1000)
+    monkeypatch.setattr(intervals, "_RESAMPLES", 1000)
 
 
 def record(config, right=150, seed=0, settings=None, **others):
@@ -159,9 +161,11 @@ def test_the_interval_has_the_width_that_theory_gives():
     assert (high - low) / 2 == pytest.approx(1.96 * gain.std() / np.sqrt(300), rel=0.1)
     assert (high + low) / 2 == pytest.approx(gain.mean(), abs=0.01)
 
-    # With one hypothesis only the seeds vary; their noise cancels if both sides share it.
+    # If all hypotheses fare alike only the seeds vary; their noise cancels if both sides share it.
     def runs(counts, first_seed=0):
-        outcomes = [Outcomes(np.arange(1000) < n, np.zeros(1000, int)) for n in counts]
+        outcomes = [
+            Outcomes(np.tile(np.arange(1000) < n, 10), np.arange(10).repeat(1000)) for n in counts
+        ]
         return dict(enumerate(outcomes, first_seed))
 
     counts = random.normal(500, 50, 8).round()
@@ -214,3 +218,49 @@ def test_only_the_text_between_the_markers_is_replaced(report, tmp_path):
 def test_what_is_no_record_is_refused(report, content, message):
     outcome = report(content)
     assert outcome.status == 1 and message in outcome.err
+
+
+def further(right, pairs=PAIRS):
+    outcomes = pack_outcomes(np.arange(200) < right, pairs, ["entailment"] * 200)
+    return {"mine.csv": {"accuracy": right / 200, "outcomes": outcomes}}
+
+
+def test_a_further_set_has_the_interval_of_a_split_with_its_outcomes(report):
+    runs = [("da", 100, 0), ("da", 110, 1), ("da_sa", 150, 0), ("da_sa", 170, 1)]
+    records = [record(c, n, seed, evaluations=further(n)) for c, n, seed in runs]
+    others = [Pair(Sentence("other"), pair.hypothesis) for pair in PAIRS]
+    found = tables(report([*records, record("da_lf", evaluations=further(9, others))]))
+    (ours,) = found["Differences on mine.csv, after training on SciTail"]
+    assert ours.items() <= found["Differences on SciTail test"][1].items()
+    assert ours["reading"] == "better"
+
+
+def test_collapsed_and_unfinished_runs_are_marked(report):
+    def run(config, seed, ones, best_step, **others):
+        dev = {"accuracy": 0.5, "predictions": "1" * ones + "0" * (200 - ones), "gold": "01" * 100}
+        return record(config, seed=seed, dev=dev, steps=2, best_step=best_step, **others)
+
+    records = [
+        run("da", 0, 199, 1),
+        run("da", 1, 190, 2),
+        run("da", 2, 90, 2),
+        run("esim", 0, 0, 1),
+    ]
+    records.append(run("bert", 0, 90, 2, dev_accuracy_by_step="2:0.5"))
+    remarks = [row["remarks"] for row in tables(report(records))["SciTail"]]
+    assert remarks == ["collapsed (seed 0); still improving (seeds 1, 2)", "collapsed", ""]
+
+
+def test_csv_and_latex_hold_the_figures_and_keep_text_as_text(report, tmp_path):
+    hostile = r"=1+\input{x}_%$&#~^"
+    records = [record("da", 101), record("da", 110, 1), record("da_sa", 90), record(hostile)]
+    assert report(records, f"--csv={tmp_path / 'c'}", f"--latex={tmp_path / 'l'}").out == ""
+    da, _, odd, difference = csv.DictReader((tmp_path / "c").read_text().splitlines())
+    assert [float(da[key]) for key in ("accuracy", "deviation", "paper")] == pytest.approx(
+        [52.75, np.std([50.5, 55], ddof=1), 75.1]
+    )
+    assert float(difference["low"]) < float(difference["difference"]) == pytest.approx(-7.75)
+    assert (difference["against"], odd["config"]) == ("da", f"'{hostile}")
+    latex = (tmp_path / "l").read_text()
+    assert r"{}da & 2 & 52.8 $\pm$ 3.2 & 75.1 \\" in latex and r"{}da\_sa & da & -7.8" in latex
+    assert r"=1+\textbackslash{}input\{x\}\_\%\$\&\#\textasciitilde{}\textasciicircum{}" in latex

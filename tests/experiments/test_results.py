@@ -6,9 +6,11 @@ import shutil
 import numpy as np
 import pytest
 
+from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import read_source
 from nli_jax.experiments.predictions import read_answers, unpack
 from nli_jax.experiments.records import describe_run
+from nli_jax.runtime.workdir_paths import WorkdirPaths
 from tests import samples
 
 RECORDS = {path.stem: json.loads(path.read_text()) for path in samples.ROOT.glob("results/*.json")}
@@ -21,7 +23,7 @@ def packed_splits(record):
 
 def test_a_record_packs_what_is_behind_its_scores_and_no_text(trained, assets):
     workdir = trained("da")
-    record = describe_run(workdir)
+    record = describe_run(WorkdirPaths(workdir))
     assert (record["config"], record["settings"]["train.epochs"]) == ("da", 1)
     for split in ("dev", "test"):
         pairs = list(read_source(str(assets / f"{split}.jsonl")))
@@ -46,7 +48,7 @@ def test_recorded_scores_follow_from_recorded_predictions(name):
 def test_recorded_answers_are_those_of_the_data(monkeypatch):
     monkeypatch.setenv("NLI_JAX_DATA", str(samples.SHARED))
     for record in (RECORDS[name] for name in PACKED):
-        data = {"name": record["data"], "train": "", "dev": "", "test": ""}
+        data = DataSettings(record["data"])
         for split, scores in packed_splits(record).items():
             assert scores["gold"] == read_answers(data, split)["gold"]
 

@@ -118,7 +118,9 @@ def test_an_edited_config_runs_again_and_replaces_its_record(sweep, tmp_path):
 def test_further_sets_are_scored_once_and_without_training_again(sweep, tmp_path):
     sweep("--configs=da")
     assert sweep("--configs=da", "--evaluate=rte5:dev,absent").status == 1
-    assert filed(tmp_path)[0]["evaluations"] == {"rte5:dev": {"accuracy": 0.25, "count": 4}}
+    assert filed(tmp_path)[0]["evaluations"] == {
+        "rte5:dev": {"accuracy": 0.25, "count": 4, "outcomes": {}}
+    }
     assert sweep("--configs=da", "--evaluate=rte5:dev").status == 0
     assert [call.split()[0] for call in calls(tmp_path)] == ["--config=da", "evaluate", "evaluate"]
 

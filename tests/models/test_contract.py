@@ -106,3 +106,17 @@ def test_syntax_changes_the_logits_exactly_when_it_is_fused(predictor):
         return predictor.logits(predictor.pipeline.prepare([Pair(*sentences)]))
 
     assert np.array_equal(logits("DT"), logits("NN")) == (predictor.pipeline.parser is None)
+
+
+def test_logits_give_the_probabilities_and_embeddings_give_the_logits(predictor):
+    results = predictor.predict(TEXTS)
+    logits = np.array([[said.logits[label] for label in predictor.labels] for said in results])
+    np.testing.assert_array_equal(logits, samples.logits(predictor, TEXTS))
+    probabilities = [list(said.probabilities.values()) for said in results]
+    np.testing.assert_allclose(samples.softmax(logits), probabilities)
+    # One variant of each family, since embedding compiles the model again.
+    if predictor.pipeline.spec.variant in ("da_sa", "esim_lf", "deiste_sa", "bert_lf"):
+        np.testing.assert_allclose(
+            predictor.model.output(predictor.embed(TEXTS)), logits, atol=1e-4
+        )
+        assert predictor.embed([]).shape == (0, predictor.model.output.in_features)

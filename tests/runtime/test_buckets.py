@@ -10,7 +10,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax.runtime import buckets as remote
+from nli_jax.runtime import buckets
 from nli_jax.training.preparation import dry_run
 from nli_jax.training.workdir import lease
 from nli_jax.training.workdir.folder import Workdir
@@ -49,7 +49,7 @@ def test_a_run_resumes_from_a_bucket_after_a_broken_upload(
     config, bucket, tmp_path, monkeypatch, cut_at
 ):
     local = nli_jax.train_and_evaluate(config, tmp_path)
-    copy = remote._copy
+    copy = buckets._copy
 
     def breaking(source, target):
         if str(target).endswith(cut_at):
@@ -57,7 +57,7 @@ def test_a_run_resumes_from_a_bucket_after_a_broken_upload(
         copy(source, target)
 
     with monkeypatch.context() as patch, pytest.raises(InputError, match="the line is down"):
-        patch.setattr(remote, "_copy", breaking)
+        patch.setattr(buckets, "_copy", breaking)
         nli_jax.train_and_evaluate(config, URL)
     assert nli_jax.train_and_evaluate(config, URL)["test"] == local["test"]
     for name in ("metrics.jsonl", "model/weights.safetensors", "predictions/test.jsonl"):
@@ -100,7 +100,7 @@ def test_a_folders_own_placeholder_is_not_its_child(bucket, monkeypatch, slash):
     monkeypatch.setattr(
         Bucket, "listdir", lambda self, path, **how: [*children(self, path, **how), path + slash]
     )
-    mirror = remote.Mirror(URL)
+    mirror = buckets.Mirror(URL)
     mirror.pull()
     assert [path.name for path in sorted(mirror.local.rglob("*"))] == ["model", "a.txt"]
 
@@ -110,7 +110,7 @@ def test_tensorflow_is_not_asked_to_open_a_bucket(monkeypatch):
     monkeypatch.setattr(epath.gpath, "_is_tf_installed", IS_TF_INSTALLED)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: name)
     assert IS_TF_INSTALLED()
-    assert remote.remote_path("s3://bucket/run")._backend is epath.backend.fsspec_backend
+    assert buckets.remote_path("s3://bucket/run")._backend is epath.backend.fsspec_backend
 
 
 def test_a_dry_run_only_reads_a_bucket(config, bucket):

@@ -36,6 +36,7 @@ class Reading(NamedTuple):
     columns: Chosen = ()
     labels: LabelNames = ()
     encoding: str = ""
+    keeps_columns: bool = False
 
 
 AS_IT_IS = Reading()
@@ -123,6 +124,7 @@ def pair_from_row(row: Mapping[str, Any], position: int, reading: Reading = AS_I
         position if own_id is None or str(own_id) == "" else own_id,
         HansCase(*map(str, case)) if all(case) else None,
         label_text(values["label"]) if label is None and "label" in values else None,
+        row if reading.keeps_columns else None,
     )
 
 

@@ -16,6 +16,7 @@ from parser_port.io.text_files import MAX_LINE
 
 _SENTENCES = {"t": "premise", "h": "hypothesis"}
 _LABELS = {"YES": ENTAILMENT, "TRUE": ENTAILMENT, "UNKNOWN": NEUTRAL}
+_COLUMNS = ("task", "length")
 _NO = ("NO", "FALSE")
 _SAMPLE_ROWS = 20_000  # These decide whether the file is three-way.
 _Rows = Iterator[tuple[int, dict[str, Any]]]
@@ -37,7 +38,12 @@ class _Pairs:
             raise InputError(f"XML nested deeper than {MAX_NESTING} levels")
         if tag == "pair":
             label = attributes.get("entailment", attributes.get("value", "")).strip()
-            self._row = {"id": attributes.get("id"), "label": _LABELS.get(label.upper(), label)}
+            others = {name: attributes[name] for name in _COLUMNS if name in attributes}
+            self._row = {
+                **others,
+                "id": attributes.get("id"),
+                "label": _LABELS.get(label.upper(), label),
+            }
         elif tag in _SENTENCES:
             self._sentence = _SENTENCES[tag]
             self._row[self._sentence] = ""

@@ -64,6 +64,10 @@ def name_cells(
     require_chosen(chosen, columns, names, path)
     if repeated := [name for name in columns.values() if names.count(name) > 1]:
         raise InputError(f"{path} has more than one column named {repeated[0]!r}.")
+    # Another repeated name gains spaces, so that a row keeps every cell.
+    names = tuple(
+        name + " " * names[:place].count(name) * bool(name) for place, name in enumerate(names)
+    )
     ends = {role: names.index(name) + 1 for role, name in columns.items()}
     # Trailing cells may be absent if we do not read them, or if no row has them.
     longest = max(map(len, filled), default=0)

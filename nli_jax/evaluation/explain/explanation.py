@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 from flax import nnx
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 import parser_port
 from nli_jax.data.batch import Batch
@@ -19,6 +19,8 @@ from nli_jax.inference.word_reader import WordReader
 from parser_port.errors import InputError
 from parser_port.parser import Parse
 
+_FUNCTION_TAGS = {"DT", "IN", "TO", "CC", "POS", "RP", "WDT", "DET", "ADP", "CCONJ", "SCONJ"}
+_NEGATIONS = {"no", "neither", "nor", "without"}
 Matrix = Float[np.ndarray, "premise hypothesis"]
 
 
@@ -34,6 +36,7 @@ class Explanation:
     syntax: Matrix | None
     scores: Matrix
     attending: tuple[str, ...]  # The sentences whose attention the model uses.
+    content: list[Bool[np.ndarray, " tokens"]]  # Which of `tokens` are content words.
 
 
 def explain(predictor: Predictor, pair: Pair) -> Explanation:
@@ -52,13 +55,28 @@ def explain(predictor: Predictor, pair: Pair) -> Explanation:
     padded = _scores_inside(model, dataset.batch(np.array([0])))
     words, syntax, scores = jax.tree.map(lambda m: m[0, : len(tokens[0]), : len(tokens[1])], padded)
     parser = pipeline.parser or parser_port.load()
+    trees = parser.parse(own_tokens, [sentence.tags for sentence in sentences])
+    marks = len(reader.start_tokens), len(reader.end_tokens)
     return Explanation(
         pipeline.spec,
         predictor.prediction(predictor.log_probabilities(dataset)[0]),
         tokens,
-        parser.parse(own_tokens, [sentence.tags for sentence in sentences]),
+        trees,
         *(words, syntax, scores),
         getattr(model, "attending", SENTENCES),
+        [np.pad(_content_words(tree), marks) for tree in trees],
+    )
+
+
+def _content_words(tree: Parse) -> Bool[np.ndarray, " tokens"]:
+    """All but punctuation, articles, prepositions and the like. A negation is content."""
+    return np.array(
+        [
+            token.lower() in _NEGATIONS
+            or (tag not in _FUNCTION_TAGS and any(map(str.isalnum, token)))
+            for token, tag in zip(tree.tokens, tree.tags, strict=True)
+        ],
+        bool,
     )
 
 

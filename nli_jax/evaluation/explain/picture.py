@@ -5,7 +5,7 @@ import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -35,8 +35,9 @@ _STYLE = {
     "axes.linewidth": 0.5,
 }
 _GREY, _BLUE = "#555555", "#1f5f99"
+_NARROW, _FAINT = 0.45, 0.25  # The width and the opacity of a function word's cells.
 # Lengths are in inches.
-_CELL = 0.28
+_CELL = 0.34
 _GAP = 0.3
 _ARC_STEP = 0.24
 _TALLEST_ARC = 4.0
@@ -80,7 +81,7 @@ def draw(explanation: Explanation) -> Figure:
         top -= 0.19
         figure.text(0, top, note, size=9, color=_GREY)
     if explanation.scores.size:
-        top = _draw_heat_maps(figure, top - _GAP, _panels(explanation), explanation.tokens)
+        top = _draw_heat_maps(figure, top - _GAP, _panels(explanation), explanation)
     for title, tree in zip(("Premise", "Hypothesis"), explanation.trees, strict=True):
         figure.text(0, top - 0.4, title if tree.tokens else f"{title}: empty", weight="bold")
         top = _draw_tree(figure, top - 0.5, tree) if tree.tokens else top - 0.5
@@ -92,6 +93,10 @@ def _notes(explanation: Explanation) -> list[str]:
     notes = ["Rows are the premise's tokens, and columns the hypothesis's."]
     if not explanation.scores.size:
         notes = ["A sentence is empty, so there is nothing to align."]
+    elif not all(map(np.all, _stressed(explanation))):
+        notes.append(
+            "Function words are drawn narrow and faint. Content words set the score scale."
+        )
     if not spec.needs_parser:
         notes.append("This model reads no syntax. The trees are the bundled parser's.")
     elif spec.fusion.kind == "lf":
@@ -102,15 +107,24 @@ def _notes(explanation: Explanation) -> list[str]:
     return notes
 
 
+def _stressed(explanation: Explanation) -> list[np.ndarray]:
+    """Each sentence's content words, or all of its tokens if it has none."""
+    return [own if own.any() else ~own for own in explanation.content]
+
+
 def _panels(explanation: Explanation) -> list[_Panel]:
     parts = {"Word part": explanation.words}
     if explanation.syntax is not None:
         parts["Noise part" if explanation.spec.noise else "Syntactic part"] = explanation.syntax
     # A softmax ignores a constant, so on one scale the part with more contrast has more say.
-    centred = {title: part - part.mean() for title, part in parts.items()}
-    limit = max(np.abs(part).max() for part in centred.values()) or 1
+    cells = np.ix_(*_stressed(explanation))
+    centred = {title: part - part[cells].mean() for title, part in parts.items()}
+    limit = max(np.abs(part[cells]).max() for part in centred.values()) or 1
     scores = ScalarMappable(Normalize(-limit, limit), "RdBu_r")
-    panels = [_Panel(title, part, scores, "score less its mean") for title, part in centred.items()]
+    panels = [
+        _Panel(title, part, scores, "score less the content words' mean")
+        for title, part in centred.items()
+    ]
     weights = ScalarMappable(Normalize(0, 1), "Purples")
     for sentence in explanation.attending:
         axis, lines = (1, "rows") if sentence == "premise" else (0, "columns")
@@ -121,12 +135,15 @@ def _panels(explanation: Explanation) -> list[_Panel]:
 
 
 def _draw_heat_maps(
-    figure: Figure, top: float, panels: Sequence[_Panel], tokens: Sequence[Sequence[str]]
+    figure: Figure, top: float, panels: Sequence[_Panel], explanation: Explanation
 ) -> float:
     """Returns where the drawing ends, as `_draw_tree` does."""
-    rows, columns = ([_shown(token) for token in side[:MAX_TOKENS]] for side in tokens)
-    cell = _CELL if max(len(rows), len(columns)) <= 30 else 0.6 * _CELL
-    width, height = max(cell * len(columns), 1.5), cell * len(rows)
+    rows, columns = ([_shown(token) for token in side[:MAX_TOKENS]] for side in explanation.tokens)
+    stressed = [side[:MAX_TOKENS] for side in _stressed(explanation)]
+    ys, xs = (np.cumsum([0, *np.where(side, 1, _NARROW)]) for side in stressed)
+    strength: Any = np.where(np.outer(*stressed), 1, _FAINT)
+    cell = _CELL if max(len(rows), len(columns)) <= 30 else 0.8 * _CELL
+    width, height = max(cell * xs[-1], 1.5), cell * ys[-1]
     left, bottom = 0.0, top - 0.35 - height
     legend = bottom - max(map(_width, columns)) - _GAP
     for (colours, unit), group in itertools.groupby(panels, lambda p: (p.colours, p.unit)):
@@ -134,11 +151,16 @@ def _draw_heat_maps(
         for panel in group:
             axes = figure.add_axes((left, bottom, width, height))
             values = panel.values[: len(rows), : len(columns)]
-            axes.pcolormesh(values, cmap=colours.cmap, norm=colours.norm)
+            axes.pcolormesh(xs, ys, values, cmap=colours.cmap, norm=colours.norm).set_alpha(
+                strength
+            )
             axes.invert_yaxis()
             axes.set_title(panel.title, size=10, weight="bold")
-            axes.set_xticks(np.arange(len(columns)) + 0.5, columns, rotation=90)
-            axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
+            axes.set_xticks((xs[:-1] + xs[1:]) / 2, columns, rotation=90)
+            axes.set_yticks((ys[:-1] + ys[1:]) / 2, rows)
+            for axis, side in zip((axes.yaxis, axes.xaxis), stressed, strict=True):
+                for tick in itertools.compress(axis.get_major_ticks(), ~side):
+                    tick.label1.set(size=7, color=_GREY)
             axes.tick_params(length=0, labelleft=left == start)
             left += width + _GAP
         bar = figure.add_axes((start, legend, min(left - start - _GAP, 4), 0.08))

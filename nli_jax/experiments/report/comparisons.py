@@ -1,12 +1,15 @@
 """Finds each row's baselines, and says what the difference from each shows."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from nli_jax.evaluation.bootstrap import difference_interval
+from nli_jax.evaluation.intervals import difference_interval
+from nli_jax.evaluation.outcomes import Outcomes, unpack_outcomes
 from nli_jax.experiments.predictions import unpack
-from nli_jax.experiments.report.rows import Row, Section
+from nli_jax.experiments.records import Record
+from nli_jax.experiments.report.rows import Row, Section, accuracies
 
 _SAME_SIZES = {"esim_lf": "esim_wide", "esim_sa": "esim_wide"}
 # A change to one of these makes a variant of a config; others are the conditions that it ran in.
@@ -68,23 +71,38 @@ def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
             )
 
 
-def _interval(row: Row, baseline: Row, split: str) -> tuple[float, float] | None:
-    sides = [[record for record in side.records if split in record] for side in (row, baseline)]
-    answers = {(r[split].get("gold"), r[split].get("hypotheses")) for side in sides for r in side}
-    if len(answers) > 1 or (None, None) in answers:
+def _packed(record: Record, name: str) -> tuple[object, Callable[[], Outcomes]] | None:
+    """What tells the pairs of a split or further set from others, and a reader of its outcomes."""
+    if name in record["evaluations"]:
+        packed = record["evaluations"][name].get("outcomes")
+        return packed and (packed["pairs"], lambda: unpack_outcomes(packed))
+    scores = record[name]
+    if "gold" not in scores:
         return None
-    outcomes = [{r["seed"]: unpack(r[split], r["labels"]) for r in side} for side in sides]
+    return (scores["gold"], scores["hypotheses"]), lambda: unpack(scores, record["labels"])
+
+
+def _interval(row: Row, baseline: Row, name: str) -> tuple[float, float] | None:
+    sides = [
+        {r["seed"]: _packed(r, name) for r in side.records if name in accuracies(r)}
+        for side in (row, baseline)
+    ]
+    pairs = {packed and packed[0] for side in sides for packed in side.values()}
+    if len(pairs) > 1 or None in pairs:
+        return None
+    outcomes = [{seed: packed[1]() for seed, packed in side.items() if packed} for side in sides]
     low, high = difference_interval(*outcomes)
     return 100 * low, 100 * high
 
 
+@functools.cache
 def compare(section: Section) -> list[Comparison]:
-    """On every split but dev, which chose the models, unless there is no other."""
+    """On the further sets, and on every split but dev, which chose the models, if there is one."""
     splits = [split for split in section.splits if split != "dev"] or section.splits
     return [
-        Comparison(row, base, split, fmean(ours) - fmean(theirs), _interval(row, base, split))
-        for split in splits
+        Comparison(row, base, name, fmean(ours) - fmean(theirs), _interval(row, base, name))
+        for name in dict.fromkeys([*splits, *section.further_sets])
         for row in section.rows
         for base in baselines(row, section.rows)
-        if (ours := row.scores(split)) and (theirs := base.scores(split))
+        if (ours := row.scores(name)) and (theirs := base.scores(name))
     ]

@@ -1,23 +1,17 @@
-"""What a report says, and where it is written."""
+"""What a report says."""
 
 import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from statistics import fmean, stdev
 
 from nli_jax.experiments.papers import HANS_CELLS
-from nli_jax.experiments.records import read_records
-from nli_jax.experiments.report import plots
+from nli_jax.experiments.report import plots, remarks
 from nli_jax.experiments.report.comparisons import Comparison, compare, unequal_conditions
-from nli_jax.experiments.report.document import Block, Heading, Picture, Table, to_html, to_markdown
-from nli_jax.experiments.report.rows import Row, Section, format_settings, group
-from parser_port.errors import InputError
-from parser_port.io.storage import text_output
-from parser_port.io.text_files import read_lines
+from nli_jax.experiments.report.document import Block, Heading, Picture, Table
+from nli_jax.experiments.report.rows import Row, Section, format_settings
 
-_BEGIN, _END = "<!-- report: begin -->", "<!-- report: end -->"
 _KEY = (
     "Accuracy in percent, as mean ± standard deviation over seeds. Settings are the changes from "
     "the config. Differences have a 95% paired bootstrap interval over seeds and hypotheses; with "
@@ -72,11 +66,13 @@ def _difference(comparison: Comparison, *, several_splits: bool) -> dict[str, st
     }
 
 
-def _differences(section: Section) -> Iterator[Block]:
-    if not (comparisons := compare(section)):
+def _differences(
+    section: Section, comparisons: Sequence[Comparison], title: str
+) -> Iterator[Block]:
+    if not comparisons:
         return
     by_split = {s: list(own) for s, own in itertools.groupby(comparisons, lambda c: c.split)}
-    yield Heading(3, f"Differences on {section.title} {' and '.join(by_split)}")
+    yield Heading(3, title.format(sets=" and ".join(by_split), data=section.title))
     rows = [_difference(each, several_splits=len(by_split) > 1) for each in comparisons]
     yield _table(rows, "model", "against", "split", "reading", "settings that also differ")
     for split, own in by_split.items():
@@ -101,8 +97,7 @@ def _hans(section: Section) -> Iterator[Block]:
 
 
 def _further_sets(section: Section) -> Iterator[Block]:
-    found = {name for row in section.rows for r in row.records for name in r["evaluations"]}
-    names = sorted(found - {"hans"}, key=lambda name: name if ":" in name else f"{name}:test")
+    names = [name for name in section.further_sets if name != "hans"]
     if rows := [row for row in section.rows if any(map(row.scores, names))]:
         yield Heading(3, f"Other sets, after training on {section.title}")
         yield _table([{"model": row.label, **_beside_paper(row, names)} for row in rows], "model")
@@ -129,10 +124,16 @@ def _section(section: Section, *, curves: bool) -> Iterator[Block]:
     lines = [
         {"config": row.config, "settings": format_settings(row.settings)}
         | _beside_paper(row, section.splits)
+        | {"remarks": remarks.remarks(row)}
         for row in section.rows
     ]
-    yield _table(lines, "config", "settings")
-    yield from itertools.chain(_differences(section), _hans(section), _further_sets(section))
+    yield _table(lines, "config", "settings", "remarks")
+    on_splits = [each for each in compare(section) if each.split in section.splits]
+    yield from _differences(section, on_splits, "Differences on {data} {sets}")
+    yield from itertools.chain(_hans(section), _further_sets(section))
+    # Without an interval, a difference adds nothing to the tables above.
+    further = [c for c in compare(section) if c.split not in section.splits and c.interval]
+    yield from _differences(section, further, "Differences on {sets}, after training on {data}")
     if curves:
         yield from _curves(section)
 
@@ -172,42 +173,11 @@ def _conditions(sections: Sequence[Section]) -> Iterator[Block]:
         yield from (f"Note {number}: {note}" for note, number in notes.items())
 
 
-def _blocks(sections: Sequence[Section], *, curves: bool) -> Iterator[Block]:
+def blocks(sections: Sequence[Section], *, curves: bool) -> Iterator[Block]:
     yield _KEY
+    if any(remarks.remarks(row) for section in sections for row in section.rows):
+        yield remarks.KEY
     for section in sections:
         if section.splits:
             yield from _section(section, curves=curves)
     yield from _conditions(sections)
-
-
-def _between_markers(path: Path, markdown: str) -> str:
-    """What `path` holds, with the text between its markers replaced."""
-    text = _BEGIN + _END + "\n"
-    if path.is_file():
-        text = "".join(read_lines(path)) or text
-    before, _, rest = text.partition(_BEGIN)
-    _, end, after = rest.partition(_END)
-    if not end:
-        raise InputError(
-            f"{path} would be overwritten. Put the lines {_BEGIN} and {_END} where the tables "
-            "should go, or name a new file."
-        )
-    return f"{before}{_BEGIN}\n\n{markdown}\n{_END}{after}"
-
-
-def report(sources: Sequence[Path], markdown: Path | None, page: Path | None) -> None:
-    """Prints the Markdown if no file is named."""
-    records = [r for source in sources for r in read_records(source) if not r.get("trial")]
-    sections = group(records)
-    if not any(section.splits for section in sections):
-        raise InputError(f"There is no finished NLI run in {', '.join(map(str, sources))}.")
-    if markdown and page and markdown.resolve() == page.resolve():
-        raise InputError("--markdown and --html name the same file. Give each its own.")
-    if markdown or not page:
-        text = to_markdown(_blocks(sections, curves=False))
-        text = _between_markers(markdown, text) if markdown else text
-        with text_output(markdown) as file:
-            file.write(text)
-    if page:
-        with text_output(page) as file:
-            file.write(to_html("nli-jax results", _blocks(sections, curves=True)))

@@ -1,10 +1,10 @@
-"""A report as blocks of plain text, and those as Markdown or as one HTML page."""
+"""A report as blocks of plain text, and those as Markdown, LaTeX or one HTML page."""
 
-import base64
 import re
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
+
+from nli_jax.runtime.pages import render_page
 
 
 class Heading(NamedTuple):
@@ -28,6 +28,11 @@ class Picture(NamedTuple):
 
 
 Block = str | Heading | Table | Picture
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+)
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -56,9 +61,39 @@ def to_markdown(blocks: Iterable[Block]) -> str:
 
 
 def to_html(title: str, blocks: Iterable[Block]) -> str:
-    import jinja2
+    return render_page("experiments/report/report.html", title=title, blocks=list(blocks))
 
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    pages.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
-    return pages.get_template("report.html").render(title=title, blocks=list(blocks))
+
+def _latex(text: str) -> str:
+    return " ".join(text.split()).translate(_LATEX)
+
+
+def _latex_table(table: Table, caption: str) -> str:
+    def line(cells: Iterable[str]) -> str:
+        # The braces keep a row that starts with [ or * from being read as part of the last \\.
+        return "{}" + " & ".join(map(_latex, cells)) + r" \\"
+
+    alignment = "".join("r" if column in table.numeric else "l" for column in table.columns)
+    opening = [r"\begin{table}", r"\centering", rf"\caption{{{_latex(caption)}}}"]
+    # Wide tables shrink to the line, and narrow ones keep their size.
+    opening += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+    body = [r"\toprule", line(table.columns), r"\midrule", *map(line, table.rows), r"\bottomrule"]
+    return "\n".join(
+        [*opening, rf"\begin{{tabular}}{{{alignment}}}", *body, r"\end{tabular}}", r"\end{table}"]
+    )
+
+
+def to_latex(blocks: Iterable[Block]) -> str:
+    """The tables, to be input in a paper. The heading and text above each are its caption."""
+    parts, caption = [r"% Needs \usepackage{booktabs,graphicx}."], ""
+    for block in blocks:
+        if isinstance(block, Heading):
+            caption = f"{block.text}."
+        elif isinstance(block, Table):
+            parts.append(_latex_table(block, caption))
+            caption = ""
+        elif isinstance(block, str) and caption:
+            caption += f" {block}"
+        elif isinstance(block, str):
+            parts.append(f"% {' '.join(block.split())}")
+    return "\n\n".join(parts) + "\n"

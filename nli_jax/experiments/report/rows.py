@@ -6,9 +6,10 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from nli_jax.config import as_text
 from nli_jax.data.sets.named import NAMED_SETS
 from nli_jax.experiments.papers import paper_figures
-from nli_jax.experiments.records import Record, as_text
+from nli_jax.experiments.records import Record
 
 logger = logging.getLogger(__name__)
 _UNIMPORTANT = ("data.name", "data.train", "train.log_every", "train.checkpoint_every")
@@ -53,7 +54,7 @@ class Row:
         return [found[name] for found in map(accuracies, self.records) if name in found]
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Section:
     """The rows that trained on the same data."""
 
@@ -72,6 +73,12 @@ class Section:
     @property
     def title(self) -> str:
         return _DATA_TITLES.get(self.data, self.data) + (" subset" if self.is_subset else "")
+
+    @property
+    def further_sets(self) -> list[str]:
+        """Those that a sweep was asked to `--evaluate`."""
+        found = {name for row in self.rows for r in row.records for name in r["evaluations"]}
+        return sorted(found, key=lambda name: name if ":" in name else f"{name}:test")
 
     @property
     def splits(self) -> list[str]:

@@ -176,6 +176,9 @@ class _Runner:
             name in record["evaluations"] and evaluations.is_of(record["evaluations"][name], source)
             for source, name in evaluations.evaluation_names(run.evaluate).items()
         )
+        if self._workdir(run).results.exists():  # Older scores lack these, and cost little.
+            names = evaluations.evaluation_names(run.evaluate).values()
+            scored = scored and all("outcomes" in record["evaluations"][name] for name in names)
         current = is_current(record, split_digests(run.data))
         current = current and not records.is_outdated(record, self._workdir(run))
         return record if scored and current and record.get("workdir") == run.name else None
@@ -222,15 +225,18 @@ class _Runner:
             for source, name in evaluations.evaluation_names(run.evaluate).items():
                 if not evaluations.is_scored(workdir, name, source):
                     logger.info("Scoring %s on %s.", run.name, source)
-                    evaluations.keep_evaluation(workdir, name, source, self._score(workdir, source))
+                    evaluations.keep_evaluation(workdir, name, source, self._score(run, source))
         finally:  # A set that cannot be scored must not cost the run its record.
             record = self._write_record(run, workdir, file)
         return record
 
-    def _score(self, workdir: WorkdirPaths, source: str) -> Record:
+    def _score(self, run: Run, source: str) -> Record:
+        workdir = self._workdir(run)
         with tempfile.TemporaryDirectory() as scratch:
             output = Path(scratch, "scores.json")
             words = [f"--model={workdir.path}", f"--data={source}", f"--output={output}"]
+            # A config file may register its model.
+            words += ["--outcomes", *[f"--import={run.source}"] * Path(run.source).is_file()]
             _check(self.processes.run(["evaluate", *words], workdir.sweep_log), workdir)
             return read_json(output)
 

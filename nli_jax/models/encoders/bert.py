@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -156,6 +156,7 @@ class Encoder(nnx.Module):
             return nnx.Param(_normal(rngs.params(), (rows, sizes.hidden_size)))
 
         self.sizes = sizes
+        self.size = sizes.hidden_size
         self.rematerialize = False
         self.pieces = table(sizes.vocab_size)
         self.positions = table(sizes.max_position_embeddings)
@@ -200,3 +201,8 @@ class Encoder(nnx.Module):
         for number, layer in enumerate(self.layers, stacked):
             states = run(states, own(layer, number), last=first_only and number == depth - 1)
         return states[:, None] if first_only else packing.padded(states)
+
+
+def build_encoder(encoder: Mapping[str, Any], rngs: nnx.Rngs) -> Encoder:
+    """The transformer that a model's argument `encoder` describes, with random weights."""
+    return Encoder(EncoderSizes(**encoder), rngs)

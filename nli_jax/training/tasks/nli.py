@@ -8,7 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from nli_jax.data.batch import Batch
-from nli_jax.data.labels import class_numbers
+from nli_jax.data.labels import class_numbers, translations
 from nli_jax.data.pairs import digest
 from nli_jax.data.sets.named import dev_split
 from nli_jax.data.splits import Splits, gold_labels, read_counted_splits
@@ -20,6 +20,7 @@ from nli_jax.inference.prediction_files import write_predictions
 from nli_jax.inference.predictor import Predictor
 from nli_jax.models.registry import model_kind
 from nli_jax.runtime.workdir_paths import NAMES
+from nli_jax.training.batches import Examples
 from nli_jax.training.settings import Settings
 from nli_jax.training.tasks.class_weights import class_weights
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
@@ -88,6 +89,20 @@ class NliTask(PipelineTask):
 
     def losses(self, model: Any, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]:
         return pair_losses(model, batch, rngs, self._weights)
+
+    def examples_of(self, split: str) -> Examples:
+        """Any split, as training would read it."""
+        if split == "train":
+            return self.examples
+        name = self._dev_name if split == "dev" else split
+        if name not in self._splits:
+            raise InputError(
+                f"There is no split {split!r}. The data has {', '.join(self._splits)}."
+            )
+        gold, labels = gold_labels(self._splits[name]), self.pipeline.spec.labels
+        if not gold or not set(translations(gold).values()) <= set(labels):
+            raise InputError(f"{split} is not labelled with the classes {', '.join(labels)}.")
+        return pair_examples(self.pipeline.prepare(self._splits[name], cache=True))
 
     def initial_model(self, rngs: nnx.Rngs) -> Any:
         return self._start.model(self.pipeline, self._label_counts, rngs)

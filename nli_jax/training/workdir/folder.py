@@ -16,6 +16,7 @@ from nli_jax.runtime.buckets import SEALS, Mirror, is_remote
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
 from nli_jax.training.workdir.lease import lease
+from nli_jax.training.workdir.shared_files import share_large_files
 from parser_port.errors import InputError
 from parser_port.folder import WEIGHTS
 from parser_port.io.storage import atomic_folder, move_files, read_versioned, write_versioned
@@ -97,6 +98,8 @@ class Workdir(WorkdirPaths):
         with atomic_folder(scratch := self.scratch(self.model)) as folder:
             save(folder)
         move_files(scratch, self.model)
+        if not self._mirror:
+            share_large_files(self.model)
 
     def begun_model(self) -> Path | None:
         """The model folder that an earlier run's checkpoints belong to."""

@@ -1,0 +1,84 @@
+"""the paired difference between two models, and the pairs that one fixes and breaks"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from nli_jax.cli import flags
+from nli_jax.runtime.process_settings import prepare_process
+from parser_port.errors import InputError
+from parser_port.io.storage import text_output, write_json
+
+
+def _sources(text: str) -> list[str]:
+    return [text] if Path(text).exists() else flags.names(text)  # A name may hold a comma.
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    for side in ("--baseline", "--candidate"):
+        parser.add_argument(
+            side,
+            type=_sources,
+            action="extend",
+            required=True,
+            metavar="A[,A2,...]",
+            help="models, workdirs or files of predictions, one for each seed",
+        )
+    parser.add_argument(
+        "--html", type=Path, metavar="FILE", help="a page of the pairs that changed"
+    )
+    flags.add_scoring(parser)
+    flags.add_model_options(parser)
+
+
+def _is_file(source: str) -> bool:
+    return (path := Path(source).expanduser()).exists() and not path.is_dir()
+
+
+def _check(arguments: Namespace) -> None:
+    sources = [*arguments.baseline, *arguments.candidate]
+    for side in (arguments.baseline, arguments.candidate):
+        if len({Path(source).expanduser().resolve() for source in side}) < len(side):
+            raise InputError(
+                f"{','.join(side)} names one run twice, which would pass for two seeds."
+            )
+    for flag, output in (("--output", arguments.output), ("--html", arguments.html)):
+        flags.refuse_overwriting([arguments.data, *sources], output, flag)
+    if (
+        arguments.html
+        and arguments.output
+        and arguments.html.resolve() == arguments.output.resolve()
+    ):
+        raise InputError("--output and --html name the same file. Give each its own.")
+    if not any(map(_is_file, sources)):
+        flags.refuse_flags(arguments, "models", *flags.FILE_FLAGS)
+
+
+def run(arguments: Namespace) -> None:
+    _check(arguments)
+    prepare_process()
+    from nli_jax.evaluation.metrics import Answers
+    from nli_jax.evaluation.paired import Paired
+    from nli_jax.evaluation.paired_page import paired_page
+    from nli_jax.evaluation.tables import format_difference
+
+    data, reading = flags.test_set(arguments), flags.file_reading(arguments)
+    sources = dict.fromkeys([*arguments.baseline, *arguments.candidate])
+    answers: dict[str, Answers] = {}
+    for source in filter(_is_file, sources):
+        answers[source], _ = data.answers_in(Path(source).expanduser(), reading, arguments.match)
+    if models := [source for source in sources if source not in answers]:
+        from nli_jax.inference.model_folder import find_folder
+
+        # All are found first, so that a mistyped name costs no prediction.
+        for source, folder in zip(models, list(map(find_folder, models)), strict=True):
+            answers[source] = data.answers_of(flags.load_model(str(folder), arguments))
+    sides = ({name: answers[name] for name in s} for s in (arguments.baseline, arguments.candidate))
+    paired = Paired(data, *sides)
+    scores = paired.scores()
+    if Path("-") not in (arguments.output, arguments.html):
+        print(format_difference(scores))
+    if arguments.output:
+        write_json(arguments.output, scores)
+    if arguments.html:
+        with text_output(arguments.html) as file:
+            file.write(paired_page(paired, scores))

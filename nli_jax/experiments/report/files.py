@@ -1,0 +1,52 @@
+"""Writes a report in each form that is asked for."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from nli_jax.data.formats.spreadsheets import write_cells
+from nli_jax.experiments.records import read_records
+from nli_jax.experiments.report.content import blocks
+from nli_jax.experiments.report.document import to_html, to_latex, to_markdown
+from nli_jax.experiments.report.figures import figures
+from nli_jax.experiments.report.rows import group
+from parser_port.errors import InputError
+from parser_port.io.storage import text_output
+from parser_port.io.text_files import read_lines
+
+_BEGIN, _END = "<!-- report: begin -->", "<!-- report: end -->"
+
+
+def _between_markers(path: Path, markdown: str) -> str:
+    """What `path` holds, with the text between its markers replaced."""
+    text = _BEGIN + _END + "\n"
+    if path.is_file():
+        text = "".join(read_lines(path)) or text
+    before, _, rest = text.partition(_BEGIN)
+    _, end, after = rest.partition(_END)
+    if not end:
+        raise InputError(
+            f"{path} would be overwritten. Put the lines {_BEGIN} and {_END} where the tables "
+            "should go, or name a new file."
+        )
+    return f"{before}{_BEGIN}\n\n{markdown}\n{_END}{after}"
+
+
+def report(sources: Sequence[Path], files: Mapping[str, Path]) -> None:
+    """`files` has paths by form: markdown, html, latex or csv. With none, Markdown is printed."""
+    records = [r for source in sources for r in read_records(source) if not r.get("trial")]
+    sections = group(records)
+    if not any(section.splits for section in sections):
+        raise InputError(f"There is no finished NLI run in {', '.join(map(str, sources))}.")
+    if len({path.resolve() for path in files.values()}) < len(files):
+        raise InputError(f"Two of --{', --'.join(files)} name the same file. Give each its own.")
+    for form, path in (files or {"markdown": Path("-")}).items():
+        with text_output(path) as file:
+            if form == "csv":
+                write_cells(file, figures(sections))
+            elif form == "html":
+                file.write(to_html("nli-jax results", blocks(sections, curves=True)))
+            elif form == "latex":
+                file.write(to_latex(blocks(sections, curves=False)))
+            else:
+                text = to_markdown(blocks(sections, curves=False))
+                file.write(_between_markers(path, text) if path != Path("-") else text)

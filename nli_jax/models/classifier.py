@@ -1,0 +1,27 @@
+"""The shape that most models have: a vector for each pair, and a linear layer on it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from flax import nnx
+
+from nli_jax.models.inputs import Syntax
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+
+class Classifier(nnx.Module):
+    output: nnx.Linear
+
+    def represent(
+        self, inputs: Any, syntax: Syntax, rngs: nnx.Rngs | None = None
+    ) -> Float[Array, "batch size"]:
+        """What the output layer reads, and `Predictor.embed` returns."""
+        raise NotImplementedError
+
+    def __call__(
+        self, inputs: Any, syntax: Syntax, rngs: nnx.Rngs | None = None
+    ) -> Float[Array, "batch classes"]:
+        return self.output(self.represent(inputs, syntax, rngs))

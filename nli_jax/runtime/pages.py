@@ -1,0 +1,17 @@
+"""Self-contained HTML pages, in which every value is escaped."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+from parser_port.tokenizer import well_formed
+
+
+def render_page(template: str, **values: Any) -> str:
+    """`template` is a path within the package."""
+    import jinja2
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parents[1])
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    pages.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
+    return well_formed(pages.get_template(template).render(values))
