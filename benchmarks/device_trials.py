@@ -18,7 +18,7 @@ from benchmarks.timing import Task
 from benchmarks.workload import Workload
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.inference.predictor import Predictor
-from nli_jax.models.encoders.bert import EncoderSizes
+from nli_jax.models.encoders.base import EncoderSizes
 from nli_jax.runtime import devices
 from nli_jax.syntax.features import compute_features
 from nli_jax.training.bundle import Bundle

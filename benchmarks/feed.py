@@ -12,7 +12,7 @@ from benchmarks.made_up import made_up_pairs
 from benchmarks.recipes import RECIPES
 from benchmarks.timing import Task
 from benchmarks.workload import Workload
-from nli_jax.models.encoders.bert import EncoderSizes
+from nli_jax.models.encoders.base import EncoderSizes
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed, default_steps_per_call

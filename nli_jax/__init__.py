@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nli_jax.inference.model_folder import load
     from nli_jax.inference.predictor import Prediction, Predictor
     from nli_jax.models.attention import SyntacticTerm, align
-    from nli_jax.models.encoders.bert import build_encoder
+    from nli_jax.models.encoders.table import build_encoder
     from nli_jax.models.fusion import Fusion, late_fusion
     from nli_jax.models.inputs import PiecePairs, Syntax, WordPairs
     from nli_jax.models.layers import WordEmbedding, masked_max, masked_sum
@@ -54,7 +54,7 @@ _HOMES = {
     "nli_jax.inference.model_folder": ("load",),
     "nli_jax.inference.predictor": ("Prediction", "Predictor"),
     "nli_jax.models.attention": ("SyntacticTerm", "align"),
-    "nli_jax.models.encoders.bert": ("build_encoder",),
+    "nli_jax.models.encoders.table": ("build_encoder",),
     "nli_jax.models.fusion": ("Fusion", "late_fusion"),
     "nli_jax.models.inputs": ("PiecePairs", "Syntax", "WordPairs"),
     "nli_jax.models.layers": ("WordEmbedding", "masked_max", "masked_sum"),

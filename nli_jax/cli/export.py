@@ -1,4 +1,4 @@
-"""write a BERT or RoBERTa classifier as a folder for Transformers"""
+"""write a transformer without syntax as a folder for Transformers"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -12,7 +12,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from nli_jax.convert.classifier import export_classifier
+    from nli_jax.convert.export import export_classifier
 
     export_classifier(arguments.model, arguments.output)
     print(f"Wrote {arguments.output}, which Transformers loads as a sequence classifier.")

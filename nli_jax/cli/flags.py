@@ -33,7 +33,10 @@ def count(text: str) -> int:
 
 def add_model(parser: ArgumentParser, required: bool = True) -> None:
     parser.add_argument(
-        "--model", required=required, metavar="DIR", help="a workdir or model folder"
+        "--model",
+        required=required,
+        metavar="DIR|HUB_NAME[@REVISION]",
+        help="a workdir, a model folder, or a classifier on the Hugging Face hub",
     )
 
 

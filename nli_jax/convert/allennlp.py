@@ -5,11 +5,11 @@ import re
 
 import parser_port
 from nli_jax.convert.allennlp_layers import Layers
-from nli_jax.convert.bert_tensors import BUFFERS, classifier_sources, plain_names
 from nli_jax.convert.converted import Converted, Options, choose_labels, filled
 from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.convert.tensor_names import plain_names
 from nli_jax.inference.pipeline import ModelSpec, Pipeline
-from nli_jax.models.encoders.bert import EncoderSizes
+from nli_jax.models.encoders.base import EncoderSizes
 from nli_jax.models.fusion import Fusion
 from parser_port.allennlp.archive import Archive
 from parser_port.allennlp.convert import build_parser
@@ -95,5 +95,4 @@ def _convert_bert(
     )
     architecture = {"encoder": dataclasses.asdict(sizes), "pooled_dropout": 0.1}
     pipeline = Pipeline(dataclasses.replace(spec, architecture=architecture), reader, parser)
-    sources = classifier_sources(sizes.num_hidden_layers, "bert")
-    return filled(pipeline, tensors, archive.path, sources, BUFFERS)
+    return filled(pipeline, tensors, archive.path, {})

@@ -7,6 +7,7 @@ from nli_jax.convert.classifier import convert_classifier
 from nli_jax.convert.converted import Converted, Options
 from nli_jax.convert.mtdnn import convert_mtdnn
 from nli_jax.inference import model_folder
+from nli_jax.runtime.locations import portable
 from parser_port import folder as parser_folder
 from parser_port.allennlp.archive import Archive, read_archive
 from parser_port.allennlp.convert import convert_archive, is_parser
@@ -30,6 +31,7 @@ def convert(source: str, output: Path, options: Options) -> str:
         else:
             model_folder.save_pipeline(found.pipeline, folder)
             model_folder.save_weights(found.model, folder)
+            model_folder.save_source(portable(source), folder)
             what, loaded, dropped = _describe(found), found.loaded, found.dropped
     return (
         f"Wrote {output}: {what}.\nLoaded: {loaded} tensors.\nDropped: {summarise(dropped)}.\n"

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from flax import nnx
 
+from nli_jax.convert.tensor_names import plain_sources
 from nli_jax.data.labels import standard_label
 from nli_jax.inference.pipeline import Pipeline
+from nli_jax.models.encoders.table import ARCHITECTURES
+from nli_jax.models.pooled import PooledEncoder
 from parser_port.errors import InputError
 from parser_port.io import weights
 
@@ -35,8 +38,13 @@ def filled(
     sources: Mapping[str, weights.Source],
     droppable: Collection[str] = (),
 ) -> Converted:
-    model = weights.fill(pipeline.abstract_model(), tensors, origin, sources, droppable)
-    dropped = sorted(tensors.keys() & set(droppable))
+    """`sources` need not name a transformer's weights, which the table of architectures does."""
+    model = pipeline.abstract_model()
+    if isinstance(model, PooledEncoder):
+        kind = ARCHITECTURES[model.encoder.sizes.model_type]
+        sources, droppable = plain_sources(model, kind) | dict(sources), {*droppable, *kind.unread}
+    weights.fill(model, tensors, origin, sources, droppable)
+    dropped = sorted(tensors.keys() & set(droppable) - {source.name for source in sources.values()})
     return Converted(pipeline, model, len(tensors) - len(dropped), dropped)
 
 
@@ -48,8 +56,8 @@ def choose_labels(own: Sequence[str], given: Sequence[str] | None, origin: objec
     """The classes' names in the order of the logits: `given`, or else the source's `own`."""
     if given is None and all(map(is_placeholder, own)):
         raise InputError(
-            f"{origin} does not name its {len(own)} classes. Give their order with --labels, "
-            "such as --labels=contradiction,entailment,neutral."
+            f"{origin} does not name its {len(own)} classes. Give their order to convert, "
+            "as in --labels=contradiction,entailment,neutral."
         )
     labels = [standard_label(label) or label for label in given or own]
     if len(set(labels)) != len(labels) or len(labels) != len(own) or "" in labels:

@@ -1,20 +1,21 @@
-"""Reads a Hugging Face BERT or RoBERTa checkpoint, from the hub or a folder, without PyTorch."""
+"""Reads a Hugging Face checkpoint, from the hub or a folder, without PyTorch."""
 
 import dataclasses
 import functools
 import logging
 import os
-import re
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nli_jax.convert.bert_tensors import BUFFERS, HEADS, encoder_sources, plain_names
+from nli_jax.convert.encoder_config import encoder_sizes
+from nli_jax.convert.hub import HubName
+from nli_jax.convert.tensor_names import plain_name, plain_names, plain_sources, without_copies
 from nli_jax.inference.piece_reader import PieceReader
-from nli_jax.models.encoders.bert import ACTIVATIONS, Encoder, EncoderSizes
+from nli_jax.models.encoders.base import Encoder, EncoderSizes
+from nli_jax.models.encoders.table import ARCHITECTURES, Architecture
 from parser_port.errors import InputError
 from parser_port.io import weights
 from parser_port.io.storage import read_json
@@ -22,31 +23,24 @@ from parser_port.io.torch_files import read_torch_file
 
 logger = logging.getLogger(__name__)
 
-_VOCABULARY_FILES = ["tokenizer.json", "vocab.txt", "vocab.json"]
+_VOCABULARY_FILES = [
+    "tokenizer.json",
+    "vocab.txt",
+    "vocab.json",
+    "spm.model",
+    "sentencepiece.bpe.model",
+]
 _TOKENIZER_FILES = [
     *_VOCABULARY_FILES,
     *("merges.txt", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
 ]
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
-_OTHER_HEADS = ("cls.", "lm_head.", "classifier.", "qa_outputs.", "pooler.")
-_SUPPORTED: dict[str, list[Any]] = {
-    "model_type": list(HEADS),
-    "position_embedding_type": ["absolute"],
-    "is_decoder": [False],
-    "hidden_act": list(ACTIVATIONS),
-}
-
-
-def encoder_sizes(config: Mapping[str, Any], origin: object) -> EncoderSizes:
-    for field, values in _SUPPORTED.items():
-        if (found := config.get(field, values[0])) not in values:
-            raise InputError(
-                f"{origin} has {field} {found!r}, which is not supported. "
-                f"It must be {' or '.join(map(repr, values))}."
-            )
-    fields = {field.name for field in dataclasses.fields(EncoderSizes)}
-    given = {name: value for name, value in config.items() if name in fields and value is not None}
-    return EncoderSizes(**{"pad_token_id": int(config.get("model_type") == "roberta"), **given})
+_OWN_POOLER = "pooler.dense"
+_OTHER_HEADS = (
+    *("cls.", "lm_head.", "classifier.", "qa_outputs.", "pooler.", "pre_classifier.", "vocab_"),
+    *("lm_predictions.", "mask_predictions.", "discriminator_predictions.", "generator_"),
+    *("head.", "decoder.weight", "decoder.bias", "classification_head.", "final_logits_bias"),
+)
 
 
 def _reader_of(loaded: Any, max_pieces: int) -> PieceReader:
@@ -67,6 +61,10 @@ class Checkpoint:
     @functools.cached_property
     def sizes(self) -> EncoderSizes:
         return encoder_sizes(self.config, self.source)
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.sizes.model_type]
 
     def reader_and_sizes(self) -> tuple[PieceReader, EncoderSizes]:
         """As Transformers would run it: the tokenizer says what segments and length there are."""
@@ -124,38 +122,29 @@ class Checkpoint:
             elif not (folder / name).is_file():
                 continue
             read = weights.read_arrays if name.endswith(".safetensors") else read_torch_file
-            return plain_names({k: v for file in files for k, v in read(folder / file).items()})
+            found = {k: v for file in files for k, v in read(folder / file).items()}
+            return without_copies(plain_names(found), self.architecture, self.source)
         raise InputError(f"{self.source} has no weights: {' or '.join(_WEIGHT_FILES)}.")
 
     def load_into(self, model: Any) -> None:
-        """Fills the model's `encoder`, and its `pooler` if the checkpoint has one."""
-        tensors = self.tensors()
-        sources = encoder_sources(self.sizes.num_hidden_layers)
-        poolers = [name for name, _ in HEADS.values() if f"{name}.weight" in tensors]
+        """Fills the model's `encoder`, and its pooler if the checkpoint has one."""
         if not isinstance(getattr(model, "encoder", None), Encoder):
             raise InputError("A model that reads pieces keeps nli_jax.build_encoder's as .encoder.")
-        if poolers and hasattr(model, "pooler"):
-            sources |= weights.linear_sources("pooler", poolers[-1])
-        elif hasattr(model, "pooler"):
+        kind, tensors = self.architecture, self.tensors()
+        head = {ours: theirs for ours, theirs in kind.head.items() if ours != "output"}
+        if f"{plain_name(head['pooler'])}.weight" not in tensors:  # It is no classifier.
+            head = {"pooler": _OWN_POOLER} if f"{_OWN_POOLER}.weight" in tensors else {}
+        if not head and hasattr(model, "pooler"):
             logger.info("%s has no pooler, so a new one is trained.", self.source)
-        dropped = [*BUFFERS, *(name for name in tensors if name.startswith(_OTHER_HEADS))]
+        sources = plain_sources(model, kind._replace(head=head))
+        dropped = [*kind.unread, *(name for name in tensors if name.startswith(_OTHER_HEADS))]
         fresh = weights.variables(model).keys() - sources.keys()
         weights.fill(model, tensors, self.source, sources, dropped, fresh)
 
     def _fetch(self, names: list[str]) -> Path:
         """A local folder that has those of `names` that exist."""
-        folder = Path(self.source).expanduser()
-        if folder.is_dir():
+        if (folder := Path(self.source).expanduser()).is_dir():
             return folder
-        if folder.exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", self.source):
+        if (name := HubName.of(self.source)) is None:
             raise InputError(f"{self.source!r} is neither a folder nor a Hugging Face hub name.")
-        from huggingface_hub import snapshot_download
-
-        try:
-            return Path(snapshot_download(self.source, allow_patterns=names))
-        except Exception as error:  # The hub's errors have no common type.
-            # The first line is only the status; the reason and the cure come after it.
-            reason = re.sub(r"\s*\(Request ID:[^)]*\)", "", " ".join(str(error).split()))
-            raise InputError(
-                f"{self.source!r} is not a folder, and the hub did not supply it: {reason}"
-            ) from error
+        return name.fetch(names)

@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nli_jax.convert.bert_tensors import BUFFERS, encoder_sources, plain_names
 from nli_jax.convert.converted import Converted, Options, choose_labels, filled, is_placeholder
-from nli_jax.convert.huggingface import Checkpoint, encoder_sizes
+from nli_jax.convert.encoder_config import encoder_sizes
+from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.convert.tensor_names import plain_names
 from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NEUTRAL
 from nli_jax.inference.pipeline import ModelSpec, Pipeline
 from parser_port.errors import InputError
@@ -36,9 +37,9 @@ def convert_mtdnn(path: Path, options: Options) -> Converted:
         )
     config, tensors = saved["config"], plain_names(to_numpy(saved["state"], path))
     sizes = encoder_sizes(config, path)
-    sources = encoder_sources(sizes.num_hidden_layers) | linear_sources("pooler", "pooler.dense")
+    sources: dict[str, Source] = {}
     heads: dict[str, Any] = {}
-    droppable = [*BUFFERS]
+    droppable = []
     for number, name in enumerate(_task_names(config, tensors, path)):
         prefix = f"scoring_list.{number}"
         is_san = any(tensor.startswith(f"{prefix}.rnn.") for tensor in tensors)

@@ -6,7 +6,7 @@ from typing import Any
 
 from nli_jax.data.digests import file_digest, source_digest
 from nli_jax.evaluation import caveats
-from nli_jax.experiments.provenance import portable
+from nli_jax.runtime.locations import portable
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from parser_port.folder import WEIGHTS
 from parser_port.io.storage import read_json, write_json

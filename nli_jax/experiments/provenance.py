@@ -7,9 +7,6 @@ import re
 import subprocess
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-
-from nli_jax.runtime.workdir_paths import NAMES
 
 _CLONE = Path(__file__).parents[2]
 
@@ -37,13 +34,3 @@ def host() -> str:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     count = "1 core" if cores == 1 else f"{cores} cores"
     return f"{count} of {name[1] if name else platform.machine()}; JAX {version('jax')}"
-
-
-def portable(value: Any) -> Any:
-    """Shortens an absolute path to the name of what it holds."""
-    if not isinstance(value, str) or not value.startswith(("/", "~/")):
-        return value
-    if cached := re.search(r"/models--([^/]+)/snapshots/", value):
-        return cached[1].replace("--", "/")
-    path = Path(value)
-    return path.parent.name if path.name == NAMES.model.name else path.name

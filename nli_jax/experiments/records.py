@@ -12,9 +12,9 @@ from nli_jax.config import as_text, config_names, flatten, get_config, picked
 from nli_jax.data.settings import DataSettings
 from nli_jax.experiments.evaluations import current_evaluations
 from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
-from nli_jax.experiments.provenance import portable
 from nli_jax.experiments.sweep.plan import training_words
 from nli_jax.models.registry import MODELS, PARSER
+from nli_jax.runtime.locations import portable
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.workdir.results import WRITTEN
 from parser_port.errors import InputError

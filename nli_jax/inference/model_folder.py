@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
+from nli_jax.convert.hub import HubName
 from nli_jax.inference.companions import describe_companions, mismatch, require_companions
 from nli_jax.inference.piece_reader import PieceReader
 from nli_jax.inference.pipeline import ModelSpec, Pipeline, Reader
 from nli_jax.inference.predictor import Predictor
 from nli_jax.inference.word_reader import WordReader
-from nli_jax.models.encoders.bert import EncoderSizes
+from nli_jax.models.encoders.table import saved_sizes
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.registry import find_model, model_kind
 from nli_jax.runtime.buckets import download_model, is_remote
@@ -23,11 +25,12 @@ from parser_port import folder as parser_folder
 from parser_port.errors import InputError
 from parser_port.folder import WEIGHTS
 from parser_port.io import weights
-from parser_port.io.storage import read_versioned, write_versioned
+from parser_port.io.storage import read_json, read_versioned, write_json, write_versioned
 
 FORMAT_VERSION = 1
 _SPEC = "model.json"
 _PARSER = "parser"
+_SOURCE = "source.json"
 _ORIGIN = "registered_by"  # It is shown to the user, and never imported.
 _READERS: dict[str, Any] = {"words": WordReader, "pieces": PieceReader}
 
@@ -44,6 +47,14 @@ def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
 
 def save_weights(model: nnx.Module, folder: Path) -> None:
     weights.write_arrays(folder / WEIGHTS, weights.to_arrays(model), describe_companions(folder))
+
+
+def save_source(source: str, folder: Path) -> None:
+    write_json(folder / _SOURCE, {"converted_from": source})
+
+
+def converted_from(folder: Path) -> str | None:
+    return read_json(folder / _SOURCE)["converted_from"] if (folder / _SOURCE).is_file() else None
 
 
 def load_pipeline(folder: Path) -> Pipeline:
@@ -75,9 +86,18 @@ def _unregistered(folder: Path, name: str, origin: object) -> InputError:
 
 
 def find_folder(path: str | os.PathLike[str]) -> Path:
+    """The model folder of a path, a bucket's address or `OWNER/NAME[@REVISION]` on the hub."""
+    name = HubName.of(path) if isinstance(path, str) and re.search("[/@]", path) else None
+    if name:
+        from nli_jax.convert.hub_cache import converted_folder  # Which writes model folders.
+
+        return converted_folder(name)
     given = download_model(path) if is_remote(path) else Path(path).expanduser()
     if not given.is_dir():
-        raise InputError(f"There is no model at {given}: it is not a folder.")
+        raise InputError(
+            f"There is no model at {given}: it is not a folder. The hub was not asked; "
+            "for a model there, give OWNER/NAME or OWNER/NAME@main."
+        )
     for folder in (given, WorkdirPaths(given).model):
         if (folder / "parser.json").is_file():
             raise InputError(
@@ -117,7 +137,7 @@ def for_task(pipeline: Pipeline, task: str) -> Pipeline:
 def _with_max_pieces(pipeline: Pipeline, max_pieces: int) -> Pipeline:
     if not isinstance(pipeline.reader, PieceReader):
         raise InputError(f"max_pieces is for the BERT family, and this is {pipeline.spec.name}.")
-    most = EncoderSizes(**pipeline.spec.architecture["encoder"]).max_pieces
+    most = saved_sizes(pipeline.spec.architecture["encoder"]).max_pieces
     if max_pieces not in range(1, most + 1):
         raise InputError(f"max_pieces must be a whole number up to {most}, not {max_pieces!r}.")
     return pipeline.cutting_at(max_pieces)
@@ -131,11 +151,11 @@ def load(
     dtype: str = "float32",
     max_pieces: int | None = None,
 ) -> Predictor:
-    """Opens a model folder, or a workdir's best model. `task` picks a multi-task model's head.
+    """Opens a model folder, a workdir's best model, or a classifier on the Hugging Face hub.
 
-    `batch_size` is the most pairs in one call to the devices, and by default suits them. With
-    `dtype` set to `bfloat16` or `auto`, products are as in training. `max_pieces` replaces the
-    length at which a BERT-family model cuts a pair.
+    `task` picks a multi-task model's head. `batch_size` is the most pairs in one call to the
+    devices, and by default suits them. With `dtype` set to `bfloat16` or `auto`, products are as in
+    training. `max_pieces` replaces the length at which a transformer cuts a pair.
     """
     folder = find_folder(path)
     pipeline = load_pipeline(folder)

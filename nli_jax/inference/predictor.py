@@ -21,7 +21,7 @@ from nli_jax.data.pairs import Pair, Sentence, reported_cuts
 from nli_jax.data.shapes import Shape, rooms_needed
 from nli_jax.inference.encoded import EncodedPieces
 from nli_jax.inference.pipeline import Dataset, Pipeline
-from nli_jax.models.execution import set_precision
+from nli_jax.models.execution import set_precision, set_prediction_form
 from nli_jax.runtime import devices, hosts
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
@@ -87,6 +87,7 @@ class Predictor:
         self._batch_size = batch_size and int(batch_size)
         running = nnx.clone(model)
         set_precision(running, devices.chosen_dtype(dtype))
+        set_prediction_form(running)
         self._forward = Forward(running)
 
     @property

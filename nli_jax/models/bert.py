@@ -1,4 +1,4 @@
-"""BERT or RoBERTa as a pair classifier, with +LF and +SA."""
+"""A pretrained transformer as a pair classifier, with +LF and +SA."""
 
 from __future__ import annotations
 
@@ -10,16 +10,17 @@ from flax import nnx
 
 from nli_jax.models.attention import SyntacticTerm
 from nli_jax.models.classifier import Classifier
-from nli_jax.models.encoders.bert import Bias, Encoder, EncoderSizes, bert_linear
+from nli_jax.models.encoders.parts import Bias, bert_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
+from nli_jax.models.pooled import PooledEncoder
 from parser_port.nn.dropout import dropout
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
 
-class BertClassifier(Classifier):
+class BertClassifier(PooledEncoder, Classifier):
     def __init__(
         self,
         *,
@@ -29,9 +30,8 @@ class BertClassifier(Classifier):
         fusion: Fusion,
         rngs: nnx.Rngs,
     ):
-        sizes = EncoderSizes(**encoder)
-        self.encoder = Encoder(sizes, rngs)
-        self.pooler = bert_linear(sizes.hidden_size, sizes.hidden_size, rngs)
+        super().__init__(encoder, rngs)
+        sizes = self.encoder.sizes
         self.pooled_dropout = pooled_dropout
         self.output = bert_linear(fusion.widened(sizes.hidden_size), classes, rngs)
         self.term = SyntacticTerm(fusion)
@@ -45,6 +45,6 @@ class BertClassifier(Classifier):
         term, bias = self.term(syntax), None
         if term is not None and self.term_weights is not None:
             bias = Bias(term, self.term_weights[...])
-        first = self.encoder(inputs, rngs, bias, first_only=True)[:, 0]
-        pooled = dropout(jnp.tanh(self.pooler(first)), self.pooled_dropout, rngs)
+        pooled = self.pooled(self.encoder.summary(inputs, rngs, bias))
+        pooled = dropout(pooled, self.pooled_dropout, rngs)
         return late_fusion([pooled], syntax)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from flax import nnx
 
-from nli_jax.models.encoders.bert import Encoder
+from nli_jax.models.encoders.base import Encoder, LayerStack
 from parser_port.nn.lstm import BiLstm, Direction
 from parser_port.nn.products import product
 from parser_port.nn.tuning import Tuning
@@ -36,9 +36,16 @@ def set_precision(model: nnx.Module, dtype: str) -> None:
             kernel.set_value(kernel[...].astype(dtype))
 
 
+def set_prediction_form(model: nnx.Module) -> None:
+    """For a copy whose weights will not change."""
+    for _, module in list(nnx.iter_modules(model)):
+        if isinstance(module, Encoder):
+            module.fix_weights()
+
+
 def set_training_form(model: nnx.Module, tuning: Tuning, rematerialize: bool) -> None:
     for _, module in nnx.iter_modules(model):
         if isinstance(module, BiLstm):
             module.joined, module.unroll = tuning.joined_lstms, tuning.unrolled_tokens
-        elif isinstance(module, Encoder):
+        elif isinstance(module, LayerStack):
             module.rematerialize = rematerialize

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from flax import nnx
 
-from nli_jax.models.encoders.bert import Encoder, EncoderSizes, bert_linear
+from nli_jax.models.encoders.parts import bert_linear
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
 from nli_jax.models.layers import Frozen
+from nli_jax.models.pooled import PooledEncoder
 from nli_jax.models.san import AnswerModule
 from parser_port.nn.dropout import dropout
 
@@ -28,7 +29,7 @@ class LinearHead(nnx.Module):
         return self.output(dropout(pooled, self.dropout_rate, rngs))
 
 
-class MultiTask(nnx.Module):
+class MultiTask(PooledEncoder):
     """`heads` gives each task's `kind` (`linear` or `san`) and `labels` (none for regression).
 
     A call answers with the head of `task`.
@@ -45,16 +46,14 @@ class MultiTask(nnx.Module):
         fusion: Fusion,
         rngs: nnx.Rngs,
     ):
-        sizes = EncoderSizes(**encoder)
+        super().__init__(encoder, rngs)
+        sizes = self.encoder.sizes
         self.task = task
-        self.encoder = Encoder(sizes, rngs)
-        self.pooler = bert_linear(sizes.hidden_size, sizes.hidden_size, rngs)
         if all(head["kind"] == "san" for head in heads.values()):
             # No head reads the pooler, but fine-tuning will start from it.
             self.pooler.kernel, self.pooler.bias = (  # type: ignore[assignment]
-                Frozen(variable.get_value())
+                None if variable is None else Frozen(variable.get_value())
                 for variable in (self.pooler.kernel, self.pooler.bias)
-                if variable is not None
             )
         kinds = {"linear": LinearHead, "san": AnswerModule}
         self.heads = nnx.Dict(
@@ -75,13 +74,13 @@ class MultiTask(nnx.Module):
     ) -> Float[Array, "batch outputs"]:
         head = self.heads[task]
         if isinstance(head, LinearHead):
-            return head(jnp.tanh(self.pooler(states[:, 0])), rngs)
+            return head(self.pooled(self.encoder.summary_of(states, inputs)), rngs)
         mask, second = jnp.asarray(inputs.mask), jnp.asarray(inputs.segments) == 1
         return head(states, mask & ~second, mask & second, rngs)
 
     def represent(self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None) -> Array:
-        """The encoder's state at the first piece, which is the same for every head."""
-        return self.encoder(inputs, rngs, first_only=True)[:, 0]
+        """The encoder's summary of the pair, which is the same for every head."""
+        return self.encoder.summary(inputs, rngs)
 
     def __call__(
         self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from nli_jax.models.encoders.bert import bert_linear
+from nli_jax.models.encoders.parts import bert_linear
 from nli_jax.models.layers import masked_softmax
 from parser_port.nn.dropout import dropout
 

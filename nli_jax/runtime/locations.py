@@ -1,10 +1,12 @@
 """Where data is looked for and where caches go."""
 
 import os
+import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nli_jax.runtime.downloads import download
+from nli_jax.runtime.workdir_paths import NAMES
 from parser_port.errors import InputError
 
 
@@ -83,3 +85,13 @@ class Release(NamedTuple):
             f"{self._file_name} could not be downloaded: {errors[0]}. Run the command again, or "
             f"get the file from {self.address} and put it {place}."
         ) from errors[0]
+
+
+def portable(value: Any) -> Any:
+    """Shortens an absolute path to the name of what it holds."""
+    if not isinstance(value, str) or not value.startswith(("/", "~/")):
+        return value
+    if cached := re.search(r"/models--([^/]+)/snapshots/", value):
+        return cached[1].replace("--", "/")
+    path = Path(value)
+    return path.parent.name if path.name == NAMES.model.name else path.name

@@ -1,9 +1,11 @@
 """While a transformer trains, its layers' arrays are stacked, so that one layer is compiled.
 
 That holds for the weights and for all that the optimiser keeps of them. The last layer stays apart,
-since it computes less. Everything that is saved or scored goes by layer.
+since it computes less, and so does a first that is unlike the rest.
+Everything that is saved or scored goes by layer.
 """
 
+import functools
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from flax import nnx
 from jax.tree_util import DictKey, KeyPath
 
-from nli_jax.models.encoders.bert import Encoder
+from nli_jax.models.encoders.base import LayerStack
 
 _STACK = "stacked_layers"
 
@@ -24,46 +26,54 @@ class Stacking:
     """
 
     def __init__(self, model: nnx.Module, frozen: Collection[str] = ()):
-        model, self._encoders = nnx.clone(model), []
+        model = nnx.clone(model)
+        self._leading: dict[KeyPath, int] = {}  # By the path of each stack.
         for path, module in list(nnx.iter_modules(model)):
             layers = ".".join(map(str, (*path, "layers", "")))
             alike = not any(name.startswith(layers) for name in frozen)
-            if isinstance(module, Encoder) and len(module.layers) > 1 and alike:
-                module.stacked_layers = module.layers[0]
-                module.layers = nnx.List([module.layers[-1]])
-                self._encoders.append(tuple(map(DictKey, path)))
+            if isinstance(module, LayerStack) and module.depth > module.leading + 1 and alike:
+                *others, last = module.layers
+                module.stacked_layers = others[module.leading]
+                module.layers = nnx.List([*others[: module.leading], last])
+                self._leading[tuple(map(DictKey, path))] = module.leading
         self.graph = nnx.graphdef(model)
 
     def stacked(self, tree: Any, stack: Callable = np.stack) -> Any:
-        def convert(encoder: dict) -> dict:
-            *alike, last = (layer for _, layer in sorted(encoder["layers"].items()))
-            together = jax.tree.map(lambda *arrays: stack(arrays), *alike)
-            return encoder | {_STACK: together, "layers": {0: last}}
+        def convert(module: dict, leading: int) -> dict:
+            *others, last = (layer for _, layer in sorted(module["layers"].items()))
+            together = jax.tree.map(lambda *arrays: stack(arrays), *others[leading:])
+            return module | {_STACK: together, "layers": dict(enumerate([*others[:leading], last]))}
 
-        return self._with_each_encoder(convert, tree)
+        return self._with_each_stack(convert, tree)
 
     def by_layer(self, tree: Any) -> Any:
-        def convert(encoder: dict) -> dict:
-            encoder = dict(encoder)
-            arrays, layer = jax.tree.flatten(encoder.pop(_STACK))
-            alike = [jax.tree.unflatten(layer, own) for own in zip(*arrays, strict=True)]
-            return encoder | {"layers": dict(enumerate([*alike, encoder["layers"][0]]))}
+        def convert(module: dict, leading: int) -> dict:
+            module = dict(module)
+            arrays, structure = jax.tree.flatten(module.pop(_STACK))
+            alike = [jax.tree.unflatten(structure, own) for own in zip(*arrays, strict=True)]
+            apart = [layer for _, layer in sorted(module["layers"].items())]
+            return module | {"layers": dict(enumerate([*apart[:leading], *alike, apart[-1]]))}
 
-        return self._with_each_encoder(convert, tree)
+        return self._with_each_stack(convert, tree)
 
-    def _with_each_encoder(self, convert: Callable[[dict], dict], tree: Any) -> Any:
-        """`tree` may hold the weights' structure several times, as an optimiser's state does."""
+    def _with_each_stack(self, convert: Callable[..., dict], tree: Any) -> Any:
+        for path, leading in self._leading.items():
+            tree = _with_each(path, functools.partial(convert, leading=leading), tree)
+        return tree
 
-        def is_encoder(path: KeyPath, node: Any) -> bool:
-            placed = any(path[-len(own) :] == own for own in self._encoders)
-            return placed and isinstance(node, dict) and "layers" in node
 
-        return jax.tree.map_with_path(
-            lambda path, node: convert(node) if is_encoder(path, node) else node,
-            tree,
-            is_leaf=is_encoder,
-            is_leaf_takes_path=True,
-        )
+def _with_each(ending: KeyPath, convert: Callable[[dict], dict], tree: Any) -> Any:
+    """`tree` may hold the weights' structure several times, as an optimiser's state does."""
+
+    def is_stack(path: KeyPath, node: Any) -> bool:
+        return path[-len(ending) :] == ending and isinstance(node, dict) and "layers" in node
+
+    return jax.tree.map_with_path(
+        lambda path, node: convert(node) if is_stack(path, node) else node,
+        tree,
+        is_leaf=is_stack,
+        is_leaf_takes_path=True,
+    )
 
 
 def is_stacked(path: KeyPath) -> bool:

@@ -21,7 +21,7 @@ def run_python(code, *arguments):
 def test_the_quickstart_learns_roles_from_syntax(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     results = json.loads(command("--config=quickstart").out)
-    assert results["workdir"].startswith("runs/quickstart-")
+    assert results["workdir"] == "runs/quickstart"
     assert results["test"]["accuracy"] > 0.9
     outcome = command(
         "predict", "--model", results["workdir"], "--input", samples.ROOT / "docs/pairs.jsonl"

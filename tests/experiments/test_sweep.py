@@ -12,9 +12,9 @@ import pytest
 
 import nli_jax
 from nli_jax.experiments.papers import TABLES
-from nli_jax.experiments.provenance import portable
 from nli_jax.experiments.sweep import processes, search
 from nli_jax.experiments.sweep.plan import Run
+from nli_jax.runtime.locations import portable
 from tests import samples
 
 

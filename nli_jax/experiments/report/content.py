@@ -9,8 +9,8 @@ from statistics import fmean, stdev
 from nli_jax.experiments.papers import HANS_CELLS
 from nli_jax.experiments.report import plots, remarks
 from nli_jax.experiments.report.comparisons import Comparison, compare, unequal_conditions
-from nli_jax.experiments.report.document import Block, Heading, Picture, Table
 from nli_jax.experiments.report.rows import Row, Section, format_settings
+from nli_jax.runtime.document import Block, Heading, Picture, Table
 
 _KEY = (
     "Accuracy in percent, as mean ± standard deviation over seeds. Settings are the changes from "

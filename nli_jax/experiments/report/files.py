@@ -6,13 +6,15 @@ from pathlib import Path
 from nli_jax.data.formats.spreadsheets import write_cells
 from nli_jax.experiments.records import read_records
 from nli_jax.experiments.report.content import blocks
-from nli_jax.experiments.report.document import to_html, to_latex, to_markdown
 from nli_jax.experiments.report.figures import figures
 from nli_jax.experiments.report.rows import group
+from nli_jax.runtime.document import to_latex, to_markdown
+from nli_jax.runtime.pages import render_page
 from parser_port.errors import InputError
 from parser_port.io.storage import text_output
 from parser_port.io.text_files import read_lines
 
+_PAGE = "experiments/report/report.html"
 _BEGIN, _END = "<!-- report: begin -->", "<!-- report: end -->"
 
 
@@ -44,7 +46,8 @@ def report(sources: Sequence[Path], files: Mapping[str, Path]) -> None:
             if form == "csv":
                 write_cells(file, figures(sections))
             elif form == "html":
-                file.write(to_html("nli-jax results", blocks(sections, curves=True)))
+                shown = list(blocks(sections, curves=True))
+                file.write(render_page(_PAGE, title="nli-jax results", blocks=shown))
             elif form == "latex":
                 file.write(to_latex(blocks(sections, curves=False)))
             else:

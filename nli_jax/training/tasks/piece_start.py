@@ -13,7 +13,7 @@ from nli_jax.data.splits import Splits
 from nli_jax.inference import model_folder
 from nli_jax.inference.piece_reader import PieceReader
 from nli_jax.inference.pipeline import ModelSpec, Pipeline, Reader
-from nli_jax.models.encoders.bert import EncoderSizes
+from nli_jax.models.encoders.table import saved_sizes
 from nli_jax.models.registry import model_kind
 from nli_jax.runtime.buckets import is_remote
 from nli_jax.training.tasks.starting_point import StartingPoint
@@ -28,7 +28,7 @@ class PieceStart(StartingPoint):
         """A fine-tuned model keeps its source's order of sentences."""
         if self._source and isinstance(self._source.reader, PieceReader):
             reader = self._source.reader
-            sizes = EncoderSizes(**self._source.spec.architecture["encoder"])
+            sizes = saved_sizes(self._source.spec.architecture["encoder"])
         else:
             reader, sizes = self._checkpoint.reader_and_sizes()
         asked = self._settings.max_pieces

@@ -62,7 +62,7 @@ def transfer_weights(
             and variable.shape[0] == spec.fusion.widened(len(array))
         ):
             array = _with_rows_for_swrs(array, model, spec.fusion.width)
-        wanted = whole or name.startswith(("encoder.", "pooler."))
+        wanted = whole or name.startswith(("encoder.", "pooler.", "pooler_norm."))
         kept_axes = slice(None if labels is None else -1)  # An output layer may change its labels.
         if array is None or not wanted or array.shape[kept_axes] != variable.shape[kept_axes]:
             new.append(name)

@@ -1,10 +1,8 @@
-"""A report as blocks of plain text, and those as Markdown, LaTeX or one HTML page."""
+"""A document as blocks of plain text, and those as Markdown or LaTeX."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
-
-from nli_jax.runtime.pages import render_page
 
 
 class Heading(NamedTuple):
@@ -58,10 +56,6 @@ def to_markdown(blocks: Iterable[Block]) -> str:
         elif isinstance(block, Table):
             parts.append(_markdown_table(block))
     return "\n\n".join(parts) + "\n"
-
-
-def to_html(title: str, blocks: Iterable[Block]) -> str:
-    return render_page("experiments/report/report.html", title=title, blocks=list(blocks))
 
 
 def _latex(text: str) -> str:

@@ -1,0 +1,9 @@
+"""The fine-tuned DeBERTa-v3 with late fusion."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    return extend("deberta", syntax={"fusion": "lf"})

@@ -1,0 +1,99 @@
+"""Writes a classifier as a folder for Transformers, with a model card."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from nli_jax.convert.encoder_config import classifier_config
+from nli_jax.convert.tensor_names import full_sources
+from nli_jax.inference import model_folder
+from nli_jax.inference.piece_reader import PieceReader
+from nli_jax.inference.pipeline import ModelSpec
+from nli_jax.models.bert import BertClassifier
+from nli_jax.models.encoders.table import ARCHITECTURES, saved_sizes
+from nli_jax.models.registry import model_kind
+from nli_jax.runtime.document import Block, Heading, Table, to_markdown
+from nli_jax.runtime.locations import portable
+from nli_jax.runtime.workdir_paths import WorkdirPaths
+from parser_port.errors import InputError
+from parser_port.io import weights
+from parser_port.io.storage import atomic_folder, read_json, write_json
+
+
+def _training(config: dict[str, Any], results: dict[str, Any]) -> Iterator[Block]:
+    data, start = config["data"], config["train"]["init_from"] or config["encoder"]
+    yield (
+        f"Fine-tuned from {portable(start)} on {results['train_count']:,} pairs of "
+        f"{portable(data['train']) or data['name']}. It is the best on dev, at step "
+        f"{results['best_step']:,} of {results['steps']:,}."
+    )
+    yield Heading(2, "Scores")
+    rows = [
+        [
+            split,
+            portable(data.get(split) or data["train"]) or data["name"],
+            f"{scores['count']:,}",
+            f"{100 * scores['accuracy']:.1f}" + " (two-way)" * ("merged" in scores),
+        ]
+        for split, scores in results.items()
+        if isinstance(scores, dict) and "accuracy" in scores
+    ]
+    yield Table(["split", "data", "pairs", "accuracy"], rows, ["pairs", "accuracy"])
+
+
+def _card(spec: ModelSpec, reader: PieceReader, folder: Path) -> str:
+    blocks: list[Block] = [
+        Heading(1, "A natural language inference classifier"),
+        f"Exported by nli-jax. Give it the premise first and the hypothesis second, in at most "
+        f"{reader.max_pieces:,} pieces together.",
+        Heading(2, "Labels"),
+        Table(["logit", "label"], [[str(n), x] for n, x in enumerate(spec.labels)], ["logit"]),
+        Heading(2, "Data"),
+    ]
+    workdir = WorkdirPaths(folder.resolve().parent)
+    if workdir.model == folder.resolve() and workdir.results.is_file():
+        blocks += _training(read_json(workdir.config), read_json(workdir.results))
+    elif source := model_folder.converted_from(folder):
+        blocks += [f"Converted from {source}, with no training. Its card has its data and scores."]
+    else:
+        blocks += ["Not known. Export from a finished run's workdir to give its data and scores."]
+    tags = ["natural-language-inference", "zero-shot-classification"]
+    front = (
+        f"library_name: transformers\npipeline_tag: text-classification\ntags: {json.dumps(tags)}"
+    )
+    return f"---\n{front}\n---\n\n{to_markdown(blocks)}"
+
+
+def export_classifier(model: str, output: Path) -> None:
+    """Writes a folder for `AutoModelForSequenceClassification` and `AutoTokenizer`."""
+    folder = model_folder.find_folder(model)
+    pipeline = model_folder.load_pipeline(folder)
+    spec, reader = pipeline.spec, pipeline.reader
+    if model_kind(spec.name).build is not BertClassifier or not isinstance(reader, PieceReader):
+        raise InputError(
+            f"export takes a transformer with one head, and {model} holds {spec.name}."
+        )
+    if spec.fusion.kind != "none":
+        raise InputError(
+            f"{model} has the fusion {spec.fusion.kind}, which Transformers cannot run."
+        )
+    if reader.hypothesis_first:
+        raise InputError(
+            f"{model} reads the hypothesis first, which a Transformers folder cannot say."
+        )
+    sizes, arrays = saved_sizes(spec.architecture["encoder"]), model_folder.read_weights(folder)
+    sources = full_sources(pipeline.abstract_model(), ARCHITECTURES[sizes.model_type])
+    tensors = {
+        source.name: arrays[name].T if source.transposed else arrays[name]
+        for name, source in sources.items()
+    }
+    config = classifier_config(sizes, spec.labels, spec.architecture["pooled_dropout"])
+    cutting = {"model_max_length": reader.max_pieces, "truncation_side": reader.cut_side}
+    settings = reader.tokenizer_config | cutting
+    with atomic_folder(output) as partial:
+        write_json(partial / "config.json", config)
+        weights.write_arrays(partial / "model.safetensors", tensors, {"format": "pt"})
+        dataclasses.replace(reader, tokenizer_config=settings).save_tokenizer(partial)
+        (partial / "README.md").write_text(_card(spec, reader, folder), encoding="utf-8")

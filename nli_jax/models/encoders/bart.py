@@ -1,0 +1,118 @@
+"""BART (Lewis et al., 2020) as a classifier reads it: both halves see the pair.
+
+The decoder reads it one piece late, and its state at the last end mark sums it up. +SA's term goes
+into the encoder's attention.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+from flax import nnx
+
+from nli_jax.models.encoders.base import Context, Encoder, EncoderSizes, LayerStack
+from nli_jax.models.encoders.bert import BertLayer, positions_of
+from nli_jax.models.encoders.parts import Bias, attend, bert_linear, by_head, layer_norm, table
+from nli_jax.models.inputs import PiecePairs
+from parser_port.nn.dropout import dropout
+from parser_port.nn.packing import Packing
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+_FIRST_POSITION = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class BartSizes(EncoderSizes):
+    decoder_layers: int = 12
+    decoder_attention_heads: int = 16
+    decoder_ffn_dim: int = 4096
+    scale_embedding: bool = False
+    eos_token_id: int = 2
+    decoder_start_token_id: int = 2
+
+
+class _DecoderLayer(BertLayer):
+    """Attends to the pieces so far, and then to the encoder's states: `context.shared`."""
+
+    def __init__(self, sizes: BartSizes, rngs: nnx.Rngs):
+        super().__init__(dataclasses.replace(sizes, intermediate_size=sizes.decoder_ffn_dim), rngs)
+        size = sizes.hidden_size
+        self.cross_query = bert_linear(size, size, rngs)
+        self.cross_key = bert_linear(size, size, rngs)
+        self.cross_value = bert_linear(size, size, rngs)
+        self.cross_output = bert_linear(size, size, rngs)
+        self.cross_norm = layer_norm(sizes, rngs)
+
+    def __call__(
+        self, states: Array, context: Context, first_only: bool, rngs: nnx.Rngs | None
+    ) -> Float[Array, "rows size"]:
+        packing, encoded, places = context.packing, context.shared, context.packing.numbers
+
+        def attended(*parts: Array, allowed: Array | None = None) -> Array:
+            heads = self.sizes.decoder_attention_heads
+            query, key, value = (by_head(packing.padded(part), heads) for part in parts)
+            scores = self.scores(query, key, context, rngs)
+            return packing.listed(attend(scores, value, packing, self.sizes, rngs, allowed))
+
+        so_far = jnp.tri(packing.mask.shape[1], dtype=bool)
+        own = attended(self.query(states), self.key(states), self.value(states), allowed=so_far)
+        states = self.attention_norm(
+            states + self.dropped(self.attention_output(own), places, rngs)
+        )
+        read = attended(
+            self.cross_query(states), self.cross_key(encoded), self.cross_value(encoded)
+        )
+        states = self.cross_norm(states + self.dropped(self.cross_output(read), places, rngs))
+        return self.feed_forward(states, places, rngs)
+
+
+def _positions(sizes: BartSizes, rngs: nnx.Rngs) -> nnx.Param:
+    return table(_FIRST_POSITION + sizes.max_position_embeddings, sizes.hidden_size, rngs)
+
+
+class _Decoder(LayerStack):
+    def __init__(self, sizes: BartSizes, rngs: nnx.Rngs):
+        self.positions, self.embedding_norm = _positions(sizes, rngs), layer_norm(sizes, rngs)
+        super().__init__([_DecoderLayer(sizes, rngs) for _ in range(sizes.decoder_layers)])
+
+
+class Bart(Encoder):
+    def __init__(self, sizes: BartSizes, rngs: nnx.Rngs):
+        self.pieces = table(sizes.vocab_size, sizes.hidden_size, rngs)
+        self.positions, self.embedding_norm = _positions(sizes, rngs), layer_norm(sizes, rngs)
+        self.decoder = _Decoder(sizes, rngs)
+        super().__init__(sizes, [BertLayer(sizes, rngs) for _ in range(sizes.num_hidden_layers)])
+
+    def __call__(
+        self,
+        inputs: PiecePairs,
+        rngs: nnx.Rngs | None = None,
+        bias: Bias | None = None,
+        first_only: bool = False,
+    ) -> Float[Array, "batch pieces size"]:
+        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.room)
+
+        def embedded(half: Any, ids: Array) -> Array:
+            vectors = self.pieces[ids] * (sizes.hidden_size**0.5 if sizes.scale_embedding else 1)
+            vectors += half.positions[_FIRST_POSITION + positions_of(inputs, sizes)]
+            states = half.embedding_norm(packing.listed(vectors))
+            return dropout(states, sizes.hidden_dropout_prob, rngs, places=packing.numbers)
+
+        ids = jnp.asarray(inputs.ids)
+        encoded = self.run_layers(embedded(self, ids), Context(packing, bias), rngs)
+        late = jnp.pad(ids[:, :-1], ((0, 0), (1, 0)), constant_values=sizes.decoder_start_token_id)
+        context = Context(packing, shared=packing.listed(encoded))
+        return self.decoder.run_layers(embedded(self.decoder, late), context, rngs)
+
+    @property
+    def first_is_summary(self) -> bool:
+        return False
+
+    def summary_of(self, states: Array, inputs: PiecePairs) -> Float[Array, "batch size"]:
+        is_end = (jnp.asarray(inputs.ids) == self.sizes.eos_token_id) & inputs.mask
+        last = (is_end * jnp.arange(is_end.shape[1])).max(axis=1)
+        return states[jnp.arange(len(states)), last]

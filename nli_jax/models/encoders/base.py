@@ -1,0 +1,163 @@
+"""What every architecture has: sizes, a stack of layers, and one vector that sums up a pair."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import jax
+from flax import nnx
+
+from nli_jax.models.encoders.parts import Bias
+from nli_jax.models.inputs import PiecePairs
+from parser_port.nn.packing import Packing
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+_KEPT = jax.checkpoint_policies.dots_saveable
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderSizes:
+    """Named as in Transformers' `BertConfig`, with its defaults. An architecture adds its own."""
+
+    model_type: str = "bert"
+    pad_token_id: int = 0
+    vocab_size: int = 30522
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    hidden_act: str = "gelu"
+    layer_norm_eps: float = 1e-12
+    hidden_dropout_prob: float = 0.1
+    attention_probs_dropout_prob: float = 0.1
+    # As the tokenizer says; None goes by what is usual for `model_type`.
+    reads_segments: bool | None = None
+    embedding_size: int = 0  # 0 is `hidden_size`.
+    counts_from_padding: bool = False  # RoBERTa's positions start after `pad_token_id`.
+    activation_dropout: float = 0.0
+    norm_bias: bool = True
+    pooler_hidden_act: str = "tanh"
+    pooler_bias: bool = True
+    pooler_has_norm: ClassVar[bool] = False
+
+    @classmethod
+    def read(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields that do not simply stand in a Transformers config."""
+        return {}
+
+    def written(self) -> dict[str, Any]:
+        """Those fields, as a Transformers config has them."""
+        return {}
+
+    @property
+    def has_segments(self) -> bool:
+        reads = self.model_type == "bert" if self.reads_segments is None else self.reads_segments
+        return reads and self.type_vocab_size > 1
+
+    @property
+    def max_pieces(self) -> int:
+        return self.max_position_embeddings - self.counts_from_padding * (self.pad_token_id + 1)
+
+
+class Context(NamedTuple):
+    """What a layer gets beside its states. `shared` is the same for all layers; `own` is not."""
+
+    packing: Packing
+    bias: Bias | None = None
+    shared: Any = None
+    own: Any = None
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _run_layer(first_only: bool, common: tuple, states: Array, own: tuple) -> Array:
+    """Takes a key, not `Rngs`, so that running it again gives the same masks."""
+    (packing, term, shared), (layer, weights, extra, key) = common, own
+    context = Context(packing, None if term is None else Bias(term, weights), shared, extra)
+    return layer(states, context, first_only, None if key is None else nnx.Rngs(dropout=key))
+
+
+class LayerStack(nnx.Module):
+    """Layers that run one after another, each as `layer(states, context, first_only, rngs)`.
+
+    In training, `Stacking` moves all but the last and the `leading` ones into `stacked_layers`.
+    """
+
+    def __init__(self, layers: list[nnx.Module], leading: int = 0):
+        self.layers = nnx.List(layers)
+        self.stacked_layers: nnx.Module | None = nnx.data(None)
+        self.depth, self.leading, self.rematerialize = len(layers), leading, False
+
+    def run_layers(
+        self,
+        states: Float[Array, "rows size"],
+        context: Context,
+        rngs: nnx.Rngs | None,
+        first_only: bool = False,
+        after_first: Callable[[Array], Array] = lambda states: states,
+    ) -> Float[Array, "batch _ size"]:
+        """Here the context's `own` and its bias's weights have a leading axis of layers."""
+        packing, bias, shared, extra = context
+        keys = None if rngs is None else jax.random.split(rngs.dropout(), self.depth)
+
+        def run(states: Array, own: tuple, last: bool = False) -> Array:
+            apply = functools.partial(_run_layer, last, (packing, bias and bias.term, shared))
+            # A scan copies all that it keeps for the gradient, so it keeps only the products.
+            kept = None if self.rematerialize else _KEPT
+            return jax.checkpoint(apply, policy=kept, prevent_cse=False)(states, own)
+
+        def own(layer: nnx.Module, place: int | slice) -> tuple:
+            by_layer = bias and bias.weights, extra, keys
+            return layer, *jax.tree.map(lambda array: array[place], by_layer)
+
+        *others, final = self.layers
+        for number, layer in enumerate(others):
+            states = run(states, own(layer, number))
+            states = states if number else after_first(states)
+        if self.stacked_layers is not None:
+            scanned = own(self.stacked_layers, slice(len(others), self.depth - 1))
+            states = jax.lax.scan(lambda *both: (run(*both), None), states, scanned)[0]
+        if self.depth == 1 and self.leading:
+            return packing.padded(after_first(run(states, own(final, 0))))
+        states = run(states, own(final, self.depth - 1), last=first_only)
+        return states[:, None] if first_only else packing.padded(states)
+
+
+class Encoder(LayerStack):
+    """A pretrained transformer. `first_only` spares the last layer all rows but the first."""
+
+    def __init__(self, sizes: EncoderSizes, layers: list[nnx.Module], leading: int = 0):
+        super().__init__(layers, leading)
+        self.sizes: Any = sizes
+        self.size = sizes.hidden_size
+
+    def __call__(
+        self,
+        inputs: PiecePairs,
+        rngs: nnx.Rngs | None = None,
+        bias: Bias | None = None,
+        first_only: bool = False,
+    ) -> Float[Array, "batch _ size"]:
+        raise NotImplementedError
+
+    @property
+    def first_is_summary(self) -> bool:
+        return True
+
+    def summary_of(self, states: Array, inputs: PiecePairs) -> Float[Array, "batch size"]:
+        """The state that a classifier reads."""
+        return states[:, 0]
+
+    def summary(
+        self, inputs: PiecePairs, rngs: nnx.Rngs | None, bias: Bias | None = None
+    ) -> Float[Array, "batch size"]:
+        return self.summary_of(self(inputs, rngs, bias, self.first_is_summary), inputs)
+
+    def fix_weights(self) -> None:
+        """Told that the weights will not change, it may compute once what depends only on them."""

@@ -1,0 +1,163 @@
+"""ModernBERT (Warner et al., 2024): rotary positions, local attention, and gated layers."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from nli_jax.models.encoders.base import Context, Encoder, EncoderSizes
+from nli_jax.models.encoders.parts import (
+    ACTIVATIONS,
+    Bias,
+    attend,
+    bert_linear,
+    by_head,
+    dot_products,
+    layer_norm,
+    table,
+)
+from nli_jax.models.inputs import PiecePairs
+from nli_jax.models.layers import masked_sum
+from parser_port.nn.dropout import dropout
+from parser_port.nn.packing import Packing
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+_FULL, _LOCAL = "full_attention", "sliding_attention"
+_THETAS = {_FULL: "global_rope_theta", _LOCAL: "local_rope_theta"}
+LONG_PAIR = 1024  # Beyond so many pieces, heads take turns: at 8,192, all their scores are 3 GB.
+
+
+@dataclasses.dataclass(frozen=True)
+class ModernBertSizes(EncoderSizes):
+    local_layers: str = ""  # A 1 for each layer whose attention is local, and else a 0.
+    local_attention: int = 128
+    global_rope_theta: float = 160_000.0
+    local_rope_theta: float = 10_000.0
+    rope_type: str = "default"
+    attention_bias: bool = False
+    mlp_bias: bool = False
+    classifier_pooling: str = "cls"
+    pooler_has_norm: ClassVar[bool] = True
+
+    @classmethod
+    def read(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Transformers 5 gives the layers' kinds and angles otherwise than 4 did."""
+        layers = range(config["num_hidden_layers"])
+        every = config.get("global_attn_every_n_layers", 3)
+        kinds = config.get("layer_types") or [_LOCAL if n % every else _FULL for n in layers]
+        found = {"local_layers": "".join(str(int(kind == _LOCAL)) for kind in kinds)}
+        for kind, field in _THETAS.items():
+            rope = (config.get("rope_parameters") or {}).get(kind) or {}
+            found |= {field: rope["rope_theta"]} if "rope_theta" in rope else {}
+            rope = rope | (config.get("rope_scaling") or {})
+            if (scaling := rope.get("type") or rope.get("rope_type", "default")) != "default":
+                found["rope_type"] = scaling
+        return found
+
+    def written(self) -> dict[str, Any]:
+        ropes = {
+            k: {"rope_type": "default", "rope_theta": getattr(self, f)} for k, f in _THETAS.items()
+        }
+        kinds = [_LOCAL if int(local) else _FULL for local in self.local_layers]
+        return {"layer_types": kinds, "rope_parameters": ropes}
+
+
+def _rotated(values: Float[Array, "batch heads rows size"], frequencies: Array) -> Array:
+    angles = jnp.arange(values.shape[2])[:, None] * frequencies
+    (first, second), cos, sin = jnp.split(values, 2, axis=-1), jnp.cos(angles), jnp.sin(angles)
+    turned = [first * cos - second * sin, second * cos + first * sin]
+    return jnp.concatenate(turned, axis=-1).astype(values.dtype)
+
+
+class _Layer(nnx.Module):
+    def __init__(self, sizes: ModernBertSizes, is_first: bool, rngs: nnx.Rngs):
+        size, inner = sizes.hidden_size, sizes.intermediate_size
+        self.sizes = sizes
+        # The embeddings' norm serves the first layer.
+        self.attention_norm = None if is_first else layer_norm(sizes, rngs)
+        self.query_key_value = bert_linear(size, 3 * size, rngs, sizes.attention_bias)
+        self.attention_output = bert_linear(size, size, rngs, sizes.attention_bias)
+        self.expand_norm = layer_norm(sizes, rngs)
+        self.expand = bert_linear(size, 2 * inner, rngs, sizes.mlp_bias)
+        self.contract = bert_linear(inner, size, rngs, sizes.mlp_bias)
+
+    def _attended(
+        self, query: Array, key: Array, value: Array, context: Context, rngs: nnx.Rngs | None
+    ) -> Array:
+        (packing, bias, _, (frequencies, reach)), sizes = context, self.sizes
+        query, key = _rotated(query, frequencies), _rotated(key, frequencies)
+        near = abs(jnp.arange(query.shape[2])[:, None] - jnp.arange(key.shape[2])) <= reach
+
+        def of_heads(query: Array, key: Array, value: Array, weights: Any) -> Array:
+            scores = dot_products(query, key) * query.shape[-1] ** -0.5
+            scores = scores if bias is None else Bias(bias.term, weights).added_to(scores)
+            return attend(scores, value, packing, sizes, rngs, near)
+
+        drops = rngs is not None and sizes.attention_probs_dropout_prob
+        if key.shape[2] <= LONG_PAIR or drops:
+            return of_heads(query, key, value, bias and bias.weights)
+        heads = [own.swapaxes(0, 1)[:, :, None] for own in (query, key, value)]
+        each = jax.lax.map(lambda own: of_heads(*own), (*heads, bias and bias.weights[:, None]))
+        return jnp.concatenate(list(each), axis=-1)
+
+    def __call__(
+        self, states: Array, context: Context, first_only: bool, rngs: nnx.Rngs | None
+    ) -> Float[Array, "_ size"]:
+        sizes, packing = self.sizes, context.packing
+        normed = states if self.attention_norm is None else self.attention_norm(states)
+        parts = jnp.split(packing.padded(self.query_key_value(normed)), 3, axis=-1)
+        query, key, value = (by_head(part, sizes.num_attention_heads) for part in parts)
+        if first_only:
+            query, states = query[:, :, :1], packing.padded(states)[:, 0]
+        attended = self._attended(query, key, value, context, rngs)
+        attended = self.attention_output(attended[:, 0] if first_only else packing.listed(attended))
+        places = None if first_only else packing.numbers
+        states += dropout(attended, sizes.attention_probs_dropout_prob, rngs, places=places)
+        values, gates = jnp.split(self.expand(self.expand_norm(states)).astype(float), 2, axis=-1)
+        gated = ACTIVATIONS[sizes.hidden_act](values) * gates
+        return states + self.contract(dropout(gated, sizes.activation_dropout, rngs, places=places))
+
+
+class ModernBert(Encoder):
+    def __init__(self, sizes: ModernBertSizes, rngs: nnx.Rngs):
+        self.pieces = table(sizes.vocab_size, sizes.hidden_size, rngs)
+        self.embedding_norm = layer_norm(sizes, rngs)
+        self.final_norm = layer_norm(sizes, rngs)
+        numbers = range(sizes.num_hidden_layers)
+        super().__init__(sizes, [_Layer(sizes, n == 0, rngs) for n in numbers], leading=1)
+
+    def __call__(
+        self,
+        inputs: PiecePairs,
+        rngs: nnx.Rngs | None = None,
+        bias: Bias | None = None,
+        first_only: bool = False,
+    ) -> Float[Array, "batch _ size"]:
+        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.room)
+        states = self.embedding_norm(self.pieces[packing.listed(jnp.asarray(inputs.ids))])
+        states = dropout(states, sizes.hidden_dropout_prob, rngs, places=packing.numbers)
+        local = np.array([int(own) for own in sizes.local_layers], bool)
+        thetas = np.where(local, sizes.local_rope_theta, sizes.global_rope_theta)
+        size = sizes.hidden_size // sizes.num_attention_heads
+        frequencies = 1 / (thetas[:, None] ** (np.arange(0, size, 2) / size)).astype(np.float32)
+        reach = np.where(local, sizes.local_attention // 2, packing.mask.shape[1])
+        context = Context(packing, bias, own=(frequencies, reach))
+        return self.final_norm(self.run_layers(states, context, rngs, first_only))
+
+    @property
+    def first_is_summary(self) -> bool:
+        return self.sizes.classifier_pooling == "cls"
+
+    def summary_of(self, states: Array, inputs: PiecePairs) -> Float[Array, "batch size"]:
+        if self.first_is_summary:
+            return states[:, 0]
+        mask = jnp.asarray(inputs.mask)
+        return masked_sum(states, mask) / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
