@@ -10,13 +10,12 @@ def get_config() -> ConfigDict:
         "bert",
         train={
             "init_from": "cross-encoder/nli-deberta-v3-xsmall",
-            "epochs": 2,
+            "epochs": 1,
             "eval_every": 123,
             "freeze": "encoder.pieces",  # Two thirds of the weights, of which few are ever read.
         },
         optimizer={
             "name": "adam",
-            "learning_rate": 4e-5,
             "decay_biases_and_norms": False,
             "clip_value": 0.0,
             "clip_tensor_norm": 0.0,
