@@ -18,15 +18,21 @@ from nli_jax.convert.any_source import convert
 from nli_jax.convert.converted import Options
 from nli_jax.convert.export import export_classifier
 
-_STORY = "The river rose in the night, and by morning the lower fields were under water. "
+
+def _story(times: int) -> str:
+    return " ".join(
+        ["The river rose in the night, and by morning the lower fields were under water."] * times
+    )
+
+
 PAIRS = [
     ("A dog runs across the yard.", "An animal moves."),
     ("Nobody came to the meeting.", "The room was full."),
     ("She may have left; it costs $5.20 <pad> [SEP] </s>.", "She   paid\tnothing!"),
     ("Der Zug fährt um 8 Uhr nach Zürich.", "Поезд идёт в Цюрих. 列车开往苏黎世 🚆"),
-    (_STORY * 12, "The fields stayed dry."),
-    (_STORY * 90, "There was a flood."),
-    (_STORY * 40, _STORY * 41),
+    (_story(12), "The fields stayed dry."),
+    (_story(90), "There was a flood."),
+    (_story(40), _story(41)),
 ]
 
 

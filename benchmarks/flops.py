@@ -56,6 +56,8 @@ def bert_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -
         + _dense(width, pieces, width)
         + _dense(width, encoder["intermediate_size"], width)
     )
+    if encoder.get("relative_attention"):  # Distances' keys and queries serve the whole batch.
+        by_output += 2 * _dense(width, pieces)
     outputs = (layers - 1) * pieces + 1
     return layers * pieces * two_projections + outputs * by_output + _dense(width, width, classes)
 

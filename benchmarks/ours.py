@@ -28,7 +28,8 @@ class Training(OurTrial):
     """Steps on a sample of the batches that a real run's first epoch has, one step a call."""
 
     def __init__(self, row: Row, settings: Settings):
-        workload, recipe = Workload.load(settings.workload), Recipe.of(get_config(row.config))
+        workload = Workload.load(settings.workload).for_row(row)
+        recipe = Recipe.of(get_config(row.config))
         self._row, self._dtype = row, settings.dtype
         pipeline = random_models.make_pipeline(recipe, workload)
         self._dataset = random_models.make_dataset(pipeline, workload.train)
@@ -73,7 +74,7 @@ class Training(OurTrial):
 
 class Prediction(OurTrial):
     def __init__(self, row: Row, settings: Settings):
-        workload = Workload.load(settings.workload)
+        workload = Workload.load(settings.workload).for_row(row)
         pipeline = random_models.make_pipeline(Recipe.of(get_config(row.config)), workload)
         model = random_models.with_random_weights(pipeline.abstract_model())
         predictor = Predictor(pipeline, model)

@@ -6,6 +6,19 @@ from typing import Literal, NamedTuple
 
 # The encoder of AllenNLP's Penn Treebank parser, which Pang et al. (2019) use.
 PUBLISHED_PARSER = {"word_size": 100, "tag_size": 100, "hidden_size": 400, "layers": 3}
+# What makes BERT-base's sizes those of DeBERTa-v3-base.
+DEBERTA_V3 = {
+    "model_type": "deberta-v2",
+    "vocab_size": 128_100,
+    "type_vocab_size": 0,
+    "position_biased_input": False,
+    "relative_attention": True,
+    "pos_att_type": "c2p|p2c",
+    "position_buckets": 256,
+    "share_att_key": True,
+    "norm_rel_ebd": "layer_norm",
+    "pooler_hidden_act": "gelu",
+}
 PARSER_TAGS = 47
 VECTOR_SIZE = 300
 VECTOR_DEVIATION = 0.4  # About GloVe's.
@@ -25,6 +38,7 @@ class Row(NamedTuple):
     epochs: int = 1
     quick_stand_in: str | None = None
     peer: str = "torch"
+    deberta: bool = False  # In BERT's place, at its sizes and on its pieces.
 
     @property
     def is_bert(self) -> bool:
@@ -36,6 +50,8 @@ ROWS = {
     "predict_bert": Row("predict", "bert"),
     "predict_bert_onnx": Row("predict", "bert", peer=ONNX),
     "run_bert_lf": Row("run", "bert_lf", epochs=4, quick_stand_in="step_bert"),
+    "step_deberta": Row("step", "bert", deberta=True),
+    "predict_deberta": Row("predict", "bert", deberta=True),
     "step_da": Row("step", "da"),
     "step_esim": Row("step", "esim"),
     "step_deiste": Row("step", "deiste"),

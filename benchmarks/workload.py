@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 from typing import Any, Self
 
+from benchmarks.settings import DEBERTA_V3, Row
 from nli_jax.data.pairs import Pair, Sentence, tokenized
 from parser_port.errors import InputError
 from parser_port.io.storage import atomic_file, check_version
@@ -48,6 +49,9 @@ class Workload:
             checkpoint.reader().tokenizer.to_str(),
             dataclasses.asdict(checkpoint.sizes),
         )
+
+    def for_row(self, row: Row) -> Self:
+        return dataclasses.replace(self, encoder=self.encoder | DEBERTA_V3) if row.deberta else self
 
     def save(self, path: Path) -> None:
         train = [(*(s[:2] for s in pair.sentences), pair.label) for pair in self.train]

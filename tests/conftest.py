@@ -57,6 +57,7 @@ def assets(tmp_path_factory):
     (folder / "vectors.txt").write_text("".join(lines))
     parser_folder.save(samples.random_parser(seed=0), folder / "parser")
     samples.write_bert(folder / "bert")
+    samples.write_deberta(folder / "deberta")
     return folder
 
 

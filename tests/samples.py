@@ -9,10 +9,11 @@ import pytest
 from flax import nnx
 
 import nli_jax
+from benchmarks.settings import DEBERTA_V3
 from nli_jax.config import flatten
-from nli_jax.convert.bert_tensors import encoder_sources
+from nli_jax.convert.tensor_names import plain_sources
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.models.encoders.bert import Encoder, EncoderSizes
+from nli_jax.models.encoders.table import ARCHITECTURES, build_encoder
 from nli_jax.training.config_reading import read_settings
 from nli_jax.training.run import make_task
 from parser_port.folder import Networks
@@ -98,15 +99,22 @@ def random_parser(seed):
     return Parser(parser, networks.parser, Tagger(tagger, networks.tagger))
 
 
+def bert_sources(model):
+    return plain_sources(model, ARCHITECTURES["bert"])
+
+
+def _tensors(model, kind):
+    arrays = weights.to_arrays(model)
+    return {
+        source.name: np.array(arrays[name].T if source.transposed else arrays[name], order="C")
+        for name, source in plain_sources(model, ARCHITECTURES[kind]).items()
+    }
+
+
 def bert_tensors(pooler=True):
     """A tiny BERT's weights under PyTorch's names, made without PyTorch."""
-    arrays = weights.to_arrays(
-        randomised(lambda: Encoder(EncoderSizes(**TINY_BERT), nnx.Rngs(0)), 0)
-    )
-    tensors = {}
-    for name, source in encoder_sources(TINY_BERT["num_hidden_layers"]).items():
-        array = arrays[name.removeprefix("encoder.")]
-        tensors[source.name] = np.array(array.T if source.transposed else array, order="C")
+    model = randomised(lambda: nnx.Dict(encoder=build_encoder(TINY_BERT, nnx.Rngs(0))), 0)
+    tensors = _tensors(model, "bert")
     return tensors | (random_tensors(linear_shapes("pooler.dense", 8, 8)) if pooler else {})
 
 
@@ -117,6 +125,16 @@ def linear_shapes(name, outputs, inputs):
 def random_tensors(shapes, seed=0):
     random = np.random.default_rng(seed)
     return {name: random.normal(0, 0.5, shape).astype(np.float32) for name, shape in shapes.items()}
+
+
+def write_deberta(folder):
+    encoder = TINY_BERT | DEBERTA_V3 | {"vocab_size": len(PIECES), "position_buckets": 8}
+    model = randomised(lambda: nnx.Dict(encoder=build_encoder(encoder, nnx.Rngs(0))), 0)
+    folder.mkdir()
+    weights.write_arrays(folder / "model.safetensors", _tensors(model, "deberta-v2"))
+    write_tokenizer(folder)
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+    (folder / "config.json").write_text(json.dumps(encoder))
 
 
 def write_bert(folder):
@@ -154,8 +172,9 @@ def tiny_config(name, assets, **changes):
     settings = {
         **{f"data.{split}": str(assets / f"{split}.jsonl") for split in ("train", "dev", "test")},
         "vectors": str(assets / "vectors.txt"),
-        "encoder": str(assets / "bert"),
+        "encoder": str(assets / ("deberta" if name.startswith("deberta") else "bert")),
         "syntax.parser": str(assets / "parser"),
+        "train.init_from": "",
         "train.batch_size": 8,
         "train.epochs": 1,
     }

@@ -1,4 +1,4 @@
-"""Transformers' own BERT and tokenizer."""
+"""Transformers' own BERT, DeBERTa and tokenizer."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
-from transformers import BertConfig, BertForSequenceClassification, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForSequenceClassification, PreTrainedTokenizerFast
+
+from nli_jax.convert.encoder_config import classifier_config
+from nli_jax.models.encoders.table import saved_sizes
 
 _PREDICTION_ROWS = 32
 
@@ -16,8 +19,10 @@ class Bert(nn.Module):
 
     def __init__(self, encoder: Mapping[str, Any], classes: int, syntax_size: int = 0):
         super().__init__()
-        config = BertConfig(**encoder, num_labels=classes, attn_implementation="sdpa")
-        self.model = BertForSequenceClassification(config)
+        labels = list(map(str, range(classes)))
+        config = AutoConfig.for_model(**classifier_config(saved_sizes(encoder), labels, 0.1))
+        # With its fastest attention: SDPA, but for DeBERTa, which has only its own.
+        self.model = AutoModelForSequenceClassification.from_config(config)
         if syntax_size:
             self.model.classifier = nn.Linear(config.hidden_size + syntax_size, classes)
 

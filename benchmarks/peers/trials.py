@@ -46,7 +46,7 @@ class Training(PeerTrial):
         if not batches:
             raise RuntimeError("Our side failed before it sampled the batches.")
         super().__init__(settings.device, settings.dtype)
-        workload, config = Workload.load(settings.workload), get_config(row.config)
+        workload, config = Workload.load(settings.workload).for_row(row), get_config(row.config)
         pairs = [workload.train[index] for batch in batches for index in batch]
         places = iter(range(len(pairs)))
         self._batches = [[next(places) for _ in batch] for batch in batches]
@@ -122,7 +122,7 @@ class Prediction(PeerTrial):
         from benchmarks.peers import bert
 
         super().__init__(settings.device, "float32")
-        workload, config = Workload.load(settings.workload), get_config(row.config)
+        workload, config = Workload.load(settings.workload).for_row(row), get_config(row.config)
         tokenizer = bert.PairTokenizer(workload.tokenizer_json, config.data.max_pieces)
         texts, labels = workload.dev[: settings.effort.predicted_pairs], workload.labels
         model, device = bert.Bert(workload.encoder, len(labels)).eval(), self.device

@@ -15,6 +15,8 @@ from typing import NoReturn
 
 from nli_jax import __version__
 from nli_jax.cli import (
+    check,
+    classify,
     compare,
     configs,
     convert,
@@ -35,6 +37,8 @@ _COMMANDS = {
     "train": train,
     "configs": configs,
     "predict": predict,
+    "classify": classify,
+    "check": check,
     "evaluate": evaluate,
     "compare": compare,
     "convert": convert,

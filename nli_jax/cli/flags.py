@@ -2,10 +2,11 @@
 
 import argparse
 import functools
+import itertools
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from parser_port.errors import InputError
 
@@ -81,6 +82,24 @@ def add_columns(parser: ArgumentParser) -> None:
         metavar="ROLE=NAME,...",
         help="for premise, hypothesis, label, id: a name, or a position from 1",
     )
+
+
+def add_text_file_options(parser: ArgumentParser, usual: str) -> None:
+    """The flags that `texts_in` reads, and `--output`."""
+    parser.add_argument("--column", metavar="NAME", help=f"in a table; default: {usual}")
+    parser.add_argument("--output", type=Path, metavar="FILE", help="default: standard output")
+    add_encoding(parser)
+
+
+def texts_in(path: Path, usual: Sequence[str], arguments: Namespace) -> Iterator[tuple[Any, str]]:
+    """The first is read at once, so that a bad file is refused before a model is fetched."""
+    from nli_jax.data.formats.text_rows import read_texts
+    from parser_port.io.text_files import check_encoding
+
+    texts = read_texts(
+        path.expanduser(), usual, arguments.column, check_encoding(arguments.encoding)
+    )
+    return itertools.chain(list(itertools.islice(texts, 1)), texts)
 
 
 def add_scoring(parser: ArgumentParser) -> None:

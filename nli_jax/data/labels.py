@@ -61,6 +61,16 @@ def translations(labels: Iterable[str]) -> dict[str, str]:
     return {label: label for label in letters}
 
 
+def entailment_classes(classes: Iterable[str]) -> list[str]:
+    """A model's classes under NLI's names, for a use that needs to know which is entailment."""
+    if ENTAILMENT not in (names := list(translations(classes).values())):
+        raise InputError(
+            f"This needs a model with the class {ENTAILMENT}, and this one has {', '.join(names)}. "
+            "convert --labels can name a checkpoint's classes."
+        )
+    return names
+
+
 def class_numbers(classes: Iterable[str], labels: list[str]) -> list[int]:
     """The position of each label among a model's classes."""
     numbers = {name: number for number, name in enumerate(classes)}

@@ -74,6 +74,11 @@ def _composed(text: str) -> str:
     return _ACCENTED.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
 
 
+def words_of(text: str) -> list[str]:
+    """Runs of letters and digits, in lower case. No model's tokenizer has a say."""
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower())
+
+
 def tokenized(pairs: Sequence[Pair], max_tokens: int, cuts: Cuts | None = None) -> list[Pair]:
     """Gives every sentence tokens, at most `max_tokens` of them."""
     sentences = collections.Counter(sentence for pair in pairs for sentence in pair.sentences)

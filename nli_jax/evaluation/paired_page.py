@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from nli_jax.data.pairs import words_of
 from nli_jax.evaluation.paired import Paired, Side
-from nli_jax.evaluation.slices import words_of
 from nli_jax.evaluation.tables import difference_cells, difference_note
 from nli_jax.runtime.pages import render_page
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from nli_jax.data.formats.columns import plain
 from nli_jax.data.labels import without_nan
-from nli_jax.data.pairs import Pair
+from nli_jax.data.pairs import Pair, words_of
 from parser_port.errors import InputError
 from parser_port.tokenizer import well_formed
 
@@ -19,11 +19,6 @@ logger = logging.getLogger(__name__)
 MOST_SLICES = 500
 EMPTY = "(empty)"
 Slices = dict[str, list[int]]  # The positions of each slice's pairs.
-
-
-def words_of(text: str) -> list[str]:
-    """Runs of letters and digits, in lower case. No model's tokenizer has a say."""
-    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower())
 
 
 def _length(pair: Pair) -> float:

@@ -55,6 +55,7 @@ class PieceReader:
     cut_side: Literal["left", "right"] = "right"
     longer_gains: bool = False
     second_offset: int = 2
+    keeps_hypothesis: bool = False  # Then only the premise is cut.
     needs_tokens = False
 
     def __post_init__(self) -> None:
@@ -110,6 +111,13 @@ class PieceReader:
         owned = Flat.of(all_owners) if len(all_owners) == len(pairs) else None
         return EncodedPieces(Flat.of(ids), np.array(second_starts), owned)
 
+    def length_of(self, text: str) -> int:
+        return len(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def room_beside(self, text: str) -> int:
+        """The pieces that the other sentence may have."""
+        return self._room - self.length_of(text)
+
     def _shorten(self, sides: list[Encoding]) -> bool:
         if sum(map(len, sides)) <= self._room:
             return False
@@ -117,6 +125,14 @@ class PieceReader:
         lengths = fit_lengths(first, second, self._room)
         if self.longer_gains and second >= first:
             lengths = fit_lengths(second, first, self._room)[::-1]
+        if self.keeps_hypothesis:
+            if (kept := first if self.hypothesis_first else second) >= self._room:
+                raise InputError(
+                    f"A hypothesis of {kept:,} pieces leaves no room for text in {self.max_pieces}."
+                )
+            lengths = (
+                (kept, self._room - kept) if self.hypothesis_first else (self._room - kept, kept)
+            )
         for side, length in zip(sides, lengths, strict=False):
             # Twice, to leave one spare piece: the library pairs up all that it cut off.
             side.truncate(length + 1, direction=self.cut_side)

@@ -24,6 +24,7 @@ from nli_jax.syntax.features import blank_features, compute_features
 from nli_jax.syntax.noise import noise_feature
 from parser_port.nn.padding import bucket_lengths
 from parser_port.parser import Parser
+from parser_port.tokenizer import tokenize
 
 
 class Reader(Protocol):
@@ -80,6 +81,25 @@ class Pipeline:
         if max_pieces:
             reader = dataclasses.replace(reader, max_pieces=max_pieces)
         return Pipeline(spec, reader, self.parser)
+
+    def keeping_hypotheses(self) -> "Pipeline":
+        """One that cuts only premises, as Transformers' zero-shot pipeline does."""
+        reader: Any = self.reader
+        if not reader.needs_tokens:
+            reader = dataclasses.replace(reader, keeps_hypothesis=True)
+        return dataclasses.replace(self, reader=reader)
+
+    def length_of(self, text: str) -> int:
+        """In the tokens or pieces that the model reads."""
+        reader: Any = self.reader
+        return len(tokenize(text)) if reader.needs_tokens else reader.length_of(text)
+
+    def room_beside(self, hypothesis: str) -> int:
+        """The length of the longest premise with which nothing is cut."""
+        reader: Any = self.reader
+        if not reader.needs_tokens:
+            return reader.room_beside(hypothesis)
+        return self.spec.max_tokens * (self.length_of(hypothesis) <= self.spec.max_tokens)
 
     def prepare(
         self,

@@ -19,6 +19,8 @@ from nli_jax.data.flat import filled
 from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.data.pairs import Pair, Sentence, reported_cuts
 from nli_jax.data.shapes import Shape, rooms_needed
+from nli_jax.inference import zero_shot
+from nli_jax.inference.claims import Verdict, check
 from nli_jax.inference.encoded import EncodedPieces
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.models.execution import set_precision, set_prediction_form
@@ -53,6 +55,15 @@ def _given_pairs(items: Iterable[Any]) -> Iterator[Pair]:
     return itertools.starmap(pair_from_item, enumerate(items))
 
 
+def _given_texts(texts: Iterable[str] | str, role: str) -> Iterator[str]:
+    if isinstance(texts, Mapping) or hasattr(texts, "columns"):  # These would give their keys.
+        raise InputError(f"Give the {role}s as a list or one column, not a {type(texts).__name__}.")
+    for number, text in enumerate([texts] if isinstance(texts, str) else texts):
+        if not isinstance(text, str):
+            raise InputError(f"The {role} at {number} must be a string, not {text!r:.60}.")
+        yield text
+
+
 def _normalised(logits: Float[np.ndarray, "*pairs classes"]) -> Float[np.ndarray, "*pairs classes"]:
     """Log-probabilities, in float64."""
     logits = logits.astype(np.float64)
@@ -71,7 +82,10 @@ def _with_rooms(calls: list[Call], pieces: np.ndarray) -> list[Call]:
 
 
 class Predictor:
-    """A trained model. Get one from `nli_jax.load`; `labels`, `predict` and `embed` are public."""
+    """A trained model. Get one from `nli_jax.load`.
+
+    `labels`, `predict`, `embed`, `classify` and `check` are public.
+    """
 
     def __init__(
         self,
@@ -112,8 +126,32 @@ class Predictor:
         found = self._by_pair(given or [blank], functools.partial(self._outputs, _represent))
         return np.stack([vector for _, vector in found])[: len(given)]
 
+    def classify(
+        self,
+        texts: Iterable[str] | str,
+        labels: Sequence[str] | str,
+        template: str = zero_shot.TEMPLATE,
+        multi_label: bool = False,
+    ) -> list[zero_shot.Classification]:
+        """Scores any labels for each text. They sum to 1, but not under `multi_label`."""
+        hypotheses = zero_shot.hypotheses_of(labels, template)
+        numbered = enumerate(_given_texts(texts, "text"))
+        return [said for _, said in zero_shot.classify(self, numbered, hypotheses, multi_label)]
+
+    def check(self, document: str, claims: Iterable[str] | str) -> list[Verdict]:
+        """Labels each claim against a document of any length, with the passage that decided it."""
+        if not isinstance(document, str):
+            raise InputError(f"The document must be its text, not a {type(document).__name__}.")
+        return list(check(self, document, _given_texts(claims, "claim")))
+
+    def stream_logits(
+        self, pairs: Iterable[Pair], pipeline: Pipeline | None = None
+    ) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:
+        """Another `pipeline` may cut the pairs otherwise."""
+        return self._by_pair(pairs, self.logits, pipeline)
+
     def stream(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, Prediction]]:
-        for pair, logits in self._by_pair(pairs, self.logits):
+        for pair, logits in self.stream_logits(pairs):
             named = dict(zip(self.labels, logits.tolist(), strict=True))
             yield pair, dataclasses.replace(self.prediction(_normalised(logits)), logits=named)
 
@@ -141,13 +179,17 @@ class Predictor:
         return hosts.gather(logits).sum(axis=0) if shared else logits
 
     def _by_pair(
-        self, pairs: Iterable[Pair], compute: Callable[[Dataset], np.ndarray]
+        self,
+        pairs: Iterable[Pair],
+        compute: Callable[[Dataset], np.ndarray],
+        pipeline: Pipeline | None = None,
     ) -> Iterator[tuple[Pair, np.ndarray]]:
         """Each pair with its row of `compute`, which is given a chunk of them at a time."""
         remaining, most = iter(pairs), max(_CHUNK_PAIRS, self._batch_size or 0)
         with reported_cuts() as cuts:
             while chunk := take(remaining, most, lambda pair: pair.characters):
-                yield from zip(chunk, compute(self.pipeline.prepare(chunk, cuts=cuts)), strict=True)
+                dataset = (pipeline or self.pipeline).prepare(chunk, cuts=cuts)
+                yield from zip(chunk, compute(dataset), strict=True)
 
     def _outputs(self, function: Callable, dataset: Dataset) -> np.ndarray:
         indices, outputs = map(np.concatenate, zip(*self._run(function, dataset), strict=True))

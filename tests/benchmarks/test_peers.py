@@ -12,11 +12,13 @@ from flax import nnx
 import nli_jax
 from benchmarks import flops, random_models
 from benchmarks.recipes import Recipe
+from benchmarks.settings import ROWS
 from benchmarks.workload import Workload
-from nli_jax.convert.bert_tensors import classifier_sources
 from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.convert.tensor_names import full_sources
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.inference.predictor import Predictor
+from nli_jax.models.encoders.table import ARCHITECTURES
 from nli_jax.training.optimizers import make_optimizer
 from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon
@@ -142,13 +144,17 @@ def _bert_peer(predictor, workload, syntax_size=0):
     arrays = weights.to_arrays(predictor.model)
     state = {name: arrays[name] for name in arrays.keys() & {"term_weights"}}
     peer = bert.BiasedBert if state else functools.partial(bert.Bert, syntax_size=syntax_size)
-    for name, source in classifier_sources(workload.encoder["num_hidden_layers"], "bert").items():
-        prefix = "model." if name.startswith("output.") else "model.bert."
-        state[prefix + source.name] = arrays[name].T if source.transposed else arrays[name]
+    kind = ARCHITECTURES[workload.encoder["model_type"]]
+    for name, source in full_sources(predictor.model, kind).items():
+        state[f"model.{source.name}"] = arrays[name].T if source.transposed else arrays[name]
     return _loaded(peer(workload.encoder, 2), state)
 
 
-def test_bert_peer_predicts_our_probabilities_from_text(workload, assets, parsers, monkeypatch):
+@pytest.mark.parametrize("row", ["predict_bert", "predict_deberta"])
+def test_bert_peer_predicts_our_probabilities_from_text(
+    row, workload, assets, parsers, monkeypatch
+):
+    workload = workload.for_row(ROWS[row])
     monkeypatch.setattr(bert, "_PREDICTION_ROWS", 3)
     predictor, _ = _ours("bert", workload, assets, parsers)
     expected = np.array([list(p.probabilities.values()) for p in predictor.predict(workload.dev)])

@@ -1,9 +1,5 @@
 import dataclasses
-import functools
-import http.server
 import itertools
-import json
-import threading
 
 import huggingface_hub
 import numpy as np
@@ -13,88 +9,30 @@ import nli_jax
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.pairs import Pair, Sentence
 from parser_port.io import weights
+from parser_port.io.storage import read_json
 from tests import samples
+from tests.checkpoints import change_json, save_classifier, transformers_logits
 from tests.convert.test_allennlp import convert
 
 TEXTS = [("The cats chases a dog.", "No bird"), ("Unlike a hen, Zoë sees", "A cow")]
-NAMES = {0: "CONTRADICTION", 1: "NEUTRAL", 2: "ENTAILMENT"}
 
 
-def save_classifier(torch, folder, kind="bert", names=NAMES):
-    from tokenizers.pre_tokenizers import ByteLevel
-    from transformers import AutoConfig, AutoModelForSequenceClassification
+@samples.needs_hub
+def test_a_hub_name_predicts_as_transformers_does(torch):
+    name = "cross-encoder/nli-deberta-v3-xsmall"
+    expected, _ = transformers_logits(torch, name, TEXTS)
+    np.testing.assert_allclose(samples.logits(nli_jax.load(name), TEXTS), expected, atol=1e-4)
 
-    sizes = {key: value for key, value in samples.TINY_BERT.items() if key != "model_type"}
-    folder.mkdir()
-    if kind == "bert":
-        samples.write_tokenizer(folder)
-    else:
-        pieces = [
-            "<s>",
-            "<pad>",
-            "</s>",
-            "<unk>",
-            "<mask>",
-            "Ġa",
-            "he",
-            *sorted(ByteLevel.alphabet()),
-        ]
-        (folder / "vocab.json").write_text(json.dumps({piece: i for i, piece in enumerate(pieces)}))
-        (folder / "merges.txt").write_text("#version: 0.2\nĠ a\nh e\n", encoding="utf-8")
-        sizes |= {"vocab_size": len(pieces), "type_vocab_size": 1, "layer_norm_eps": 1e-5}
-    torch.manual_seed(0)
-    model = AutoModelForSequenceClassification.from_config(
-        AutoConfig.for_model(kind, **sizes, id2label=names)
+
+def test_the_model_card_has_labels_data_and_scores(trained, command, tmp_path):
+    assert command("export", f"--model={trained('bert')}", f"--output={tmp_path}").status == 0
+    card, results = (
+        (tmp_path / "README.md").read_text(),
+        read_json(trained("bert") / "results.json"),
     )
-    for parameter in model.parameters():
-        torch.nn.init.normal_(parameter, std=0.5)
-    model.save_pretrained(folder)
-    return folder
-
-
-def transformers_logits(torch, source, texts=TEXTS):
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer
-
-    model, loading = AutoModelForSequenceClassification.from_pretrained(
-        source, output_loading_info=True
-    )
-    assert not loading["missing_keys"]
-    inputs = AutoTokenizer.from_pretrained(source)(
-        *map(list, zip(*texts, strict=True)), padding=True, truncation=True, return_tensors="pt"
-    )
-    with torch.no_grad():
-        return model.eval()(**inputs).logits.numpy(), list(model.config.id2label.values())
-
-
-@pytest.mark.parametrize(
-    "kind",
-    ["bert", "roberta", pytest.param("cross-encoder/nli-MiniLM2-L6-H768", marks=samples.needs_hub)],
-)
-def test_logits_survive_convert_and_export(kind, torch, command, tmp_path):
-    source = kind if "/" in kind else save_classifier(torch, tmp_path / "source", kind)
-    expected, names = transformers_logits(torch, source)
-    predictor = convert(command, source, tmp_path / "ours")
-    assert predictor.labels == [name.lower() for name in names]
-    np.testing.assert_allclose(samples.logits(predictor, TEXTS), expected, atol=1e-4, rtol=0)
-    assert (
-        command("export", f"--model={tmp_path / 'ours'}", f"--output={tmp_path / 'back'}").status
-        == 0
-    )
-    exported, exported_names = transformers_logits(torch, tmp_path / "back")
-    np.testing.assert_allclose(exported, expected, atol=1e-6)
-    assert exported_names == predictor.labels
-
-
-@pytest.mark.parametrize(("name", "kind"), [("bert_lf", "bert"), ("bert_sa", "roberta")])
-def test_fine_tuning_with_fusion_starts_from_the_converted_logits(
-    name, kind, torch, command, assets, tmp_path
-):
-    source = convert(command, save_classifier(torch, tmp_path / "source", kind), tmp_path / "ours")
-    config = samples.tiny_config(name, assets, train__init_from=str(tmp_path / "ours"))
-    config.train.max_steps = 1  # The first step's rate is 0.
-    nli_jax.train_and_evaluate(config, tmp_path / "run")
-    tuned = samples.logits(nli_jax.load(tmp_path / "run"), TEXTS)
-    np.testing.assert_allclose(tuned, samples.logits(source, TEXTS)[:, [2, 1]], atol=1e-5)
+    assert "| 1 | neutral |" in card and "from bert on 30 pairs of train.jsonl" in card
+    assert f"| test | test.jsonl | 37 | {100 * results['test']['accuracy']:.1f} |" in card
+    assert huggingface_hub.ModelCard(card).data.library_name == "transformers"
 
 
 def test_unnamed_classes_need_labels(torch, command, tmp_path):
@@ -126,10 +64,6 @@ def test_fine_tuning_under_another_config_names_the_right_one(
     config = samples.tiny_config(name, assets, train__init_from=str(trained(source)))
     with pytest.raises(nli_jax.InputError, match=f"--config={source} "):
         nli_jax.train_and_evaluate(config, tmp_path)
-
-
-def change_json(path, **changes):
-    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | changes))
 
 
 def test_the_tokenizer_decides_segments_length_and_the_side_to_cut(torch, command, tmp_path):
@@ -173,7 +107,7 @@ def test_a_head_that_is_no_softmax_is_refused(problem, torch, command, tmp_path)
 
 def test_a_wrapped_model_with_the_labels_of_another_head_converts(torch, command, tmp_path):
     source = save_classifier(torch, tmp_path / "source")
-    expected, _ = transformers_logits(torch, source)
+    expected, _ = transformers_logits(torch, source, TEXTS)
     tensors = weights.read_arrays(source / "model.safetensors")
     wrapped = {f"module._orig_mod.{name}": array for name, array in tensors.items()}
     weights.write_arrays(source / "model.safetensors", wrapped)
@@ -183,21 +117,3 @@ def test_a_wrapped_model_with_the_labels_of_another_head_converts(torch, command
     assert command(*words, "--labels=contradiction,neutral,entailment").status == 0
     found = samples.logits(nli_jax.load(tmp_path / "out"), TEXTS)
     np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
-
-
-def test_the_hubs_own_reason_reaches_the_user(command, tmp_path, monkeypatch):
-    class Hub(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(401)
-            self.send_header("X-Error-Code", "RepoNotFound")
-            self.end_headers()
-
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        local = functools.partial(huggingface_hub.snapshot_download, endpoint=address, token=False)
-        monkeypatch.setattr(huggingface_hub, "snapshot_download", local)
-        outcome = command("convert", "--source=nobody/mistyped", f"--output={tmp_path / 'o'}")
-        server.shutdown()
-    assert "Repository Not Found" in outcome.err and "private or gated" in outcome.err

@@ -9,7 +9,6 @@ from flax import nnx
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax.convert.bert_tensors import classifier_sources
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.pairs import Pair, Sentence, tokenized
 from nli_jax.inference.piece_reader import fit_lengths
@@ -65,11 +64,8 @@ def test_matches_transformers(form, torch, tmp_path):
 
 
 @samples.needs_hub
-@pytest.mark.parametrize(
-    "name", ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"]
-)
-def test_hub_models_match_transformers(name, torch):
-    assert_matches_transformers(name, torch)
+def test_a_hub_encoder_matches_transformers(torch):
+    assert_matches_transformers("sentence-transformers/all-MiniLM-L6-v2", torch)
 
 
 def test_late_fusion_appends_both_final_states(trained):
@@ -95,7 +91,7 @@ def test_syntactic_attention_starts_as_bert(assets):
 def test_syntactic_attention_is_a_bias_between_the_sentences_pieces(trained, torch):
     pipeline = nli_jax.load(trained("bert_sa")).pipeline
     model = samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), seed=1)
-    weights.fill(model, samples.bert_tensors(), "test", classifier_sources(2, "bert"), fresh=FRESH)
+    weights.fill(model, samples.bert_tensors(), "test", samples.bert_sources(model), fresh=FRESH)
     texts = ("Unlike cats, a dog", "No  hens")
     pieces = [
         "[CLS]",

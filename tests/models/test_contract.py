@@ -30,8 +30,10 @@ TEXTS = [
 PAIRS = [Pair(Sentence(premise), Sentence(hypothesis)) for premise, hypothesis in TEXTS]
 
 
+# deberta_lf has all that deberta has.
 @pytest.fixture(
-    scope="module", params=[n for n in config_names() if n not in ("parser", "quickstart")]
+    scope="module",
+    params=[n for n in config_names() if n not in ("parser", "quickstart", "deberta")],
 )
 def workdir(request, trained):
     return trained(request.param)

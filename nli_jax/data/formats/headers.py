@@ -41,7 +41,7 @@ def trimmed(cells: Cells) -> Cells:
     return cells[: max((i for i, cell in enumerate(cells, 1) if cell.strip()), default=0)]
 
 
-def _headers(top: Top) -> list[Layout]:
+def possible_headers(top: Top) -> list[Layout]:
     """Every row that could be the header, from the top."""
     layouts = [
         Layout(delimiter, names, number, names)
@@ -83,7 +83,7 @@ def pairs_layout(top: Top, where: object, chosen: Chosen) -> Layout:
     positions = {role: int(name) for role, name in chosen if name.isdecimal()}
     by_name = tuple((role, name) for role, name in chosen if role not in positions)
     to_find = {*SENTENCES} - positions.keys() or dict(by_name).keys()
-    for layout in _headers(top):
+    for layout in possible_headers(top):
         known = find_columns(layout.names, by_name).keys() >= (to_find or {*SENTENCES})
         if len(layout.names) > 1 and (known or (positions and _is_numbered(layout.names))):
             return layout
@@ -166,7 +166,7 @@ def _under_strange_header(header: Cells, names: tuple[str, ...], where: object) 
 def predictions_layout(top: Top, where: object, chosen: Chosen) -> Layout:
     """A header has a column of labels. Without one, each line is a label, perhaps after an id."""
     by_name = tuple((role, name) for role, name in chosen if not name.isdecimal())
-    for layout in sorted(_headers(top), key=lambda own: (own.rows_above, -len(own.names))):
+    for layout in sorted(possible_headers(top), key=lambda own: (own.rows_above, -len(own.names))):
         if layout.names == ("", "0") and not chosen:  # As pandas saves a series.
             return layout._replace(names=("index", "label"))
         found = find_columns(layout.names, by_name)

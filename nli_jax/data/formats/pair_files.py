@@ -3,7 +3,7 @@
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,9 +15,10 @@ from nli_jax.data.formats.columns import (
     find_columns,
     require_chosen,
 )
+from nli_jax.data.formats.delimited import Line
 from nli_jax.data.formats.headers import pairs_layout
 from nli_jax.data.formats.json_rows import read_json_rows
-from nli_jax.data.formats.tables import FindLayout, read_table
+from nli_jax.data.formats.tables import FindLayout, NumberedRows, read_table
 from nli_jax.data.labels import LabelNames, label_text, read_label, without_nan
 from nli_jax.data.pairs import HansCase, Pair, Sentence
 from parser_port.errors import InputError
@@ -47,8 +48,12 @@ def read_rows(
     member: str | None = None,
     reading: Reading = AS_IT_IS,
     find_layout: FindLayout = pairs_layout,
+    read_lines: Callable[[Iterator[Line]], NumberedRows] | None = None,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Streams each row's place, for messages, and its fields by name."""
+    """Streams each row's place, for messages, and its fields by name.
+
+    `read_lines` reads a text file that is not JSON, in place of the readers of tables and XML.
+    """
     chosen = reading.columns
     with open_bytes(path, member) as file:
         if file.peek(4).startswith(ZIP_START):
@@ -72,6 +77,8 @@ def read_rows(
         pieces = itertools.chain([first], pieces)
         if _JSON.match(first.lstrip()):
             rows = read_json_rows(itertools.chain(["\n"] * blank_lines, pieces), path, chosen)
+        elif read_lines:
+            rows = read_lines(whole_lines(pieces, path, blank_lines + 1))
         elif _XML.match(first.lstrip()):
             from nli_jax.data.formats.rte_xml import read_rte
 
@@ -135,12 +142,16 @@ def _sentence(role: str, values: Mapping[str, Any], row: Mapping[str, Any]) -> S
         raise InputError(f"{role}_tags needs {role}_tokens of the same length.")
     if text is None and tokens is not None:
         text = " ".join(tokens)
-    if text is None and role in values:
-        raise InputError(f'the {role} is null or NaN. For an empty sentence, write "".')
-    if text is None:
+    if text is None and role not in values:
         raise InputError(
             f"there is no {role}. A row needs {EXPECTED}; this one has: {', '.join(row)}. {HINT}"
         )
+    return Sentence(cell_text(text, role), tokens, tags)
+
+
+def cell_text(text: Any, role: str) -> str:
+    if text is None:
+        raise InputError(f'the {role} is null or NaN. For an empty sentence, write "".')
     if isinstance(text, bytes):
         try:
             text = text.decode()
@@ -148,7 +159,7 @@ def _sentence(role: str, values: Mapping[str, Any], row: Mapping[str, Any]) -> S
             raise InputError(f"the {role} is bytes that are not UTF-8.") from None
     if isinstance(text, bool) or not isinstance(text, str | int | float):
         raise InputError(f"the {role} must be text, not {type(text).__name__}.")
-    return Sentence(well_formed(str(text)).strip(), tokens, tags)
+    return well_formed(str(text)).strip()
 
 
 def _strings(row: Mapping[str, Any], key: str) -> tuple[str, ...] | None:

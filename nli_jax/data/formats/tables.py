@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 FindLayout = Callable[[Top, object, Chosen], Layout]
 NumberedRows = Iterator[tuple[int, dict[str, str]]]
 SAMPLE_ROWS = 2000  # These decide whether a TSV file uses quoting, and how wide a table is.
-_DELIMITERS = "\t,;|"
+DELIMITERS = "\t,;|"
 
 
 def read_table(
@@ -26,7 +26,7 @@ def read_table(
     sample = take(lines, SAMPLE_ROWS, lambda line: len(line[1]))
     top = [line for _, line in sample[:HEADER_LINES]]
     try:
-        layout = find_layout({d: [_split(x, d) for x in top] for d in _DELIMITERS}, path, chosen)
+        layout = find_layout({d: [_split(x, d) for x in top] for d in DELIMITERS}, path, chosen)
     except InputError:
         if any(re.match(r'[\s\[]*\{\s*("|$)', line) for line in top):
             raise InputError(

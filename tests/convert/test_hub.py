@@ -1,0 +1,115 @@
+"""Models by name, from a hub of our own on loopback."""
+
+import functools
+import hashlib
+import http.server
+import json
+import re
+import threading
+
+import huggingface_hub
+import pytest
+
+import nli_jax
+from nli_jax import InputError
+from nli_jax.convert import hub_cache
+from nli_jax.convert.hub import HubName
+from tests.checkpoints import save_classifier
+
+OLD, NEW = "a" * 40, "b" * 40
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """It has one repository, `owner/model`, whose folders are `server.commits`."""
+
+    def do_GET(self):
+        server, path = self.server, self.path.partition("?")[0]
+        server.asked.append(path)
+        found = re.fullmatch(r"(/api/models)?/owner/model(?:/(\w+)/(\w+))?/?(.*)", path)
+        revision = found and (found[3] or "main")
+        commit = server.branches.get(revision, revision)
+        if commit not in server.commits:
+            self.send_response(401)
+            self.send_header("X-Error-Code", "RepoNotFound")
+            return self.end_headers()
+        files = {file.name: file.read_bytes() for file in server.commits[commit].iterdir()}
+        hashes = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
+        tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": hashes[n]} for n in files]
+        info = {"id": "owner/model", "sha": commit, "siblings": [{"rfilename": n} for n in files]}
+        body = (
+            json.dumps(tree if found[2] == "tree" else info).encode()
+            if found[1]
+            else files[found[4]]
+        )
+        self.send_response(200)
+        headers = {
+            "X-Repo-Commit": commit,
+            "ETag": hashes.get(found[4]),
+            "Content-Length": len(body),
+        }
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body * (self.command == "GET"))
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("NLI_JAX_CACHE", str(tmp_path / "cache"))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.asked, server.commits, server.branches = [], {}, {"main": OLD}
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        api = huggingface_hub.HfApi(f"http://127.0.0.1:{server.server_port}", token=False)
+        download = functools.partial(api.snapshot_download, cache_dir=tmp_path / "downloads")
+        monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+        monkeypatch.setattr(huggingface_hub, "model_info", api.model_info)
+        yield server
+        server.shutdown()
+
+
+def test_a_name_is_converted_once_a_commit_and_then_works_offline(
+    hub, torch, tmp_path, monkeypatch, caplog
+):
+    conversions, convert = [], hub_cache.convert
+    monkeypatch.setattr(hub_cache, "convert", lambda *a: (conversions.append(a[0]), convert(*a)))
+    for commit, names in {OLD: ["neutral", "entailment"], NEW: ["entailment", "neutral"]}.items():
+        hub.commits[commit] = save_classifier(
+            torch, tmp_path / commit, names=dict(enumerate(names))
+        )
+
+    def first_label(name):
+        return nli_jax.load(name).labels[0]
+
+    assert first_label("owner/model") == first_label("owner/model") == "neutral"
+    assert caplog.text.count("not a folder here, so it is sought on the Hugging Face hub") == 1
+    hub.branches = {"main": NEW, "v1": OLD}
+    assert first_label("owner/model") == "entailment" and f"@{OLD} is as it was" in caplog.text
+    assert first_label("owner/model@v1") == "neutral"
+    hub.asked.clear()
+    assert first_label(f"owner/model@{OLD}") == "neutral" and not hub.asked
+    hub.shutdown()
+    hub.server_close()
+    assert [first_label(f"owner/model{end}") for end in ("", "@v1")] == ["entailment", "neutral"]
+    assert conversions == [f"owner/model@{OLD}", f"owner/model@{NEW}"]
+
+
+@pytest.mark.parametrize("flag", ["convert --output=o --source", "export --output=o --model"])
+def test_the_hubs_own_reason_reaches_the_user(flag, hub, command):
+    outcome = command(*f"{flag}=nobody/mistyped".split())
+    assert "Repository Not Found" in outcome.err and "private or gated" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["runs/typo", "here/typo", "./a/b", "~/typo", "a/b/c", "typo"])
+def test_a_mistyped_path_is_not_sent(name, hub, tmp_path):
+    (tmp_path / "here").mkdir()
+    with pytest.raises(InputError, match="The hub was not asked"):
+        nli_jax.load(name)
+    assert not hub.asked
+    assert HubName.of("here/typo@refs/pr/1") == ("here/typo", "refs/pr/1")
