@@ -21,12 +21,14 @@ class HubName(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> Self | None:
-        """None for what must be a path: it begins with a folder that is here, and has no `@`."""
-        if not (found := _NAME.fullmatch(text)) or Path(text).exists():
-            return None
-        first = text.partition("/")[0]
-        is_path = not found[2] and (first in _OUR_FOLDERS or Path(first).is_dir())
-        return None if is_path else cls(found[1], found[2])
+        found = _NAME.fullmatch(text)
+        return cls(found[1], found[2]) if found and not Path(text).exists() else None
+
+    @property
+    def may_be_a_path(self) -> bool:
+        """Whether it is more likely a mistyped folder: it has no owner, or begins with a folder."""
+        first, _, rest = self.repository.partition("/")
+        return not self.revision and (not rest or first in _OUR_FOLDERS or Path(first).is_dir())
 
     def __str__(self) -> str:
         return "@".join(filter(None, self))

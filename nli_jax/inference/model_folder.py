@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 import shlex
 from pathlib import Path
 from typing import Any
@@ -87,8 +86,8 @@ def _unregistered(folder: Path, name: str, origin: object) -> InputError:
 
 def find_folder(path: str | os.PathLike[str]) -> Path:
     """The model folder of a path, a bucket's address or `OWNER/NAME[@REVISION]` on the hub."""
-    name = HubName.of(path) if isinstance(path, str) and re.search("[/@]", path) else None
-    if name:
+    name = HubName.of(path) if isinstance(path, str) else None
+    if name and not name.may_be_a_path:
         from nli_jax.convert.hub_cache import converted_folder  # Which writes model folders.
 
         return converted_folder(name)

@@ -112,4 +112,4 @@ def test_a_mistyped_path_is_not_sent(name, hub, tmp_path):
     with pytest.raises(InputError, match="The hub was not asked"):
         nli_jax.load(name)
     assert not hub.asked
-    assert HubName.of("here/typo@refs/pr/1") == ("here/typo", "refs/pr/1")
+    assert not HubName.of("here/typo@refs/pr/1").may_be_a_path
