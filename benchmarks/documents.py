@@ -32,7 +32,7 @@ def main(words: Sequence[str] | None = None) -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--data", required=True, metavar="NAME[:SPLIT]|FILE")
     parser.add_argument("--claims", type=count, default=200)
-    parser.add_argument("--others", type=count, default=40, help="premises around the right one")
+    parser.add_argument("--others", type=count, default=30, help="premises around the right one")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args(words)
     prepare_process()

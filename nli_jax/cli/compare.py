@@ -75,10 +75,10 @@ def run(arguments: Namespace) -> None:
     sides = ({name: answers[name] for name in s} for s in (arguments.baseline, arguments.candidate))
     paired = Paired(data, *sides)
     scores = paired.scores()
-    if Path("-") not in (arguments.output, arguments.html):
-        print(format_difference(scores))
     if arguments.output:
         write_json(arguments.output, scores)
     if arguments.html:
         with text_output(arguments.html) as file:
             file.write(paired_page(paired, scores))
+    if Path("-") not in (arguments.output, arguments.html):  # Last, since `head` may end us here.
+        print(format_difference(scores))

@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
     scores = data.scores(answers) | matching
     if arguments.outcomes:
         scores["outcomes"] = data.packed_outcomes(answers)
-    if arguments.output != Path("-"):
-        print(format_scores(scores))
     if arguments.output:
         write_json(arguments.output, scores)
+    if arguments.output != Path("-"):
+        print(format_scores(scores))

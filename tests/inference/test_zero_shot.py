@@ -110,3 +110,9 @@ def test_a_table_without_a_known_column_needs_one_named(tmp_path):
     with pytest.raises(InputError, match="--column"):
         list(read_texts(path, TEXT_NAMES))
     assert list(read_texts(path, TEXT_NAMES, "review")) == [("x", "Good"), ("y", "Bad")]
+
+
+def test_json_under_a_title_is_not_read_as_lines_of_text(tmp_path):
+    (path := tmp_path / "a").write_text("// Exported today\n" + FILES["a.jsonl"])
+    with pytest.raises(InputError, match="not JSON, as later lines are"):
+        list(read_texts(path, TEXT_NAMES))

@@ -28,11 +28,7 @@ def read_table(
     try:
         layout = find_layout({d: [_split(x, d) for x in top] for d in DELIMITERS}, path, chosen)
     except InputError:
-        if any(re.match(r'[\s\[]*\{\s*("|$)', line) for line in top):
-            raise InputError(
-                f"{path}, line {sample[0][0]}: this is not JSON, as later lines are. JSON has no "
-                "comments or titles."
-            ) from None
+        refuse_json_below(sample[:HEADER_LINES], path)
         raise
     delimiter, width, body = layout.delimiter, len(layout.names), sample[layout.rows_above :]
     rows = list(split_rows(iter(body), delimiter, width, quoting=True))
@@ -42,6 +38,15 @@ def read_table(
     quoting = delimiter != "\t" or not any(row.stray_quotes for row in rows)
     everything = split_rows(itertools.chain(body, more, lines), delimiter, width, quoting)
     return name_cells(everything, rows, layout, path, chosen)
+
+
+def refuse_json_below(top: list[Line], path: Path) -> None:
+    """For the first lines of a file that does not start as JSON."""
+    if any(re.match(r'[\s\[]*\{\s*("|$)', line) for _, line in top):
+        raise InputError(
+            f"{path}, line {top[0][0]}: this is not JSON, as later lines are. JSON has no "
+            "comments or titles."
+        ) from None
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -10,9 +10,9 @@ from typing import Any
 
 from nli_jax.data.formats.columns import Chosen, find_columns, plain
 from nli_jax.data.formats.delimited import Line, split_leniently
-from nli_jax.data.formats.headers import Layout, Top, possible_headers, trimmed
+from nli_jax.data.formats.headers import HEADER_LINES, Layout, Top, possible_headers, trimmed
 from nli_jax.data.formats.pair_files import Reading, cell_text, read_rows
-from nli_jax.data.formats.tables import DELIMITERS, NumberedRows, read_table
+from nli_jax.data.formats.tables import DELIMITERS, NumberedRows, read_table, refuse_json_below
 from nli_jax.data.labels import without_nan
 from parser_port.errors import InputError
 from parser_port.io.text_files import ZIP_START, decode, open_bytes
@@ -36,7 +36,7 @@ def _layout(wanted: Sequence[str], chosen: bool, top: Top, where: object, _: Cho
             return layout
     splits = [[len(trimmed(cells)) for cells in rows] for rows in top.values()]
     if chosen or any(min(filter(None, widths), default=1) > 1 for widths in splits):
-        raise InputError(f"{where} has no header with the column {' or '.join(wanted)}. {_HINT}")
+        raise InputError(f"{where} has no header with a column {wanted[0]!r}. {_HINT}")
     logger.warning("%s has no header that we know, so its first row is a text too.", where)
     return Layout("\t", (wanted[0],), 0)
 
@@ -57,18 +57,19 @@ def read_texts(
     layout = functools.partial(_layout, wanted, bool(column))
 
     def read_lines(lines: Iterator[Line]) -> NumberedRows:
-        first = next(lines)
-        lines = itertools.chain([first], lines)
+        top = list(itertools.islice(lines, HEADER_LINES))
+        lines = itertools.chain(top, lines)
+        refuse_json_below(top, path)
         named = {".csv", ".tsv", ".json"} & {suffix.lower() for suffix in path.suffixes}
-        if named or column or _is_header(first[1], wanted):
+        if named or column or _is_header(top[0][1], wanted):
             return read_table(lines, path, (), layout)
         return ((number, {wanted[0]: line.strip()}) for number, line in lines if line.strip())
 
-    position, told = -1, False
+    position, told, empty = -1, False, 0
     rows = read_rows(path, None, Reading(encoding=encoding), layout, read_lines)
     for position, (where, row) in enumerate(rows):
         if not (found := _matching(list(row), wanted)):
-            raise InputError(f"{where} has no {' or '.join(wanted)}, but {', '.join(row)}. {_HINT}")
+            raise InputError(f"{where} has no {wanted[0]!r}, but {', '.join(row)}. {_HINT}")
         if len(found) > 1 and not told:
             told = True
             logger.warning("In %s, %r is read and not %r. %s", path, *found[:2], _HINT)
@@ -76,10 +77,13 @@ def read_texts(
             text = cell_text(without_nan(row[found[0]]), found[0])
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
+        empty += not text
         own_id = without_nan(row.get(find_columns(tuple(row)).get("id", "\0")))
         yield position if own_id is None or str(own_id) == "" else own_id, text
     if position < 0:
         logger.warning("The input has no rows.")
+    if empty:
+        logger.warning("%d text(s) of %s are empty, so their labels mean nothing.", empty, path)
 
 
 def read_document(path: Path, encoding: str = "") -> str:
