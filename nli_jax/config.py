@@ -94,7 +94,10 @@ def completed(config: ConfigDict) -> ConfigDict:
 
 
 def settings_digest(settings: Mapping[str, Any]) -> str:
-    """The same in every release, since it leaves out the added fields that change nothing."""
+    """A hash of a config's values.
+
+    The same in every release, since it leaves out the added fields that change nothing.
+    """
     neutral = flatten(ADDED_FIELDS).items()
     defining = {f: value for f, value in flatten(settings).items() if (f, value) not in neutral}
     return hashlib.sha256(json.dumps(defining, sort_keys=True).encode()).hexdigest()

@@ -122,9 +122,10 @@ def _subword_features(token: str) -> tuple[str, ...]:
 
 @dataclasses.dataclass
 class Lexicon:
-    """With `subwords`, a token is its lower-case form, shape, affixes and pretrained vector.
+    """Turns tokens into ids and vectors.
 
-    Without, it is its exact spelling, as in AllenNLP.
+    With `subwords`, a token is its lower-case form, shape, affixes and pretrained vector. Without,
+    it is its exact spelling, as in AllenNLP.
     """
 
     index: Index

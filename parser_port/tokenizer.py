@@ -26,7 +26,10 @@ def well_formed(text: str) -> str:
 
 
 def tokenize(text: str, enough: int | None = None) -> list[str]:
-    """With `enough`, a text that has more tokens than that may lose some of the later ones."""
+    """Splits a text into tokens.
+
+    With `enough`, a text that has more tokens than that may lose some of the later ones.
+    """
     if len(_english().vocab) > _MOST_WORDS:
         _english.cache_clear()
     text = _UNBROKEN.sub(r"\g<0> ", well_formed(text))

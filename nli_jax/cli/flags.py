@@ -133,7 +133,10 @@ def test_set(arguments: Namespace) -> "TestSet":
 
 
 def file_reading(arguments: Namespace) -> "Reading":
-    """Without --encoding, since `predict` writes UTF-8 whatever it read."""
+    """How to read a file of predictions.
+
+    Without --encoding, since `predict` writes UTF-8 whatever it read.
+    """
     from nli_jax.data.splits import parse_reading
 
     return parse_reading(arguments.prediction_columns, arguments.prediction_labels)

@@ -18,7 +18,10 @@ def _type_of(settings: Any, default: str) -> str:
 
 
 class Layers:
-    """`describe_da` and `describe_esim` give the architecture, and fill `sources` as they go."""
+    """Reads the layers of an AllenNLP DA or ESIM archive.
+
+    `describe_da` and `describe_esim` give the architecture, and fill `sources` as they go.
+    """
 
     def __init__(self, archive: Archive, tensors: Arrays):
         self._archive, self._model = archive, archive.config["model"]

@@ -18,7 +18,10 @@ BERT_TOKENIZER = "google-bert/bert-base-uncased"
 
 
 class Options(NamedTuple):
-    """`tokenizer` serves the sources that hold none: MT-DNN files and AllenNLP's BERT archives."""
+    """What the user adds to a source.
+
+    `tokenizer` serves the sources that hold none: MT-DNN files and AllenNLP's BERT archives.
+    """
 
     labels: Sequence[str] | None = None
     tokenizer: str = BERT_TOKENIZER
@@ -38,7 +41,10 @@ def filled(
     sources: Mapping[str, weights.Source],
     droppable: Collection[str] = (),
 ) -> Converted:
-    """`sources` need not name a transformer's weights, which the table of architectures does."""
+    """Builds the pipeline's model and fills it with foreign tensors.
+
+    `sources` need not name a transformer's weights, which the table of architectures does.
+    """
     model = pipeline.abstract_model()
     if isinstance(model, PooledEncoder):
         kind = ARCHITECTURES[model.encoder.sizes.model_type]

@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 5
 
 
 class HubName(NamedTuple):
-    """`revision` is a branch, a tag or a commit."""
+    """A repository on the hub, and perhaps a branch, tag or commit of it."""
 
     repository: str
     revision: str | None = None

@@ -21,7 +21,10 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 def _commit(name: HubName, known: str | None) -> str:
-    """A branch may have moved, so the hub is asked. Without an answer, the `known` one serves."""
+    """The commit that a name stands for now.
+
+    A branch may have moved, so the hub is asked. Without an answer, the `known` one serves.
+    """
     if known is None:
         logger.warning("%s is not a folder here, so it is sought on the Hugging Face hub.", name)
     if _COMMIT.fullmatch(name.revision or ""):

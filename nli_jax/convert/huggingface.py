@@ -67,7 +67,10 @@ class Checkpoint:
         return ARCHITECTURES[self.sizes.model_type]
 
     def reader_and_sizes(self) -> tuple[PieceReader, EncoderSizes]:
-        """As Transformers would run it: the tokenizer says what segments and length there are."""
+        """The checkpoint's tokenizer and the sizes of its encoder.
+
+        As Transformers would run it: the tokenizer says what segments and length there are.
+        """
         loaded = self._tokenizer(self.sizes)
         segments = loaded("a", "a").get("token_type_ids") or [0]
         if segments != sorted(segments) or segments[-1] > 1:

@@ -73,7 +73,10 @@ def convert_mtdnn(path: Path, options: Options) -> Converted:
 
 
 def _task_names(config: dict[str, Any], tensors: Arrays, path: Path) -> list[str]:
-    """Heads are numbered by their task's first place in `train_datasets`."""
+    """The name of each head, in order.
+
+    Heads are numbered by their task's first place in `train_datasets`.
+    """
     numbers = {int(m[1]) for name in tensors if (m := re.match(r"scoring_list\.(\d+)\.", name))}
     count = max(numbers, default=-1) + 1
     listed = config.get("train_datasets") or []

@@ -17,7 +17,7 @@ _LEAVES = {"kernel": ("weight", True), "scale": ("weight", False), "bias": ("bia
 
 
 def plain_name(name: str) -> str:
-    """Without the model's prefix, and with a layer norm's weights under their present names."""
+    """A tensor's name without the model's prefix, and with `gamma` and `beta` renamed."""
     name = _WRAPPING.sub("", name)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
@@ -51,6 +51,6 @@ def full_sources(model: nnx.Module, kind: Architecture) -> dict[str, Source]:
 
 
 def plain_sources(model: nnx.Module, kind: Architecture) -> dict[str, Source]:
-    """The same, for tensors under `plain_names`."""
+    """What `full_sources` gives, for tensors under `plain_names`."""
     found = full_sources(model, kind).items()
     return {name: source._replace(name=plain_name(source.name)) for name, source in found}

@@ -12,7 +12,7 @@ from parser_port.io.text_files import open_bytes
 
 
 def file_digest(path: Path, member: str | None = None) -> str | None:
-    """Of the content, however it is packed. None if it is absent, or a pipe."""
+    """A hash of a file's content, however it is packed. None if it is absent, or a pipe."""
     if not path.is_file():
         return None
     status = path.stat()
@@ -26,7 +26,7 @@ def _digest(path: Path, member: str | None, version: tuple[int, ...]) -> str:
 
 
 def source_digest(source: str) -> str | None:
-    """Of a file or `NAME[:SPLIT]`, if that is at hand."""
+    """A hash of a file or of `NAME[:SPLIT]`, if that is at hand."""
     name, _, split = source.partition(":")
     if (path := Path(source).expanduser()).is_file() or name not in NAMED_SETS:
         return file_digest(path)
@@ -37,7 +37,7 @@ def source_digest(source: str) -> str | None:
 
 
 def split_digests(data: DataSettings) -> dict[str, str]:
-    """Of those of a config's splits that are at hand."""
+    """A hash of each of a config's splits that is at hand."""
     files: dict[str, DataFile | None] = {**own_files(data)}
     if "train" not in files and (named := NAMED_SETS.get(data.name)):
         files = {split: named.at_hand(split) for split in named.counts} | files

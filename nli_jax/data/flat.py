@@ -31,7 +31,10 @@ class Flat:
 
     @classmethod
     def joined(cls, parts: Iterable[np.ndarray], shapes: ArrayLike, dtype: DTypeLike) -> Self:
-        """`parts` hold the arrays' values in order, divided in any way."""
+        """Copies `parts` into one `Flat` whose arrays have these `shapes`.
+
+        `parts` hold the arrays' values in order, divided in any way.
+        """
         shapes = np.pad(np.asarray(shapes, np.int64), ((0, 1), (0, 0)))
         sizes = shapes.prod(axis=1)
         values, end = np.zeros(sizes.sum() + max(sizes.max(), 1), dtype), 0

@@ -20,7 +20,10 @@ _ACCENTED = re.compile("[^\u0300-\u036f][\u0300-\u036f]+")
 
 
 class Sentence(NamedTuple):
-    """`tokens` and `tags` are None until a file or the tokenizer supplies them."""
+    """A premise or a hypothesis.
+
+    `tokens` and `tags` are None until a file or the tokenizer supplies them.
+    """
 
     text: str
     tokens: tuple[str, ...] | None = None
@@ -35,9 +38,10 @@ class HansCase(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Pair:
-    """`placeholder` is what stood in the label's place where that means none, such as -1.
+    """A premise and a hypothesis, with their label and id if they have them.
 
-    `columns` is the whole row, if the reader was asked to keep it.
+    `placeholder` is what stood in the label's place where that means none, such as -1. `columns` is
+    the whole row, if the reader was asked to keep it.
     """
 
     premise: Sentence
@@ -70,7 +74,10 @@ def reported_cuts(outer: Cuts | None = None) -> Iterator[Cuts]:
 
 
 def _composed(text: str) -> str:
-    """macOS may write an accent apart from its letter, which would make another word."""
+    """Joins each accent to its letter.
+
+    macOS may write an accent apart from its letter, which would make another word.
+    """
     return _ACCENTED.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
 
 

@@ -63,7 +63,10 @@ def _with_rare_ones_merged(counts: collections.Counter[Shape]) -> dict[Shape, Sh
 
 
 def _merged(lengths: Iterable[Shape], most: int) -> dict[Shape, Shape]:
-    """While there are too many, joins the two that cost the least padding."""
+    """Maps each shape to the one it is padded to, of which there are at `most` so many.
+
+    While there are too many, joins the two that cost the least padding.
+    """
     counts = collections.Counter(lengths)
     merged = _with_rare_ones_merged(counts)
     while len(set(merged.values())) > most:
@@ -95,7 +98,7 @@ class Shapes:
         self.all = sorted(set(self._usual.values()))
 
     def lengths(self, need: Shape) -> Shape:
-        """Those of a batch of this epoch's kind, if it fits its room."""
+        """The lengths to which a batch with this need is padded, if it fits their room."""
         return self._lengths[need[: self._axes]]
 
     def fit(self, need: Shape) -> Shape:

@@ -30,7 +30,10 @@ _CHOICES = f"{', '.join(_NAMES)} or tfds:NAME"
 
 
 class _Source(NamedTuple):
-    """`at_hand` says whether a split can be read without a download."""
+    """A named set of any kind: its splits, and how to read one.
+
+    `at_hand` says whether a split can be read without a download.
+    """
 
     splits: Collection[str]
     read: Callable[[str, Reading], Iterator[Pair]]

@@ -70,7 +70,10 @@ def aligned_answers(
 
 
 def _id_key(value: Any) -> str:
-    """The same for an id as the data has it, as we write it, and as pandas saves it (7.0)."""
+    """An id as text to match by.
+
+    The same for an id as the data has it, as we write it, and as pandas saves it (7.0).
+    """
     text = " ".join(without_guard(well_formed(str(value))).split())
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
@@ -111,7 +114,10 @@ def _by_id(path: Path, ids: list[str], wanted: list[str], scored: list[int]) -> 
 
 
 def _require_same_text(path: Path, rows: list[Predicted], pairs: list[Pair]) -> None:
-    """Text may have been changed on its way, so only another pair's text proves a mismatch."""
+    """Refuses predictions whose sentences show that they are in another order.
+
+    Text may have been changed on its way, so only another pair's text proves a mismatch.
+    """
 
     def letters(text: str) -> str:
         return re.sub(r"\W", "", text).lower()

@@ -14,7 +14,10 @@ def caveats(merged: Sequence[str], left_out: int = 0) -> dict[str, Any]:
 
 
 def announce(scores: Mapping[str, Any], name: str, *, as_read: bool = False) -> None:
-    """With `as_read`, the reader has already told of the rows that it left out."""
+    """Warns of merged classes and of rows that were left out.
+
+    With `as_read`, the reader has already told of the rows that it left out.
+    """
     if merged := scores.get("merged"):
         logger.warning(
             "%s is scored two-way, with %s merged into non-entailment.%s",

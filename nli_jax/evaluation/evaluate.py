@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class TestSet:
-    """`pairs` are the labelled rows of a file or `NAME[:SPLIT]`, and `slices` their groups `by`."""
+    """The data on which models are scored.
+
+    `pairs` are the labelled rows of a file or `NAME[:SPLIT]`, and `slices` their groups `by`.
+    """
 
     def __init__(self, source: str, reading: Reading, ways: Ways = None, by: str | None = None):
         self.source, self.ways, self.by, self._label_names = source, ways, by, reading.labels
@@ -38,7 +41,7 @@ class TestSet:
     def answers_in(
         self, path: Path, reading: Reading, match: Match | None
     ) -> tuple[Answers, Match]:
-        """Those of a file of predictions, and how its rows were matched to the pairs."""
+        """The answers in a file of predictions, and how its rows were matched to the pairs."""
         return aligned_answers(path, self._rows, reading, match, self._label_names)
 
     def scores(self, answers: Answers) -> dict[str, Any]:

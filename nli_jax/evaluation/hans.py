@@ -17,7 +17,7 @@ def _accuracy_by(keys: Iterable[Any], right: Iterable[bool]) -> dict[Any, float]
 
 
 def score_hans(pairs: Sequence[Pair], right: Sequence[bool]) -> dict[str, Any]:
-    """Empty unless every pair has HANS's columns."""
+    """Accuracy by heuristic, subcase and template; empty unless every pair has HANS's columns."""
     cases = [pair.hans for pair in pairs if pair.hans]
     if len(cases) < len(pairs):
         return {}

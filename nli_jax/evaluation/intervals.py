@@ -12,7 +12,10 @@ _FEWEST_GROUPS = 10
 
 
 def accuracy_interval(outcomes: Outcomes) -> dict[str, Any]:
-    """Pairs that share a hypothesis are not independent; where most do, groups are drawn."""
+    """The interval, and the name of the method that gave it.
+
+    Pairs that share a hypothesis are not independent; where most do, groups are drawn.
+    """
     from scipy import stats
 
     right, groups = outcomes

@@ -42,7 +42,10 @@ class CommonLabels(NamedTuple):
 
 
 def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = None) -> CommonLabels:
-    """If either side is two-way, neutral and contradiction both count as non-entailment."""
+    """Finds the names under which a model's classes and the gold labels are matched.
+
+    If either side is two-way, neutral and contradiction both count as non-entailment.
+    """
     of_model = translations(classes)
     of_data = {x: of_model[x] for x in set(gold)} if of_model.keys() >= set(gold) else None
     of_data = of_data or translations(gold)
@@ -80,7 +83,7 @@ def is_right(
 def _probabilities_of(
     labels: Sequence[str], answers: Answers, names: CommonLabels
 ) -> Float[np.ndarray, " pairs"]:
-    """Of one label for each pair. Merged classes add theirs up."""
+    """The probability of one label for each pair. Merged classes add theirs up."""
     assert answers.probabilities is not None
     classes = np.array([names.predicted[label] for label in answers.classes])
     return np.where(classes == np.array(labels)[:, None], answers.probabilities, 0).sum(axis=1)

@@ -14,14 +14,17 @@ from nli_jax.data.pairs import Pair
 
 
 class Outcomes(NamedTuple):
-    """Pairs that share a hypothesis have the same number in `hypotheses`."""
+    """Whether a model got each pair right.
+
+    Pairs that share a hypothesis have the same number in `hypotheses`.
+    """
 
     right: Bool[np.ndarray, " pairs"]
     hypotheses: Int[np.ndarray, " pairs"]
 
 
 def hypothesis_numbers(pairs: Sequence[Pair]) -> Int[np.ndarray, " pairs"]:
-    """From 0, in the order of first appearance."""
+    """Numbers each pair's hypothesis from 0, in the order of first appearance."""
     numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(pair.hypothesis.text, len(numbers)) for pair in pairs])
 
@@ -35,7 +38,10 @@ def _unpacked(text: str, dtype: str) -> np.ndarray:
 
 
 def pack_hypotheses(pairs: Sequence[Pair]) -> str:
-    """A hypothesis is 0 where it is new and else its number, from 1, which compresses well."""
+    """Which pairs share a hypothesis, as short text.
+
+    A hypothesis is 0 where it is new and else its number, from 1, which compresses well.
+    """
     numbers = hypothesis_numbers(pairs)
     codes = (numbers + 1).astype("<u4")
     codes[np.unique(numbers, return_index=True)[1]] = 0

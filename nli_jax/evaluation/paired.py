@@ -20,8 +20,9 @@ class Side(NamedTuple):
 
 
 class Paired:
-    """`fixed` and `broken` give, for each pair, the share of the couples of runs in which it is so.
+    """Which pairs each run of both sides got right, and the differences.
 
+    `fixed` and `broken` give, for each pair, the share of the couples of runs in which it is so.
     Sides with equally many runs are coupled in order, as seed with seed. Otherwise each run is
     coupled with all of the other side's.
     """

@@ -43,7 +43,10 @@ class PredictedRows(NamedTuple):
 def read_predicted(
     path: Path, reading: Reading, gold: Collection[str], data_labels: LabelNames = ()
 ) -> PredictedRows:
-    """Labels that make no sense as written are read as the data's were, by `data_labels`."""
+    """Reads every row of a file of predictions.
+
+    Labels that make no sense as written are read as the data's were, by `data_labels`.
+    """
     found = list(read_rows(path, None, reading, predictions_layout))
     if not found:
         raise InputError(f"{path} has no predictions.")
@@ -75,7 +78,10 @@ def read_predicted(
 def _label_column(
     path: Path, rows: Sequence[Mapping[str, Any]], reading: Reading, known: Collection[str]
 ) -> str:
-    """Such files often repeat the gold label, which must not be scored against itself."""
+    """Finds the column of predicted labels.
+
+    Such files often repeat the gold label, which must not be scored against itself.
+    """
     roles = candidates(tuple(rows[0]), reading.columns)
 
     def holds_labels(name: str) -> bool:
@@ -100,7 +106,7 @@ def _label_column(
 
 
 def _probabilities(row: Mapping[str, Any]) -> dict[str, float]:
-    """By class, as `predict` writes them; empty for a row that has none, or others."""
+    """A row's probabilities by class, if it has them as `predict` writes them."""
     own = {n.removeprefix(PROBABILITY): x for n, x in row.items() if n.startswith(PROBABILITY)}
     try:
         return {name: float(value) for name, value in (own or row["probabilities"]).items()}

@@ -56,7 +56,10 @@ _ROLES: dict[str, Callable[[Pair], Any]] = {
 
 
 def _value_name(value: Any) -> str:
-    """The same for a value in any file format: 3 and 3.0, true and True, or with spaces around."""
+    """The name of the slice for a cell's value.
+
+    The same for a value in any file format: 3 and 3.0, true and True, or with spaces around.
+    """
     if isinstance(value, list | dict | bool):
         value = json.dumps(value, ensure_ascii=False, default=str)
     text = "" if without_nan(value) is None else well_formed(str(value))

@@ -20,7 +20,10 @@ _KEPT = (
 
 
 def evaluation_names(sources: Sequence[str]) -> dict[str, str]:
-    """By source. An absolute path keeps as few of its last parts as tell it from the others."""
+    """The name under which each source's scores are kept.
+
+    By source. An absolute path keeps as few of its last parts as tell it from the others.
+    """
     names = {source: portable(source).removesuffix(":test") for source in sources}
     for kept in range(2, 1 + max((len(Path(source).parts) for source in sources), default=0)):
         shared = [s for s in sources if list(names.values()).count(names[s]) > 1]
@@ -41,7 +44,10 @@ def is_scored(workdir: WorkdirPaths, name: str, source: str) -> bool:
 
 
 def is_of(scores: Mapping[str, Any], source: str) -> bool:
-    """A score stands where its data is not at hand, or where it does not say what that was."""
+    """Whether saved scores came from this source as it is now.
+
+    A score stands where its data is not at hand, or where it does not say what that was.
+    """
     return _DATA not in scores or source_digest(source) in (scores[_DATA], None)
 
 

@@ -87,7 +87,10 @@ _RTE5 = {("deiste", "snli"): (47.1, 46.0), ("deiste", "scitail"): (60.5, 60.2)}
 
 
 def _is_the_papers_model(settings: Mapping[str, Any], *, searched: bool) -> bool:
-    """Other vectors, parsers, rates and run lengths reproduce it; another network does not."""
+    """Whether a run with these settings can stand beside the paper's figure.
+
+    Other vectors, parsers, rates and run lengths reproduce it; another network does not.
+    """
     others = ("syntax.", "data.train", "data.dev", "data.test", "train.init_from")
     for field, value in settings.items():
         if field == "encoder":

@@ -37,7 +37,10 @@ def changed_settings(source: str, config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def record_name(source: str, config: Mapping[str, Any]) -> str:
-    """The same on any machine, so that a run made again replaces its record."""
+    """The name of a run's record file.
+
+    The same on any machine, so that a run made again replaces its record.
+    """
     settings = json.dumps(changed_settings(source, config))
     digest = hashlib.sha256(settings.encode()).hexdigest()[:6]
     return f"{Path(source).stem}-{digest}-seed{config['seed']}.json"
@@ -48,7 +51,10 @@ def _is_users_model(config: Mapping[str, Any]) -> bool:
 
 
 def _nearest_config(workdir: WorkdirPaths, config: Mapping[str, Any]) -> str:
-    """A workdir does not say which config it began from, unless by its default name."""
+    """The shipped config that is most like a workdir's.
+
+    A workdir does not say which config it began from, unless by its default name.
+    """
     if (named := workdir.path.name.rpartition("-")[0]) in config_names():
         return named
     if _is_users_model(config):
@@ -70,7 +76,7 @@ def _json_lines(path: Path) -> list[dict[str, Any]]:
 
 
 def _costs(workdir: WorkdirPaths, devices: str | None) -> Record:
-    """Summed over the times that a sweep started or resumed the run."""
+    """A run's time, memory and conditions, over all the times that a sweep started it."""
     if not workdir.attempts.exists():
         return {}
     attempts = _json_lines(workdir.attempts)
@@ -176,7 +182,7 @@ def _read_workdir(workdir: WorkdirPaths) -> Iterator[Record]:
 
 
 def read_records(source: Path) -> Iterator[Record]:
-    """From a record, a workdir, or a folder of either."""
+    """Yields the records in a record file, a workdir, or a folder of either."""
     if source.is_file():
         yield _read_record(source)
     elif WorkdirPaths(source).config.exists():

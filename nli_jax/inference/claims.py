@@ -26,7 +26,10 @@ _STEM_LETTERS = 5
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """`evidence` is the passage that decided it, as the document has it."""
+    """What a document says of one claim.
+
+    `evidence` is the passage that decided it, as the document has it.
+    """
 
     claim: str
     label: str

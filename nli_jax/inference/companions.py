@@ -17,7 +17,10 @@ _SAMPLE_BYTES = 2**20
 
 
 def _digest(path: Path) -> str:
-    """JSON may be laid out anew. A table is too large to read at each load: its ends stand in."""
+    """A quick hash of a file.
+
+    JSON may be laid out anew. A table is too large to read at each load: its ends stand in.
+    """
     if path.suffix == ".json":
         content = json.dumps(read_json(path), sort_keys=True).encode()
     else:

@@ -25,9 +25,10 @@ def _room(rows: int, length: int, room: int = 0) -> np.ndarray | None:
 
 @dataclasses.dataclass(frozen=True)
 class EncodedWords:
-    """`sentences` has the premises and the hypotheses, as numbers of distinct tokens.
+    """Pairs as word ids.
 
-    `ids` and `unseen_rows` give each such token's id, and its row of `unseen_vectors`.
+    `sentences` has the premises and the hypotheses, as numbers of distinct tokens. `ids` and
+    `unseen_rows` give each such token's id, and its row of `unseen_vectors`.
     """
 
     buckets: ClassVar = BUCKETS
@@ -66,9 +67,10 @@ class EncodedWords:
 
 @dataclasses.dataclass(frozen=True)
 class EncodedPieces:
-    """`owners` has two rows a pair, for the premise and the hypothesis.
+    """Pairs as word-piece ids.
 
-    They give each piece's token in that sentence, counted from 1, or else 0.
+    `owners` has two rows a pair, for the premise and the hypothesis. They give each piece's token
+    in that sentence, counted from 1, or else 0.
     """
 
     buckets: ClassVar = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512)

@@ -40,11 +40,12 @@ def _owning_tokens(sentence: Sentence, pieces: Encoding) -> list[int]:
 
 @dataclasses.dataclass(frozen=True)
 class PieceReader:
-    """`tokenizer_config` is what Transformers needs beside the tokenizer, for `export`.
+    """Tokenises pairs and cuts them to `max_pieces`.
 
-    Where both sentences are cut, an odd piece goes to the first, as in BERT's code, or with
-    `longer_gains` to the longer, as in Transformers. `second_offset` counts the special pieces
-    before the second segment.
+    `tokenizer_config` is what Transformers needs beside the tokenizer, for `export`. Where both
+    sentences are cut, an odd piece goes to the first, as in BERT's code, or with `longer_gains` to
+    the longer, as in Transformers. `second_offset` counts the special pieces before the second
+    segment.
     """
 
     tokenizer: Tokenizer

@@ -40,7 +40,10 @@ class Reader(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class ModelSpec:
-    """`architecture` has the keyword arguments of the model that `name` registers."""
+    """What `model.json` holds: all that is needed to build a model.
+
+    `architecture` has the keyword arguments of the model that `name` registers.
+    """
 
     name: str
     architecture: dict[str, Any]
@@ -83,14 +86,14 @@ class Pipeline:
         return Pipeline(spec, reader, self.parser)
 
     def keeping_hypotheses(self) -> "Pipeline":
-        """One that cuts only premises, as Transformers' zero-shot pipeline does."""
+        """A copy that cuts only premises, as Transformers' zero-shot pipeline does."""
         reader: Any = self.reader
         if not reader.needs_tokens:
             reader = dataclasses.replace(reader, keeps_hypothesis=True)
         return dataclasses.replace(self, reader=reader)
 
     def length_of(self, text: str) -> int:
-        """In the tokens or pieces that the model reads."""
+        """A text's length, in the tokens or pieces that the model reads."""
         reader: Any = self.reader
         return len(tokenize(text)) if reader.needs_tokens else reader.length_of(text)
 
@@ -109,7 +112,10 @@ class Pipeline:
         parse: bool = True,
         cuts: Cuts | None = None,
     ) -> "Dataset":
-        """Without `parse` the syntax is zeros, which is enough to plan a run."""
+        """Tokenises, encodes and parses pairs.
+
+        Without `parse` the syntax is zeros, which is enough to plan a run.
+        """
         if self.reader.needs_tokens or self.spec.fusion.kind != "none":
             pairs = tokenized(pairs, self.spec.max_tokens, cuts)
         features = None

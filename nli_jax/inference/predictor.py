@@ -171,7 +171,10 @@ class Predictor:
     def logits(
         self, dataset: Dataset, *, shared: bool = False
     ) -> Float[np.ndarray, "pairs classes"]:
-        """If the work is `shared`, every host must call this, and each pair is run by one."""
+        """Runs the model on every pair of a data set.
+
+        If the work is `shared`, every host must call this, and each pair is run by one.
+        """
         classes = len(self.labels) or 1  # Regression has no labels.
         logits = np.zeros((len(dataset.pairs), classes), np.float32)
         for indices, output in self._run(_logits, dataset, shared):

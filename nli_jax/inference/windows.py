@@ -14,7 +14,10 @@ Span = tuple[int, int]  # Where a passage starts and ends in the document.
 
 
 class Document:
-    """`length` counts a text as the model does, in pieces or tokens."""
+    """A text, with its sentences and their lengths.
+
+    `length` counts a text as the model does, in pieces or tokens.
+    """
 
     def __init__(self, text: str, length: Callable[[str], int]):
         self.text, self._length = text, length
@@ -30,7 +33,7 @@ class Document:
         return self._length(self.premise(span))
 
     def windows(self, room: int) -> list[Span]:
-        """None is longer than `room`. Each starts at the last sentence of the one before."""
+        """Windows no longer than `room`. Each starts at the last sentence of the one before."""
         room = min(room, WINDOW_SENTENCES * (self._longest + 2))  # So that most claims share them.
         if room not in self._windows:
             too_long = sum(length > room for length in self._sentences.values())

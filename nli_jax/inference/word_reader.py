@@ -27,7 +27,10 @@ def _distinct_words(pairs: Iterable[Pair]) -> set[str]:
 
 @dataclasses.dataclass(frozen=True)
 class WordReader:
-    """Without `vectors`, as in AllenNLP, all words outside the vocabulary share one vector."""
+    """Turns tokens into the ids of a vocabulary.
+
+    Without `vectors`, as in AllenNLP, all words outside the vocabulary share one vector.
+    """
 
     vocabulary: Index
     vectors: WordVectors | None

@@ -25,14 +25,14 @@ TEMPLATE = "This example is {}."
 
 @dataclasses.dataclass(frozen=True)
 class Classification:
-    """`scores` has every label, the best first."""
+    """A text's best label, and every label's score, the best first."""
 
     label: str
     scores: dict[str, float]
 
 
 def hypotheses_of(labels: Sequence[str] | str, template: str) -> dict[str, Sentence]:
-    """By label. A single string is a list with commas between."""
+    """Each label's hypothesis. A single string is a list of labels with commas between."""
     labels = [x.strip() for x in labels.split(",")] if isinstance(labels, str) else list(labels)
     if not labels or not all(isinstance(label, str) and label.strip() for label in labels):
         raise InputError(f"Give one label or more, each of them some text, not {labels!r}.")

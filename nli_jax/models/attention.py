@@ -46,11 +46,12 @@ def align(
     masks: Sequence[Bool[Array, "batch _"]],
     term: Float[Array, "batch premise hypothesis"] | None,
 ) -> tuple[Alignment, Alignment]:
-    """Each sequence is (premise, hypothesis), and so is the result.
+    """Lets each sentence attend to the other.
 
-    [p; s] · [h; s'] is computed as p · h + s · s', whose second part is `term`. The scores are
-    unscaled and reach the hundreds, so they and their softmax are float32 whatever the keys are.
-    The attended vectors have the values' dtype.
+    Each sequence is (premise, hypothesis), and so is the result. [p; s] · [h; s'] is computed as p
+    · h + s · s', whose second part is `term`. The scores are unscaled and reach the hundreds, so
+    they and their softmax are float32 whatever the keys are. The attended vectors have the values'
+    dtype.
     """
     return _both_views(*_with_xla(keys, values, masks, term))
 

@@ -37,7 +37,7 @@ def set_precision(model: nnx.Module, dtype: str) -> None:
 
 
 def set_prediction_form(model: nnx.Module) -> None:
-    """For a copy whose weights will not change."""
+    """Computes once what depends only on the weights, for a copy that will not train."""
     for _, module in list(nnx.iter_modules(model)):
         if isinstance(module, Encoder):
             module.fix_weights()

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Fusion:
-    """`kind` is `none`, `lf` or `sa`; `width` is an SWR's; `scale` multiplies +SA's term."""
+    """How a model takes syntax.
+
+    `kind` is `none`, `lf` or `sa`; `width` is an SWR's; `scale` multiplies +SA's term.
+    """
 
     kind: str = "none"
     width: int = 0

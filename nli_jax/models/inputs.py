@@ -19,10 +19,11 @@ UNSEEN_ID = 1
 
 
 class WordIds(NamedTuple):
-    """`unseen` has the vectors of the tokens whose id is `UNSEEN_ID`; training has none.
+    """A batch of sentences as word ids.
 
-    `stride` is the length that a training batch would have alone. Seeds that share a step pad it
-    further, and must still draw their own dropout masks.
+    `unseen` has the vectors of the tokens whose id is `UNSEEN_ID`; training has none. `stride` is
+    the length that a training batch would have alone. Seeds that share a step pad it further, and
+    must still draw their own dropout masks.
     """
 
     ids: Int[ArrayLike, "batch tokens"]

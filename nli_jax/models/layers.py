@@ -40,7 +40,7 @@ class WordEmbedding(nnx.Module):
         return [w.packing.padded(v) for w, v in zip(sentences, self.listed(sentences), strict=True)]
 
     def listed(self, sentences: Sequence[WordIds]) -> list[Float[Array, "_ size"]]:
-        """As each sentence's `packing` lists its tokens."""
+        """Each sentence's vectors in one list, in the order of its `packing`."""
         ids = [words.packing.listed(jnp.asarray(words.ids)) for words in sentences]
         # One look-up for all, since each would bring a gradient of the table's size.
         found = self.table[jnp.concatenate(ids)]
@@ -94,7 +94,10 @@ class FeedForward(nnx.Module):
 def masked_softmax(
     scores: Float[Array, "*batch keys"], mask: Bool[Array, "*#batch keys"]
 ) -> Float[Array, "*batch keys"]:
-    """Zero on padding, and so all zero, with finite gradients, on a row that has no keys."""
+    """The softmax over real keys.
+
+    Zero on padding, and so all zero, with finite gradients, on a row that has no keys.
+    """
     scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
     return nnx.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min)) * mask
 
@@ -108,6 +111,6 @@ def masked_sum(
 def masked_max(
     values: Float[Array, "batch tokens size"], mask: Bool[Array, "batch tokens"]
 ) -> Float[Array, "batch size"]:
-    """Zero for a sentence without tokens."""
+    """The maximum over real tokens; zero for a sentence without any."""
     largest = jnp.where(mask[..., None], values, jnp.finfo(values.dtype).min).max(axis=1)
     return jnp.where(mask.any(axis=1, keepdims=True), largest, 0)

@@ -30,9 +30,10 @@ class LinearHead(nnx.Module):
 
 
 class MultiTask(PooledEncoder):
-    """`heads` gives each task's `kind` (`linear` or `san`) and `labels` (none for regression).
+    """One encoder with a head for each task.
 
-    A call answers with the head of `task`.
+    `heads` gives each task's `kind` (`linear` or `san`) and `labels` (none for regression). A call
+    answers with the head of `task`.
     """
 
     def __init__(

@@ -66,7 +66,7 @@ class AnswerModule(nnx.Module):
         return (1 - kept) * candidate + kept * state
 
     def _step_weights(self, rows: int, rngs: nnx.Rngs | None) -> Float[Array, "batch steps"]:
-        """Training drops whole steps, but never all of them."""
+        """Each step's weight in the mean. Training drops whole steps, but never all of them."""
         if rngs is None:
             return jnp.ones((rows, _STEPS))
         kept = jax.random.bernoulli(rngs.dropout(), _KEEP_STEP, (rows, _STEPS))

@@ -39,7 +39,7 @@ def remote_path(location: object) -> Any:
 
 @contextlib.contextmanager
 def reaching(location: object) -> Iterator[None]:
-    """Each storage library has errors of its own."""
+    """Turns the errors of any storage library into an `InputError` that names the location."""
     try:
         yield
     except InputError:

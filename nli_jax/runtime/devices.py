@@ -48,7 +48,10 @@ def parallel_update(update: Callable) -> Any:
 
 
 def chosen_dtype(setting: str) -> str:
-    """`auto` is bfloat16 on TPUs and on GPUs that have it: NVIDIA's from Ampere on."""
+    """The precision that a setting stands for on this machine.
+
+    `auto` is bfloat16 on TPUs and on GPUs that have it: NVIDIA's from Ampere on.
+    """
     if setting not in DTYPES:
         raise InputError(f"dtype must be {' or '.join(DTYPES)}, not {setting!r}.")
     if setting != "auto":

@@ -11,7 +11,7 @@ class Heading(NamedTuple):
 
 
 class Table(NamedTuple):
-    """`numeric` names the columns that align right."""
+    """Rows of text under their column headings. The `numeric` columns align right."""
 
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -19,7 +19,7 @@ class Table(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """`draw` gives SVG. Only the page has pictures."""
+    """A picture, which only an HTML page shows. `draw` gives its SVG."""
 
     description: str
     draw: Callable[[], str]

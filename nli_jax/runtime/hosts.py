@@ -55,7 +55,10 @@ def join(detect: bool, coordinator: str | None, count: int | None, index: int | 
 
 
 def require_joined() -> None:
-    """libtpu joins a pod's hosts by itself, but saving needs JAX's own runtime between them."""
+    """Refuses to train on a pod whose hosts JAX has not joined.
+
+    libtpu joins a pod's hosts by itself, but saving needs JAX's own runtime between them.
+    """
     if jax.process_count() > 1 and not jax.distributed.is_initialized():
         raise InputError(
             f"This is one of {jax.process_count()} hosts of a pod. Give --distributed on all of "

@@ -66,7 +66,7 @@ class Release(NamedTuple):
         return file if self.downloadable and file.path.is_file() else None
 
     def find(self, name: str) -> DataFile:
-        """From NLI_JAX_DATA, an earlier download, or else a new one."""
+        """A file of the release: from NLI_JAX_DATA, an earlier download, or else a new one."""
         if found := self.in_data_folder(name) or self.downloaded(name):
             return found
         data = data_folder()

@@ -8,7 +8,7 @@ from parser_port.tokenizer import well_formed
 
 
 def render_page(template: str, **values: Any) -> str:
-    """`template` is a path within the package."""
+    """Fills in a template, which is named by its path within the package."""
     import jinja2
 
     loader = jinja2.FileSystemLoader(Path(__file__).parents[1])

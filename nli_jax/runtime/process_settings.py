@@ -22,7 +22,10 @@ def prepare_process() -> None:
 
 
 def tune_for_installed_devices() -> None:
-    """Must come before JAX first uses a device, so it goes by what is installed."""
+    """Applies the settings for a GPU or for a CPU.
+
+    Must come before JAX first uses a device, so it goes by what is installed.
+    """
     if importlib.util.find_spec("jax_plugins"):
         _multiply_with_cublas()
     elif not importlib.util.find_spec("libtpu"):
@@ -30,21 +33,30 @@ def tune_for_installed_devices() -> None:
 
 
 def keep_to_this_host() -> None:
-    """On a pod's worker, libtpu would join the whole slice, and wait until all workers run."""
+    """Tells libtpu to use only this host's chips.
+
+    On a pod's worker, libtpu would join the whole slice, and wait until all workers run.
+    """
     if not any(name in os.environ for name in ("TPU_PROCESS_BOUNDS", "TPU_VISIBLE_CHIPS")):
         # The variable's present name, and the older one that a TPU VM may have set to the slice.
         os.environ["TPU_PROCESS_BOUNDS"] = os.environ["TPU_HOST_BOUNDS"] = "1,1,1"
 
 
 def _multiply_with_cublas() -> None:
-    """XLA would try out Triton kernels for each product: half a minute for one parser shape."""
+    """Turns off XLA's Triton products, unless the user has chosen.
+
+    XLA would try out Triton kernels for each product: half a minute for one parser shape.
+    """
     flags = os.environ.get("XLA_FLAGS", "")
     if _TRITON_PRODUCTS not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} {_TRITON_PRODUCTS}=false".strip()
 
 
 def _keep_freed_memory() -> None:
-    """XLA on a CPU frees its scratch after each step, and fresh pages cost a fifth of the next."""
+    """Tells glibc not to give freed memory back, if there is plenty.
+
+    XLA on a CPU frees its scratch after each step, and fresh pages cost a fifth of the next.
+    """
     chosen = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if chosen or platform.libc_ver()[0] != "glibc":
         return

@@ -15,7 +15,10 @@ def hide_progress_bars() -> None:
 
 
 def progress_bar(description: str, unit: str, **options: Any) -> "tqdm":
-    """Redraws rarely when standard error is a log file, which would keep every frame."""
+    """A progress bar on standard error.
+
+    Redraws rarely when standard error is a log file, which would keep every frame.
+    """
     from tqdm import tqdm
 
     interval = 0.2 if sys.stderr.isatty() else 30

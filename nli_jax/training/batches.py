@@ -84,14 +84,15 @@ class Batches:
 
     @functools.cached_property
     def shapes(self) -> Shapes:
-        """The same for every seed, so that all share their compiled programs.
+        """The few shapes to which batches are padded.
 
-        Shuffling moves examples only within their buckets, so every epoch needs these lengths.
+        The same for every seed, so that all share their compiled programs. Shuffling moves examples
+        only within their buckets, so every epoch needs these lengths.
         """
         return self.shapes_for(self._needs(self.examples.order(self._batch_size, seed=0), 0))
 
     def build(self, step: int, shape: Shape = ()) -> Batch:
-        """Padded to `shape`, if other seeds' batches need more than this one."""
+        """A step's batch, padded to `shape` if other seeds' batches need more than it does."""
         indices, need = self.order[step], self.need_at(step)
         return self._stack(indices, shape or self.shapes.fit(need), self.shapes.lengths(need), step)
 

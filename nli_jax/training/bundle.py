@@ -68,7 +68,10 @@ class Entry(NamedTuple):
 )
 @dataclasses.dataclass(frozen=True)
 class Bundle:
-    """A row of `words` is a device's: the number of steps, the table, and the batches."""
+    """The batches of one call, as the devices get them.
+
+    A row of `words` is a device's: the number of steps, the table, and the batches.
+    """
 
     words: Int[ArrayLike, "*devices words"]
     layouts: tuple[Layout, ...]
@@ -83,7 +86,10 @@ class Bundle:
         most_steps: int,
         shape: tuple[int, int],
     ) -> Self:
-        """Each step has a batch for each seed. `shape` is the devices, and the batches' words."""
+        """Packs the batches of several steps.
+
+        Each step has a batch for each seed. `shape` is the devices, and the batches' words.
+        """
         seeds = len(steps[0][0].seeds)
         head = 1 + most_steps * (2 + 3 * seeds)
         words = np.empty((shape[0], head + shape[1]), np.int32)  # What is not written is not read.
@@ -106,7 +112,7 @@ class Bundle:
         return Entry(row[0], row[1], *jnp.split(row[2:].view(jnp.uint32), 3))
 
     def batches(self, layout: Layout, start: Any) -> Batch:
-        """With a leading axis of seeds."""
+        """Unpacks one step's batches, with a leading axis of seeds."""
         words, size = jnp.asarray(self.words), self.seeds * layout.size
         if self.most_steps == 1:
             start = len(words) - size  # Known, so that XLA need not copy it out.

@@ -75,7 +75,10 @@ class Feed:
     def ahead(
         self, starts: Sequence[int], last_step: int, next_pause: Callable[[int], int]
     ) -> Generator[Call, None, None]:
-        """Until every seed has passed `last_step`. No call passes the `next_pause` of a step."""
+        """Yields the calls, which a thread builds in advance.
+
+        Until every seed has passed `last_step`. No call passes the `next_pause` of a step.
+        """
         steps = list(starts)
 
         def next_call() -> Call | None:

@@ -9,7 +9,10 @@ from parser_port.io.weights import summarise, variables
 
 
 def frozen_names(model: nnx.Module, patterns: str) -> frozenset[str]:
-    """Each pattern names a weight, or a module and so all of its weights. It may have wildcards."""
+    """The names of the weights that a list of patterns matches.
+
+    Each pattern names a weight, or a module and so all of its weights. It may have wildcards.
+    """
     named, frozen = variables(model), set[str]()
     for pattern in filter(None, map(str.strip, patterns.split(","))):
         found = [name for name in named if fnmatchcase(f"{name}.", f"{pattern}.*")]

@@ -34,7 +34,10 @@ Location = str | os.PathLike[str]
 
 
 def make_task(settings: Settings, begun: Path | None = None, parse: bool = True) -> Task:
-    """A resumed run takes its vocabulary, vectors and parser from its own model folder, `begun`."""
+    """Reads the data and makes the task that `model.name` calls for.
+
+    A resumed run takes its vocabulary, vectors and parser from its own model folder, `begun`.
+    """
     if settings.model.name == PARSER:
         return ParserTask(settings.data, settings.model, begun)
     if model_kind(settings.model.name).multi_task:
@@ -56,7 +59,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Location) -> dict[str, Any]:
 def train_together(
     wanted: Sequence[tuple[ConfigDict, Location]],
 ) -> list[dict[str, Any] | InputError]:
-    """For configs that differ only in their seed: each one's results, or why it failed."""
+    """Trains configs that differ only in their seed. Gives each one's results, or its error."""
     require_unforked()
     hosts.require_joined()
     with contextlib.ExitStack() as claims:

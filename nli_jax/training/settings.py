@@ -70,7 +70,10 @@ class OptimizerSettings(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """`saved` is the whole config as plain data, for the workdir to keep and compare."""
+    """A whole config.
+
+    `saved` is the whole config as plain data, for the workdir to keep and compare.
+    """
 
     seed: int
     data: DataSettings

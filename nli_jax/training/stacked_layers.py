@@ -63,7 +63,10 @@ class Stacking:
 
 
 def _with_each(ending: KeyPath, convert: Callable[[dict], dict], tree: Any) -> Any:
-    """`tree` may hold the weights' structure several times, as an optimiser's state does."""
+    """Converts each stack of layers in `tree` whose path has this `ending`.
+
+    `tree` may hold the weights' structure several times, as an optimiser's state does.
+    """
 
     def is_stack(path: KeyPath, node: Any) -> bool:
         return path[-len(ending) :] == ending and isinstance(node, dict) and "layers" in node

@@ -28,7 +28,10 @@ CALLS_UNREAD = 2  # Reading a call's losses waits for it, so the devices must ha
 
 
 class TrainState(NamedTuple):
-    """Seeds that share a step have one state, whose arrays have a leading axis of seeds."""
+    """All that training changes: the weights, and what the optimiser keeps.
+
+    Seeds that share a step have one state, whose arrays have a leading axis of seeds.
+    """
 
     params: Any
     frozen: Any
@@ -38,9 +41,10 @@ class TrainState(NamedTuple):
 
 
 class Report(NamedTuple):
-    """`signal` is the largest that any host passed to the step.
+    """What a call gives back to the host.
 
-    It travels inside the step, since two programs that talk to other hosts at once can deadlock.
+    `signal` is the largest that any host passed to the step. It travels inside the step, since two
+    programs that talk to other hosts at once can deadlock.
     """
 
     losses: Float[Array, "most_steps seeds"]

@@ -10,7 +10,10 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class StopSignals:
-    """`received` is this host's signal, and `agreed` the one that a step brought to all hosts."""
+    """Catches the signals to stop while training runs.
+
+    `received` is this host's signal, and `agreed` the one that a step brought to all hosts.
+    """
 
     def __init__(self) -> None:
         self.received = self.agreed = 0

@@ -94,7 +94,10 @@ def build_parser(archive: Archive, tensors: Arrays, labels: list[str], tagger: T
 
 
 def _as_stacked_lstm(tensors: Arrays, path: Path) -> Arrays:
-    """PyTorch's LSTM is AllenNLP's without highways, under other names and with two biases."""
+    """Renames a plain LSTM's tensors to those of AllenNLP's stacked one.
+
+    PyTorch's LSTM is AllenNLP's without highways, under other names and with two biases.
+    """
     summed, renamed = dict(tensors), {}
     for name in tensors:
         if _PYTORCH_LSTM.fullmatch(name) and "weight_ih" in name:

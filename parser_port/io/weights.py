@@ -34,7 +34,7 @@ def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
 
 
 def count_parameters(module: nnx.Module) -> int:
-    """Those that are trained. The module may be abstract."""
+    """The number of values that are trained. The module may be abstract."""
     trained = (v for v in variables(module).values() if isinstance(v, nnx.Param))
     return sum(math.prod(variable.get_value().shape) for variable in trained)
 
@@ -92,7 +92,10 @@ def summarise(names: Collection[str]) -> str:
 
 
 def linear_sources(target: str, source: str) -> dict[str, Source]:
-    """PyTorch stores a linear layer's weight as (out, in), and Flax as (in, out)."""
+    """The tensors that fill a linear layer.
+
+    PyTorch stores a linear layer's weight as (out, in), and Flax as (in, out).
+    """
     return {
         f"{target}.kernel": Source(f"{source}.weight", transposed=True),
         f"{target}.bias": Source(f"{source}.bias"),
@@ -100,7 +103,10 @@ def linear_sources(target: str, source: str) -> dict[str, Source]:
 
 
 def add_lstm_biases(tensors: dict[str, np.ndarray], kept: str, origin: object) -> None:
-    """PyTorch's LSTM has two biases, which only ever appear as their sum. `kept` is a `bias_ih`."""
+    """Replaces an LSTM's two biases with their sum.
+
+    PyTorch's LSTM has two biases, which only ever appear as their sum. `kept` is a `bias_ih`.
+    """
     other = kept.replace("bias_ih", "bias_hh")
     for name in (kept, other):
         if name not in tensors or tensors[name].shape != tensors[kept].shape:
@@ -120,7 +126,7 @@ def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = N
 
 
 def read_metadata(path: Path) -> dict[str, str]:
-    """Of a file that `read_arrays` has read."""
+    """The metadata of a file that `read_arrays` has read."""
     import safetensors
 
     with safetensors.safe_open(path, framework="numpy") as file:

@@ -27,7 +27,10 @@ class Call(NamedTuple):
 def plan_calls(
     buckets: Int[np.ndarray, "examples axes"], batch_size: int | None = None
 ) -> Iterator[Call]:
-    """Longest first, in calls as large as cost no more than their examples would one by one."""
+    """Groups examples of like length into calls.
+
+    Longest first, in calls as large as cost no more than their examples would one by one.
+    """
     tuning, devices = current_tuning(), jax.local_device_count()
     if tuning.coarse_lengths:
         longest = np.maximum(buckets.max(axis=1, keepdims=True), _SHORTEST_COARSE)

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 class Packing(NamedTuple):
-    """Without `places`, the list is simply the whole padded batch."""
+    """Where a batch's real tokens are, to move values between its padded and listed forms.
+
+    Without `places`, the list is simply the whole padded batch.
+    """
 
     mask: Bool[Array, "batch tokens"]
     rows: Int[Array, "batch tokens"]  # Each real token's number; past the end for padding.
@@ -20,7 +23,10 @@ class Packing(NamedTuple):
 
     @classmethod
     def of(cls, mask: Bool[ArrayLike, "batch tokens"], room: ArrayLike | None) -> Self:
-        """Only the size of `room` counts: it promises that there are no more real tokens."""
+        """The packing of a batch with this mask.
+
+        Only the size of `room` counts: it promises that there are no more real tokens.
+        """
         mask = jnp.asarray(mask)
         rows = jnp.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.size)
         if room is None:
@@ -30,7 +36,7 @@ class Packing(NamedTuple):
 
     @property
     def numbers(self) -> Int[Array, " rows"]:
-        """Of the listed tokens, for dropout. Neither padding nor packing changes them."""
+        """A number for each listed token, for dropout. Neither padding nor packing changes it."""
         return self.rows.ravel() if self.places is None else jnp.arange(len(self.places))
 
     def listed(self, values: Array) -> Array:

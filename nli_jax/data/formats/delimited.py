@@ -15,7 +15,10 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
 
 
 class Row(NamedTuple):
-    """`stray_quotes` marks a row that no CSV writer would have produced."""
+    """A row's line number and cells.
+
+    `stray_quotes` marks a row that no CSV writer would have produced.
+    """
 
     number: int
     cells: list[str]
@@ -44,7 +47,10 @@ def _no_writer_would(cells: list[str], lines: list[str], width: int) -> bool:
 
 
 def split_rows(lines: Iterator[Line], delimiter: str, width: int, quoting: bool) -> Iterator[Row]:
-    """`width` is the expected number of cells. Without `quoting`, a quote is always a character."""
+    """Splits lines into rows, of which a quoted one may span several lines.
+
+    `width` is the expected number of cells. Without `quoting`, a quote is always a character.
+    """
     ahead: collections.deque[Line] = collections.deque()
 
     def from_here() -> Iterator[str]:

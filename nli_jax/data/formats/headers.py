@@ -29,7 +29,10 @@ _HEADING = re.compile(
 
 
 class Layout(NamedTuple):
-    """`names` has a name for every column, and `header` what the file calls them, if anything."""
+    """How a table is laid out: its delimiter, its columns, and the rows above its data.
+
+    `names` has a name for every column, and `header` what the file calls them, if anything.
+    """
 
     delimiter: str
     names: tuple[str, ...]
@@ -74,7 +77,7 @@ def _is_heading(rows: list[Cells]) -> bool:
 
 
 def _is_numbered(names: tuple[str, ...]) -> bool:
-    """As pandas heads columns that have no names, after its index if it writes that."""
+    """Whether the header is 0, 1, 2, ..., as pandas writes for columns without names."""
     own = names[1:] if names[0] == "" else names
     return own == tuple(map(str, range(len(own))))
 
@@ -164,7 +167,10 @@ def _under_strange_header(header: Cells, names: tuple[str, ...], where: object) 
 
 
 def predictions_layout(top: Top, where: object, chosen: Chosen) -> Layout:
-    """A header has a column of labels. Without one, each line is a label, perhaps after an id."""
+    """Finds the layout of a file of predictions.
+
+    A header has a column of labels. Without one, each line is a label, perhaps after an id.
+    """
     by_name = tuple((role, name) for role, name in chosen if not name.isdecimal())
     for layout in sorted(possible_headers(top), key=lambda own: (own.rows_above, -len(own.names))):
         if layout.names == ("", "0") and not chosen:  # As pandas saves a series.

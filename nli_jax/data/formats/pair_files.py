@@ -96,7 +96,7 @@ def read_pairs(
 
 
 def to_pairs(rows: Iterator[tuple[str, Mapping[str, Any]]], reading: Reading) -> Iterator[Pair]:
-    """Every row, in order. A row without an id gets its number, from 0."""
+    """Makes a pair of every row, in order. A row without an id gets its number, from 0."""
     position, where, roles, said = -1, "", set[str](), set[str]()
     names: tuple[str, ...] = ()
     for position, (where, row) in enumerate(rows):

@@ -16,7 +16,10 @@ _BATCH_ROWS = 32  # Few, since a row may be a megabyte long.
 
 
 def _class_names(schema: pyarrow.Schema) -> dict[str, list[str]]:
-    """Hugging Face's data sets store a label as a number, and its names in the file's metadata."""
+    """The names of each column's classes, if the file has them.
+
+    Hugging Face's data sets store a label as a number, and its names in the file's metadata.
+    """
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {name: list(f["names"]) for name, f in features.items() if "names" in f}

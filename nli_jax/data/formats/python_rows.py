@@ -33,7 +33,7 @@ def _row(item: Any) -> Mapping[str, Any]:
 
 
 def pair_from_item(position: int, item: Any) -> Pair:
-    """Fields go by name where they have names."""
+    """Makes a pair of a tuple or a row. Fields go by name where they have names."""
     try:
         return pair_from_row(_row(item), position)
     except InputError as error:

@@ -64,7 +64,10 @@ class _Pairs:
 
 
 def read_rte(pieces: Iterator[str], path: Path) -> _Rows:
-    """Beside UNKNOWN, NO means contradiction; in a file without it, non-entailment."""
+    """Yields each pair's line number and fields.
+
+    Beside UNKNOWN, NO means contradiction; in a file without it, non-entailment.
+    """
     rows = _parse(pieces, path)
     sample = take(rows, _SAMPLE_ROWS, lambda row: len(str(row)))
     three_way, merged = any(row.get("label") == NEUTRAL for _, row in sample), False

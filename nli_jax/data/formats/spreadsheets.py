@@ -10,7 +10,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def _guarded(value: Any) -> str:
-    """A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text."""
+    """A value as the text of a cell.
+
+    A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text.
+    """
     text = well_formed(str(value))
     runs = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r"))
     return f"'{text}" if runs and not isinstance(value, int | float) else text

@@ -41,7 +41,7 @@ def read_table(
 
 
 def refuse_json_below(top: list[Line], path: Path) -> None:
-    """For the first lines of a file that does not start as JSON."""
+    """Refuses a file that does not start as JSON, but has some among its first lines."""
     if any(re.match(r'[\s\[]*\{\s*("|$)', line) for _, line in top):
         raise InputError(
             f"{path}, line {top[0][0]}: this is not JSON, as later lines are. JSON has no "

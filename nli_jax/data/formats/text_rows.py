@@ -30,7 +30,7 @@ def _matching(names: Sequence[str], wanted: Sequence[str]) -> list[str]:
 
 
 def _layout(wanted: Sequence[str], chosen: bool, top: Top, where: object, _: Chosen) -> Layout:
-    """Without a header, a table must have one column."""
+    """Finds the header with a `wanted` column. Without one, a table must have one column."""
     for layout in possible_headers(top):
         if _matching(layout.names, wanted) and (layout.rows_above == 1 or len(layout.names) > 1):
             return layout

@@ -23,7 +23,10 @@ _MOST_BYTES = 500_000_000  # A workbook's distinct texts are all held in memory.
 
 
 def _rows(values: Any, formulas: Any) -> Iterator[Row]:
-    """A formula that was never computed is text that starts with `=`, as pandas writes it."""
+    """Yields a sheet's rows as text.
+
+    A formula that was never computed is text that starts with `=`, as pandas writes it.
+    """
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # Some writers state them wrongly.
     for number, both in enumerate(zip(values.values, formulas.values, strict=True), 1):

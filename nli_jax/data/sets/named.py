@@ -16,9 +16,10 @@ SPLITS = ("train", "dev", "test")
 
 
 class NamedSet(NamedTuple):
-    """`counts` has each split's official number of labelled examples.
+    """A public data set, and where its splits' files are.
 
-    A split with none is not in the release: only the user can supply it.
+    `counts` has each split's official number of labelled examples. A split with none is not in the
+    release: only the user can supply it.
     """
 
     name: str
@@ -142,7 +143,10 @@ def own_files(data: DataSettings) -> dict[str, DataFile]:
 
 
 def treebank_files(data: DataSettings) -> dict[str, DataFile]:
-    """`data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split."""
+    """The CoNLL-U file of each split.
+
+    `data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split.
+    """
     own = own_files(data)
     if "train" in own:
         return own

@@ -19,7 +19,10 @@ class TaskSet(NamedTuple):
 
 
 def read_task_sets(data: DataSettings) -> dict[str, TaskSet]:
-    """`data.name` lists NAME or NAME=FOLDER, with commas between. Own files are one task, `own`."""
+    """Reads each task's splits.
+
+    `data.name` lists NAME or NAME=FOLDER, with commas between. Own files are one task, `own`.
+    """
     if own_files(data):
         if not data.train:
             raise InputError("In a multi-task run, data.dev and data.test go with data.train.")

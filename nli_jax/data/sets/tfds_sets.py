@@ -47,7 +47,10 @@ def _prepared_folder(name: str, roots: list[Path]) -> Path | None:
 
 
 class TfdsSet:
-    """`splits` maps our names for the splits to TFDS's."""
+    """One data set of TensorFlow Datasets, which is prepared if need be.
+
+    `splits` maps our names for the splits to TFDS's.
+    """
 
     def __init__(self, name: str):
         if not re.fullmatch(r"\w+(/\w[\w.-]*)?", name):

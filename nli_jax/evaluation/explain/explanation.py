@@ -26,7 +26,10 @@ Matrix = Float[np.ndarray, "premise hypothesis"]
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """Each list is (premise, hypothesis). `scores` is `words` plus, under +SA, `syntax`."""
+    """A model's prediction for one pair, with its attention scores and both trees.
+
+    Each list is (premise, hypothesis). `scores` is `words` plus, under +SA, `syntax`.
+    """
 
     spec: ModelSpec
     prediction: Prediction
@@ -69,7 +72,7 @@ def explain(predictor: Predictor, pair: Pair) -> Explanation:
 
 
 def _content_words(tree: Parse) -> Bool[np.ndarray, " tokens"]:
-    """All but punctuation, articles, prepositions and the like. A negation is content."""
+    """Marks all tokens but punctuation, articles, prepositions and the like. Negations count."""
     return np.array(
         [
             token.lower() in _NEGATIONS

@@ -196,7 +196,10 @@ def _draw_tree(figure: Figure, top: float, tree: Parse) -> float:
 
 
 def _arc_levels(heads: Sequence[int]) -> list[int]:
-    """Each word's arc lies above the shorter ones that it overlaps, and the root's above all."""
+    """The height of each word's arc, in steps.
+
+    Each word's arc lies above the shorter ones that it overlaps, and the root's above all.
+    """
     spans = {word: sorted((word, head)) for word, head in enumerate(heads) if head >= 0}
     over_gap = np.zeros(len(heads) + 1, int)
     levels = {}

@@ -17,7 +17,10 @@ _VARIANT_FIELDS = ("syntax.", "model.", "optimizer.")
 
 
 class Comparison(NamedTuple):
-    """In points of accuracy. There is no interval without both rows' outcomes on the same pairs."""
+    """A row's difference from a baseline on one set.
+
+    In points of accuracy. There is no interval without both rows' outcomes on the same pairs.
+    """
 
     row: Row
     baseline: Row
@@ -50,7 +53,10 @@ def _variations(row: Row) -> set[tuple[str, str]]:
 
 
 def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
-    """`da_sa_noise` has `da`, `da_sa`, and itself with fewer changes: of each, the likest row."""
+    """Yields the rows that a row is compared with.
+
+    `da_sa_noise` has `da`, `da_sa`, and itself with fewer changes: of each, the likest row.
+    """
     parts = row.config.split("_")
     configs = ["_".join(parts[:end]) for end in range(1, len(parts))]
     for config in [*configs, _SAME_SIZES.get(row.config), row.config]:
@@ -97,7 +103,10 @@ def _interval(row: Row, baseline: Row, name: str) -> tuple[float, float] | None:
 
 @functools.cache
 def compare(section: Section) -> list[Comparison]:
-    """On the further sets, and on every split but dev, which chose the models, if there is one."""
+    """Every row's differences from its baselines.
+
+    On the further sets, and on every split but dev, which chose the models, if there is one.
+    """
     splits = [split for split in section.splits if split != "dev"] or section.splits
     return [
         Comparison(row, base, name, fmean(ours) - fmean(theirs), _interval(row, base, name))

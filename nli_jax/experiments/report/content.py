@@ -31,7 +31,7 @@ def _signed(points: float) -> str:
 
 
 def _table(rows: Sequence[dict[str, str]], *text_columns: str) -> Table:
-    """Without the columns that are empty in every row."""
+    """A table of these rows, without the columns that are empty in all of them."""
     columns = [column for column in rows[0] if any(row[column] for row in rows)]
     cells = [[row[column] for column in columns] for row in rows]
     return Table(columns, cells, [column for column in columns if column not in text_columns])

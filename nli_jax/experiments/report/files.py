@@ -34,7 +34,10 @@ def _between_markers(path: Path, markdown: str) -> str:
 
 
 def report(sources: Sequence[Path], files: Mapping[str, Path]) -> None:
-    """`files` has paths by form: markdown, html, latex or csv. With none, Markdown is printed."""
+    """Reads the records and writes the report.
+
+    `files` has paths by form: markdown, html, latex or csv. With none, Markdown is printed.
+    """
     records = [r for source in sources for r in read_records(source) if not r.get("trial")]
     sections = group(records)
     if not any(section.splits for section in sections):

@@ -24,7 +24,10 @@ def _figure(height: float) -> Any:
 
 
 def _plain(text: str, width: int) -> str:
-    """Matplotlib would read text between dollar signs as a formula, and XML takes no controls."""
+    """Text that is safe to draw, in two lines at most.
+
+    Matplotlib would read text between dollar signs as a formula, and XML takes no controls.
+    """
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
     return textwrap.fill(printable, width, max_lines=2).replace("$", r"\$")
 

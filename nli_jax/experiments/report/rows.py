@@ -23,7 +23,7 @@ def format_settings(settings: Mapping[str, Any]) -> str:
 
 
 def accuracies(record: Record) -> dict[str, float]:
-    """In percent, by split, further set and HANS cell."""
+    """A record's accuracies in percent, by split, further set and HANS cell."""
     found = {}
     for name, scores in (record | record["evaluations"]).items():
         if isinstance(scores, dict) and "accuracy" in scores:
@@ -76,7 +76,7 @@ class Section:
 
     @property
     def further_sets(self) -> list[str]:
-        """Those that a sweep was asked to `--evaluate`."""
+        """The sets that a sweep was asked to `--evaluate`."""
         found = {name for row in self.rows for r in row.records for name in r["evaluations"]}
         return sorted(found, key=lambda name: name if ":" in name else f"{name}:test")
 

@@ -37,7 +37,10 @@ class Request(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """`source` and `overrides` are as the training command takes them."""
+    """One training run of a sweep.
+
+    `source` and `overrides` are as the training command takes them.
+    """
 
     source: str
     overrides: Mapping[str, str]
@@ -125,7 +128,7 @@ def _with_mtdnn_encoder(runs: list[Run], request: Request) -> list[Run]:
 
 
 def plan(request: Request) -> tuple[list[Run], list[dict[str, str]]]:
-    """Every combination but for the seed, and the override for each seed."""
+    """The runs that a request asks for, without their seeds, and the override for each seed."""
     grid = _grid(request)
     seeds = [{"seed": seed} for seed in grid.pop("seed", [])] or [{}]
     if request.table:

@@ -75,7 +75,10 @@ def sweep(request: Request, options: Options) -> None:
 
 
 def _would_use_tpu() -> bool:
-    """Asking JAX would take the TPU from this process's children."""
+    """Whether the runs would use a TPU, going by what is installed.
+
+    Asking JAX would take the TPU from this process's children.
+    """
     allowed = "tpu" in (os.environ.get("JAX_PLATFORMS") or "tpu")
     return allowed and importlib.util.find_spec("libtpu") is not None
 

@@ -53,7 +53,7 @@ class EncoderSizes:
         return {}
 
     def written(self) -> dict[str, Any]:
-        """Those fields, as a Transformers config has them."""
+        """The fields of `read`, as a Transformers config has them."""
         return {}
 
     @property
@@ -77,7 +77,10 @@ class Context(NamedTuple):
 
 @functools.partial(jax.jit, static_argnums=0)
 def _run_layer(first_only: bool, common: tuple, states: Array, own: tuple) -> Array:
-    """Takes a key, not `Rngs`, so that running it again gives the same masks."""
+    """Runs one layer.
+
+    Takes a key, not `Rngs`, so that running it again gives the same masks.
+    """
     (packing, term, shared), (layer, weights, extra, key) = common, own
     context = Context(packing, None if term is None else Bias(term, weights), shared, extra)
     return layer(states, context, first_only, None if key is None else nnx.Rngs(dropout=key))
@@ -102,7 +105,10 @@ class LayerStack(nnx.Module):
         first_only: bool = False,
         after_first: Callable[[Array], Array] = lambda states: states,
     ) -> Float[Array, "batch _ size"]:
-        """Here the context's `own` and its bias's weights have a leading axis of layers."""
+        """Runs all layers on the listed states, and gives them back padded.
+
+        Here the context's `own` and its bias's weights have a leading axis of layers.
+        """
         packing, bias, shared, extra = context
         keys = None if rngs is None else jax.random.split(rngs.dropout(), self.depth)
 

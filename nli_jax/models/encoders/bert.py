@@ -78,7 +78,10 @@ class BertLayer(nnx.Module):
 
 
 def positions_of(inputs: PiecePairs, sizes: EncoderSizes) -> Array:
-    """A bucket may be longer than the position table, but only by padding."""
+    """Each piece's row in the position table.
+
+    A bucket may be longer than the position table, but only by padding.
+    """
     positions = jnp.arange(jnp.shape(inputs.ids)[1])
     if sizes.counts_from_padding:  # A text may hold the padding piece, which is not counted.
         counted = jnp.asarray(inputs.ids) != sizes.pad_token_id

@@ -49,7 +49,10 @@ class ModernBertSizes(EncoderSizes):
 
     @classmethod
     def read(cls, config: Mapping[str, Any]) -> dict[str, Any]:
-        """Transformers 5 gives the layers' kinds and angles otherwise than 4 did."""
+        """Each layer's kind, and the rotary angles.
+
+        Transformers 5 gives the layers' kinds and angles otherwise than 4 did.
+        """
         layers = range(config["num_hidden_layers"])
         every = config.get("global_attn_every_n_layers", 3)
         kinds = config.get("layer_types") or [_LOCAL if n % every else _FULL for n in layers]

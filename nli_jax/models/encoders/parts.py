@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _gelu(values: Array) -> Array:
-    """As PyTorch writes it. JAX's goes through erfc, which is several times slower on a CPU."""
+    """The exact GELU. JAX's own goes through erfc, which is several times slower on a CPU."""
     return 0.5 * values * (1 + jax.lax.erf(values * 0.5**0.5))
 
 

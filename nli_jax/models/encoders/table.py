@@ -17,7 +17,10 @@ from parser_port.errors import InputError
 
 
 class Architecture(NamedTuple):
-    """`{}` in a name is a layer's number."""
+    """How to build one architecture, and what Transformers calls its parts.
+
+    `{}` in a name is a layer's number.
+    """
 
     build: Callable[[Any, nnx.Rngs], Encoder]
     sizes: type[EncoderSizes]
@@ -260,7 +263,7 @@ ARCHITECTURES = {
 
 
 def saved_sizes(encoder: Mapping[str, Any]) -> EncoderSizes:
-    """From a model's argument `encoder`, which is what `model.json` keeps."""
+    """The sizes in a model's argument `encoder`, which is what `model.json` keeps."""
     if (kind := ARCHITECTURES.get(name := encoder.get("model_type", "bert"))) is None:
         raise InputError(f"The architecture {name!r} is from a later release. Upgrade nli-jax.")
     return kind.sizes(**{**encoder, **kind.fixed})

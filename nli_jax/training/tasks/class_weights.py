@@ -10,7 +10,7 @@ from parser_port.errors import InputError
 
 
 def class_weights(setting: str, labels: Sequence[str], counts: np.ndarray) -> np.ndarray:
-    """One for each of `labels`, of which training has `counts`. A class that is not named has 1."""
+    """A weight for each of `labels`, of which training has `counts`. Unnamed classes have 1."""
     if setting.strip() == "balanced":
         return (counts.sum() / (len(labels) * np.maximum(counts, 1))).astype(np.float32)
     entries = [entry.rpartition("=") for entry in setting.split(",") if entry.strip()]

@@ -49,7 +49,7 @@ def word_architecture(settings: ModelSettings, source: Pipeline) -> dict[str, An
 
 
 def require_same_syntax(settings: ModelSettings, source: Pipeline, seed: int) -> None:
-    """A model with fusion keeps its parser and scale, so the config may not ask for others."""
+    """Refuses a config that asks for another parser or scale than its fused source has."""
     syntax = settings.syntax
     for name in ("scale", "learn_scale"):
         found = getattr(source.spec.fusion, name)

@@ -58,7 +58,7 @@ def _learn_specs(trees: list[treebank.Tree], model: ModelSettings) -> tuple[Tagg
 
 
 def _positions(entries: list[str], names: list[str]) -> np.ndarray:
-    """`names` is sorted and holds every entry."""
+    """Each entry's position in `names`, which is sorted and holds them all."""
     return np.searchsorted(names, entries).astype(np.int32)
 
 

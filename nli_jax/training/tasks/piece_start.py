@@ -25,7 +25,10 @@ class PieceStart(StartingPoint):
     def reader_and_sizes(
         self, hypothesis_first: bool = False
     ) -> tuple[PieceReader, dict[str, Any]]:
-        """A fine-tuned model keeps its source's order of sentences."""
+        """The tokenizer, and the encoder's sizes.
+
+        A fine-tuned model keeps its source's order of sentences.
+        """
         if self._source and isinstance(self._source.reader, PieceReader):
             reader = self._source.reader
             sizes = saved_sizes(self._source.spec.architecture["encoder"])

@@ -27,7 +27,10 @@ class Task(Protocol):
     def losses(self, model: Any, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]: ...
 
     def score_dev(self, model: Any) -> dict[str, float]:
-        """All hosts call it together. The methods below run on the leader alone."""
+        """The scores on dev.
+
+        All hosts call it together. The methods below run on the leader alone.
+        """
 
     def save_description(self, folder: Path) -> None:
         """Writes all of the model folder but its weights."""

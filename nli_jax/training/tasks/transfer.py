@@ -27,7 +27,7 @@ def _labels_of(name: str, spec: ModelSpec) -> Sequence[str] | None:
 
 
 def _with_rows_for_swrs(kernel: np.ndarray, model: nnx.Module, width: int) -> np.ndarray:
-    """Zero weights on the SWRs, so that a model which gains +LF starts as it was."""
+    """Adds rows of zeros for the SWRs, so that a model which gains +LF starts as it was."""
     interleave = getattr(model, "interleaves_swrs", False)
     parts = jnp.split(jnp.asarray(kernel.T), 2 if interleave else 1, axis=1)
     zeros = Syntax(finals=np.zeros((kernel.shape[1], 2, width), np.float32))
@@ -35,7 +35,7 @@ def _with_rows_for_swrs(kernel: np.ndarray, model: nnx.Module, width: int) -> np
 
 
 def _as_single_task(arrays: dict[str, np.ndarray], source: ModelSpec) -> dict[str, np.ndarray]:
-    """A multi-task model's answering head, if it is linear, is a classifier's output layer."""
+    """Renames a multi-task model's answering head, if it is linear, to be an output layer."""
     task = source.architecture.get("task")
     if not task or source.architecture["heads"][task]["kind"] != "linear":
         return arrays
@@ -49,7 +49,10 @@ def transfer_weights(
     spec: ModelSpec,
     whole: bool,
 ) -> None:
-    """Labels and heads are matched by name. Without `whole`, only the encoder is taken."""
+    """Copies into `model` each of the source's weights that fits it.
+
+    Labels and heads are matched by name. Without `whole`, only the encoder is taken.
+    """
     if "heads" not in spec.architecture:
         arrays = _as_single_task(arrays, source)
     gains_swrs = spec.fusion.kind == "lf" and source.fusion.kind != "lf"

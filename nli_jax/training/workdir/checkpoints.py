@@ -49,7 +49,10 @@ class _DamagedError(Exception):
 
 
 def _by_name(state: Any) -> dict[str, Any]:
-    """Plain names keep the files independent of Flax's and Optax's classes."""
+    """A state's arrays under dotted names.
+
+    Plain names keep the files independent of Flax's and Optax's classes.
+    """
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): leaf
         for path, leaf in jax.tree.leaves_with_path(state)
@@ -64,7 +67,10 @@ def _checksum(arrays: dict[str, np.ndarray], progress: dict[str, Any]) -> int:
 
 
 def _orbax() -> Any:
-    """All devices hold the whole state, so one host saves it and waits for no other."""
+    """A checkpointer for this host alone.
+
+    All devices hold the whole state, so one host saves it and waits for no other.
+    """
     import orbax.checkpoint as ocp
 
     index = jax.process_index()
@@ -152,7 +158,7 @@ class Checkpoints:
         return None
 
     def newest_progress(self) -> Progress | None:
-        """Without reading the arrays, and so without the checksum."""
+        """The newest checkpoint's progress, without reading its arrays or checking their sum."""
         for step in reversed(self.steps()):
             with contextlib.suppress(_DamagedError, TypeError):
                 return Progress(**_read_progress(self._folder / str(step))[0])

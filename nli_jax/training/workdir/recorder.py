@@ -53,7 +53,7 @@ class Recorder:
 
     @property
     def has_failed(self) -> bool:
-        """If so, `wait` raises the error."""
+        """Whether the last save failed. If so, `wait` raises its error."""
         return bool(self._writing and self._writing.done() and self._writing.exception())
 
     def wait(self) -> None:

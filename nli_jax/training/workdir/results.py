@@ -27,7 +27,10 @@ def discard_results(workdir: Workdir) -> None:
 
 
 def write_results(workdir: Workdir, score: Callable[[Path], dict[str, Any]]) -> None:
-    """`score` gives the results, and writes predictions into the folder that it is given."""
+    """Writes `results.json` and the predictions.
+
+    `score` gives the results, and writes predictions into the folder that it is given.
+    """
     with atomic_folder(scratch := workdir.scratch(workdir.predictions)) as folder:
         results = score(folder)
     written = {path.name: file_digest(path) for path in sorted(scratch.iterdir())}

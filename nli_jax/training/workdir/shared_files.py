@@ -15,7 +15,10 @@ LARGE_BYTES = 2**20
 
 
 def share_large_files(folder: Path) -> None:
-    """A file that cannot be linked, as across file systems, stays a copy."""
+    """Links each large file in a folder to an equal one of another run.
+
+    A file that cannot be linked, as across file systems, stays a copy.
+    """
     for file in folder.resolve().rglob("*"):
         if file.is_file() and (size := file.stat().st_size) >= LARGE_BYTES:
             with contextlib.suppress(OSError):
@@ -23,7 +26,10 @@ def share_large_files(folder: Path) -> None:
 
 
 def _share(file: Path, addresses: Path) -> None:
-    """`addresses` has a symbolic link to each file of this name and size that a run has written."""
+    """Notes where `file` is, and links it to the oldest file that equals it.
+
+    `addresses` has a symbolic link to each file of this name and size that a run has written.
+    """
     addresses.mkdir(parents=True, exist_ok=True)
     own = addresses / hashlib.sha256(bytes(file)).hexdigest()[:16]
     own.unlink(missing_ok=True)
