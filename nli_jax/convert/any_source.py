@@ -58,7 +58,7 @@ def _read(source: str, options: Options) -> Archive | Converted:
 
 def _describe(converted: Converted) -> str:
     spec = converted.pipeline.spec
-    if (heads := spec.architecture.get("heads")) is not None:
+    if (heads := spec.heads) is not None:
         listed = [
             f"{n} ({h['kind']}: {', '.join(h['labels']) or 'a score'})" for n, h in heads.items()
         ]

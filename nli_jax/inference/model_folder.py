@@ -160,7 +160,7 @@ def load(
     pipeline = load_pipeline(folder)
     if max_pieces is not None:
         pipeline = _with_max_pieces(pipeline, max_pieces)
-    if (heads := pipeline.spec.architecture.get("heads")) is not None:
+    if (heads := pipeline.spec.heads) is not None:
         usable = [name for name, head in heads.items() if head["labels"] and head["pairs"]]
         if not usable:
             raise InputError(

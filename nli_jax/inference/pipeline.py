@@ -57,6 +57,11 @@ class ModelSpec:
         return self.fusion.kind != "none" and not self.noise
 
     @property
+    def heads(self) -> dict[str, Any] | None:
+        """A multi-task model's heads, by task."""
+        return self.architecture["heads"] if model_kind(self.name).multi_task else None
+
+    @property
     def variant(self) -> str:
         """Named as our configs are, such as `da_sa_noise`."""
         parts = [self.name, self.fusion.kind, "noise" if self.noise else "none"]

@@ -4,10 +4,11 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
+import numpy as np
 from flax import nnx
 
 from parser_port.errors import InputError
-from parser_port.io.weights import variables
 
 
 def checked_build(name: str, build: Callable, arguments: Mapping[str, Any]) -> nnx.Module:
@@ -22,7 +23,13 @@ def checked_build(name: str, build: Callable, arguments: Mapping[str, Any]) -> n
     model = build(**arguments)
     if not isinstance(model, nnx.Module):
         raise InputError(f"The model {name} must be an nnx.Module, not {type(model).__name__}.")
-    for path, variable in variables(model).items():
+    for place, variable in nnx.iter_graph(model):
+        path = ".".join(map(str, place))
+        if isinstance(variable, jax.Array | np.ndarray):
+            raise InputError(
+                f"The model {name} holds {path} as a bare array, which would not be saved. Wrap it "
+                "in nnx.Param, or in nnx.Variable if it is not trained."
+            )
         # The step keeps only the optimiser's changes, so such state would never move on.
         if isinstance(variable, nnx.RngState | nnx.BatchStat):
             raise InputError(

@@ -30,7 +30,8 @@ _POSITIVE = (
 )
 _FRACTIONS = ("dropout", "warmup", "beta2", "average_decay")
 _COUNTED = ("size", "sizes", "layers", "epochs", "micro_batches")  # A device counts these.
-_GIVEN_TO_MODELS = ("classes", "fusion", "rngs", "words", "vector_size")
+_GIVEN_TO_MODELS = ("classes", "fusion", "rngs")
+_GIVEN_BY_INPUT = {"words": ("words", "vector_size"), "pieces": ("encoder",)}
 _MOST_STEPS_PER_CALL = 1024  # The host holds several calls' batches, and a stop waits for them.
 
 
@@ -80,7 +81,8 @@ def validate(config: Mapping[str, Any]) -> None:
     check_encoding(fields.get("data.encoding", ""))
     if fields.get("train.class_weights") and (not kind or kind.multi_task):
         raise InputError(f"train.class_weights is for a model with one set of classes, not {name}.")
-    if taken := [own for own in _GIVEN_TO_MODELS if f"model.{own}" in fields]:
+    given = _GIVEN_TO_MODELS + _GIVEN_BY_INPUT[kind.reads] if kind else ()
+    if taken := [own for own in given if f"model.{own}" in fields]:
         raise InputError(f"model.{taken[0]} cannot be a field: every model is given its own.")
     fusion = fields.get("syntax.fusion", "none")
     if kind and fusion not in kind.fusions:

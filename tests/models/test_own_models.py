@@ -21,7 +21,7 @@ from flax import nnx
 import nli_jax
 
 class Bag(nnx.Module):
-    def __init__(self, *, signs, note, words, vector_size, classes, fusion, rngs):
+    def __init__(self, *, signs, heads, note, words, vector_size, classes, fusion, rngs):
         self.signs = tuple(signs)
         self.lookup = nli_jax.WordEmbedding(words, vector_size, False, 0, rngs)
         self.term = nli_jax.SyntacticTerm(fusion)
@@ -52,7 +52,7 @@ def forget():
 def bag_config(assets, fusion="sa", name="bag", **changes):
     config = samples.tiny_config("majority", assets, syntax__fusion=fusion, **changes).unlock()
     del config["model"]
-    config.model = {"name": name, "signs": (1.0, -1.0), "note": None}
+    config.model = {"name": name, "signs": (1.0, -1.0), "heads": 4, "note": None}
     config.train.max_steps = 0
     return config.lock()
 
@@ -152,10 +152,11 @@ class Wide(nnx.Module):
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda classes: None, "cannot be built.*called with note, signs, words"),
+        (lambda classes: None, "cannot be built.*called with heads, note, signs, words"),
         (lambda **_: "model", "must be an nnx.Module"),
         (lambda rngs, **_: nnx.Dropout(0.1, rngs=rngs), "holds rngs.*nli_jax.dropout"),
         (lambda rngs, **_: nnx.BatchNorm(2, rngs=rngs), "holds mean"),
+        (lambda **_: nnx.Dict(mask=jnp.ones(2)), "mask as a bare array"),
         (Wide, r"here \(8, 2\), but this one returned \(8, 3\)"),
     ],
 )

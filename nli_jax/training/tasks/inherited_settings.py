@@ -37,7 +37,7 @@ def word_architecture(settings: ModelSettings, source: Pipeline) -> dict[str, An
     converted = getattr(source.reader, "vectors", None) is None
     for name, wanted in flatten(settings.fields).items():
         found, field = flatten(architecture).get(name, wanted), f"model.{name}"
-        if name.endswith(_NOT_IN_WEIGHTS):
+        if "." not in name and name.endswith(_NOT_IN_WEIGHTS):
             architecture[name] = wanted
         elif found != wanted:
             if not name.endswith(_SIZES) or (field in settings.asked and not converted):

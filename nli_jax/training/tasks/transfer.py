@@ -21,8 +21,8 @@ def _labels_of(name: str, spec: ModelSpec) -> Sequence[str] | None:
     match name.split("."):
         case ["output", _]:
             return spec.labels
-        case ["heads", task, "output", _]:
-            return spec.architecture["heads"][task]["labels"] or ["score"]
+        case ["heads", task, "output", _] if spec.heads:
+            return spec.heads[task]["labels"] or ["score"]
     return None
 
 
@@ -36,8 +36,7 @@ def _with_rows_for_swrs(kernel: np.ndarray, model: nnx.Module, width: int) -> np
 
 def _as_single_task(arrays: dict[str, np.ndarray], source: ModelSpec) -> dict[str, np.ndarray]:
     """Renames a multi-task model's answering head, if it is linear, to be an output layer."""
-    task = source.architecture.get("task")
-    if not task or source.architecture["heads"][task]["kind"] != "linear":
+    if not source.heads or source.heads[task := source.architecture["task"]]["kind"] != "linear":
         return arrays
     return {name.removeprefix(f"heads.{task}."): array for name, array in arrays.items()}
 
@@ -53,7 +52,7 @@ def transfer_weights(
 
     Labels and heads are matched by name. Without `whole`, only the encoder is taken.
     """
-    if "heads" not in spec.architecture:
+    if spec.heads is None:
         arrays = _as_single_task(arrays, source)
     gains_swrs = spec.fusion.kind == "lf" and source.fusion.kind != "lf"
     new, used = [], set()
