@@ -7,7 +7,14 @@ def get_config() -> ConfigDict:
     return ConfigDict(
         {
             "seed": 0,
-            "data": {"name": "scitail", "train": "", "dev": "", "test": "", "encoding": ""},
+            "data": {
+                "name": "scitail",
+                "train": "",
+                "dev": "",
+                "test": "",
+                "encoding": "",
+                "made_pairs": 0.0,
+            },
             "train": {
                 "batch_size": 64,
                 "epochs": 1,

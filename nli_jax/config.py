@@ -30,6 +30,7 @@ ADDED_FIELDS: dict[str, Any] = {
     "train.keep_checkpoints": 2,
     "train.checkpoint_minutes": 0.0,
     "data.encoding": "",
+    "data.made_pairs": 0.0,
     "train.freeze": "",
     "train.class_weights": "",
     "optimizer.decay_biases_and_norms": True,

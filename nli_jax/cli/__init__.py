@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from nli_jax import __version__
 from nli_jax.cli import (
+    augment,
     check,
     classify,
     compare,
@@ -44,6 +45,7 @@ _COMMANDS = {
     "convert": convert,
     "export": export,
     "parse": parse,
+    "augment": augment,
     "sweep": sweep,
     "report": report,
 }

@@ -119,8 +119,8 @@ def read_counted_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
     return with_dev(splits), left_out
 
 
-def read_source(source: str, reading: Reading = AS_IT_IS) -> Iterator[Pair]:
-    """Streams a file, or `NAME[:SPLIT]`."""
+def read_source(source: str, reading: Reading = AS_IT_IS, usual_split: str = "") -> Iterator[Pair]:
+    """Streams a file, or `NAME[:SPLIT]`. With no split named at all, it is the one to score."""
     prefix = tfds_sets.PREFIX if source.startswith(tfds_sets.PREFIX) else ""
     name, _, split = source.removeprefix(prefix).partition(":")
     path = Path(source).expanduser()
@@ -129,7 +129,7 @@ def read_source(source: str, reading: Reading = AS_IT_IS) -> Iterator[Pair]:
             raise InputError(f"{source} is neither a file nor one of: {_CHOICES}.")
         return read_pairs(path, reading=reading)
     named = _open_named(prefix + name)
-    split = split_to_score(split, named.splits)
+    split = split_to_score(split or usual_split, named.splits)
     if split not in named.splits:
         raise InputError(f"{name} has no split {split!r}; it has {', '.join(named.splits)}.")
     return named.read(split, reading)

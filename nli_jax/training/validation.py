@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from nli_jax.config import flatten
+from nli_jax.data.settings import MOST_MADE_PAIRS
 from nli_jax.models.registry import FUSIONS, PARSER, model_kind
 from nli_jax.runtime.devices import DTYPES
 from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES
@@ -51,6 +52,8 @@ def _unmet_rule(field: str, value: Any) -> str | None:
         return None if in_order or not value else "a first and a last step, such as 20,30"
     if field == "train.steps_per_call" and value > _MOST_STEPS_PER_CALL:
         return f"at most {_MOST_STEPS_PER_CALL}"
+    if field == "data.made_pairs" and value > MOST_MADE_PAIRS:
+        return f"a share of the training pairs, such as 0.5, and at most {MOST_MADE_PAIRS}"
     if field == "optimizer.plateau_factor" and value > 1:
         return "at most 1"
     if isinstance(value, str | bool) or (field, value) == ("model.projection_size", 0):
@@ -79,8 +82,9 @@ def validate(config: Mapping[str, Any]) -> None:
         if rule := _unsaved_rule(value) or (None if theirs else _unmet_rule(field, value)):
             raise InputError(f"{field} must be {rule}, not {value!r}.")
     check_encoding(fields.get("data.encoding", ""))
-    if fields.get("train.class_weights") and (not kind or kind.multi_task):
-        raise InputError(f"train.class_weights is for a model with one set of classes, not {name}.")
+    for field in ("train.class_weights", "data.made_pairs"):
+        if fields.get(field) and (not kind or kind.multi_task):
+            raise InputError(f"{field} is for a model with one set of classes, not {name}.")
     given = _GIVEN_TO_MODELS + _GIVEN_BY_INPUT[kind.reads] if kind else ()
     if taken := [own for own in given if f"model.{own}" in fields]:
         raise InputError(f"model.{taken[0]} cannot be a field: every model is given its own.")

@@ -11,7 +11,7 @@ from nli_jax.data.batch import Batch
 from nli_jax.data.labels import class_numbers, translations
 from nli_jax.data.pairs import digest
 from nli_jax.data.sets.named import dev_split
-from nli_jax.data.splits import Splits, gold_labels, read_counted_splits
+from nli_jax.data.splits import Splits, gold_labels, label_set, read_counted_splits
 from nli_jax.evaluation import metrics
 from nli_jax.evaluation.caveats import announce, caveats
 from nli_jax.inference import model_folder
@@ -23,7 +23,8 @@ from nli_jax.runtime.workdir_paths import NAMES
 from nli_jax.training.batches import Examples
 from nli_jax.training.settings import Settings
 from nli_jax.training.tasks.class_weights import class_weights
-from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
+from nli_jax.training.tasks.made_pairs import added_pairs
+from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses, pair_targets
 from nli_jax.training.tasks.piece_start import PieceStart
 from nli_jax.training.tasks.starting_point import StartingPoint
 from nli_jax.training.tasks.word_start import WordStart
@@ -77,14 +78,16 @@ class NliTask(PipelineTask):
         self._splits = splits
         self._dev_name = dev_split(splits)
         self.data_digest = digest(splits["train"] + splits[self._dev_name])
-        self.pipeline = model_folder.load_pipeline(begun) if begun else self._start.pipeline(splits)
-        check_labels(self.pipeline.spec.labels, splits)
+        saved = model_folder.load_pipeline(begun) if begun else None
+        labels = saved.spec.labels if saved else label_set(splits["train"])
+        check_labels(labels, splits)
+        self._label_counts = np.bincount(class_numbers(labels, gold_labels(splits["train"])))
+        splits["train"] += added_pairs(settings, splits["train"], labels, parse)
+        self.pipeline = saved or self._start.pipeline(splits, labels)
         shortened = self._start.for_training(self.pipeline)
         train = shortened.prepare(splits["train"], cache=True, parse=parse)
         self._dev = self.pipeline.prepare(splits[self._dev_name], cache=True, parse=parse)
         self.examples, self.size = pair_examples(train), len(splits["train"])
-        labels = self.pipeline.spec.labels
-        self._label_counts = np.bincount(class_numbers(labels, gold_labels(splits["train"])))
         self._weights = class_weights(settings.train.class_weights, labels, self._label_counts)
 
     def losses(self, model: Any, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]:
@@ -93,6 +96,11 @@ class NliTask(PipelineTask):
     def examples_of(self, split: str) -> Examples:
         """Any split, as training would read it."""
         if split == "train":
+            if pair_targets(self.pipeline.spec.labels, self._splits["train"]).min() < 0:
+                raise InputError(
+                    "A made pair that is not entailed has no one class among three, so its batch "
+                    "has no target. Set data.made_pairs=0, and add the output of augment yourself."
+                )
             return self.examples
         name = self._dev_name if split == "dev" else split
         if name not in self._splits:

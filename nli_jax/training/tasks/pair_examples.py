@@ -2,26 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from flax import nnx
 
 from nli_jax.data.batch import Batch
-from nli_jax.data.labels import class_numbers
+from nli_jax.data.labels import ENTAILMENT, NON_ENTAILMENT, class_numbers
+from nli_jax.data.pairs import Pair
 from nli_jax.inference.pipeline import Dataset
 from nli_jax.models.contract import require_logits
 from nli_jax.training.batches import Examples, Request
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Float
+    from jaxtyping import Array, Float, Int
+
+
+def pair_targets(labels: list[str], pairs: Sequence[Pair]) -> Int[np.ndarray, " pairs"]:
+    """Each pair's class. A negative number, `~c`, stands for any class but `c`.
+
+    That is for a pair that is only known not to be entailed, where several classes would fit.
+    """
+    gold = np.array([str(pair.label) for pair in pairs])
+    open_ended = (gold == NON_ENTAILMENT) & (NON_ENTAILMENT not in labels)
+    targets = np.zeros(len(gold), np.int32)
+    targets[~open_ended] = class_numbers(labels, gold[~open_ended].tolist())
+    if open_ended.any():
+        entailed = labels.index(ENTAILMENT)
+        targets[open_ended] = 1 - entailed if len(labels) == 2 else ~entailed
+    return targets
 
 
 def pair_examples(dataset: Dataset) -> Examples:
-    gold = [str(pair.label) for pair in dataset.pairs]
-    targets = np.array(class_numbers(dataset.spec.labels, gold), np.int32)
+    targets = pair_targets(dataset.spec.labels, dataset.pairs)
 
     def stack(request: Request) -> Batch:
         indices, _, shape, alone, draw = request
@@ -33,10 +49,15 @@ def pair_examples(dataset: Dataset) -> Examples:
 def pair_losses(
     model: Any, batch: Batch, rngs: nnx.Rngs | None, class_weights: np.ndarray | None = None
 ) -> Float[Array, " batch"]:
-    """Each row's cross-entropy, times the weight of its class."""
-    logits, weights = model(batch.inputs, batch.syntax, rngs), jnp.ones(())
+    """Each row's cross-entropy, times the weight of its class.
+
+    A row with several right classes has their summed probability, and their mean weight.
+    """
+    logits, targets = model(batch.inputs, batch.syntax, rngs), batch.targets[:, None]
     if class_weights is not None:
-        require_logits(logits, len(batch.targets), len(class_weights))
-        weights = jnp.asarray(class_weights)[batch.targets]
-    logits = logits.astype(np.float32)
-    return weights * optax.softmax_cross_entropy_with_integer_labels(logits, batch.targets)
+        require_logits(logits, len(targets), len(class_weights))
+    classes = jnp.arange(logits.shape[-1])
+    right = jnp.where(targets < 0, classes != ~targets, classes == targets)
+    weights = 1.0 if class_weights is None else (right * class_weights).sum(-1) / right.sum(-1)
+    log_probabilities = jax.nn.log_softmax(logits.astype(np.float32))
+    return -weights * jax.nn.logsumexp(log_probabilities, axis=-1, where=right)

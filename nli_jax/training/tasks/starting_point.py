@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 from flax import nnx
 
-from nli_jax.data.splits import Splits, label_set
+from nli_jax.data.splits import Splits
 from nli_jax.inference import model_folder
 from nli_jax.inference.pipeline import ModelSpec, Pipeline, Reader
 from nli_jax.models.fusion import Fusion
@@ -47,8 +47,8 @@ class StartingPoint(abc.ABC):
     def _accepts(self, source: ModelSpec) -> bool:
         """Whether this model can take that one's weights."""
 
-    def pipeline(self, splits: Splits) -> Pipeline:
-        settings, labels = self._settings, label_set(splits["train"])
+    def pipeline(self, splits: Splits, labels: list[str]) -> Pipeline:
+        settings = self._settings
         reader, architecture = self._reader_and_architecture(splits)
         parser, fusion = self._syntax()
         max_tokens = settings.max_tokens

@@ -1,0 +1,1 @@
+"""Pairs that rules make from the trees of training sentences."""

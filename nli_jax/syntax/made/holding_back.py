@@ -1,0 +1,74 @@
+"""The sentences that no rule may use, since its label could be wrong."""
+
+from collections.abc import Sequence
+
+from nli_jax.syntax.made import word_lists
+from nli_jax.syntax.made.tree import NOUNS, Tree
+
+SHORTEST, LONGEST = 3, 30
+_BLOCKING = frozenset(word_lists.NEGATIONS + word_lists.QUANTIFIERS + word_lists.CONDITIONS)
+_MARKS = frozenset('?"“”`()[]{}:;/—')
+_DOUBTFUL_RELATIONS = frozenset(
+    {"dep", "discourse", "dislocated", "expl", "goeswith", "list", "orphan", "parataxis"}
+    | {"reparandum", "vocative", "csubj", "nsubj:outer"}
+)
+_EXPECTED_TAGS = {
+    "nsubj": (*NOUNS, "PRP", "DT", "WDT", "WP"),
+    "obj": (*NOUNS, "PRP", "DT", "WDT", "WP"),
+    "det": ("DT",),
+    "case": ("IN", "TO", "POS", "VBG"),
+    "amod": ("JJ", "VBN", "VBG"),
+}
+
+
+def is_plain(tokens: Sequence[str]) -> bool:
+    """Whether it is a short statement with no negation, quantifier, condition or quotation."""
+    words = {token.lower().replace("\u2019", "'") for token in tokens}
+    return (
+        SHORTEST <= len(tokens) <= LONGEST
+        and not words & _BLOCKING
+        and not any(_MARKS.intersection(word) or word in ("--", "''", "...") for word in words)
+    )
+
+
+def is_doubtful(tree: Tree) -> bool:
+    """Whether the tree has a mark of a wrong parse, or of a sentence that is not well formed.
+
+    The marks are a relation for fragments, a tag that does not fit its relation, crossing arcs,
+    and a second subject or object.
+    """
+    for word in tree.positions:
+        relation, tag, span = tree.relations[word], tree.tags[word], tree.span(word)
+        if (
+            relation in _DOUBTFUL_RELATIONS
+            or tag in ("JJS", "RBS", "FW", "UH")
+            or tag not in _EXPECTED_TAGS.get(relation, (tag,))
+            or span[-1] - span[0] >= len(span)
+            or len(tree.children(word, "nsubj", "nsubj:pass")) > 1
+            or len(tree.children(word, "obj")) > 1
+        ):
+            return True
+    return False
+
+
+def is_symmetric(word: str) -> bool:
+    """Whether it is a form of a verb such as "meet", whose subject and object can change places."""
+    endings = (
+        "",
+        "e",
+        "s",
+        "es",
+        "ed",
+        "ing",
+        "t",
+        "y",
+        "ies",
+        "ied",
+        "ying",
+        "ged",
+        "ging",
+        "ped",
+    )
+    return any(
+        word.lower().removesuffix(ending) in word_lists.SYMMETRIC_STEMS for ending in endings
+    )

@@ -1,0 +1,179 @@
+"""Rules that ask which noun plays which part in a clause."""
+
+import itertools
+from collections.abc import Sequence
+from random import Random
+
+from nli_jax.syntax.made import word_lists
+from nli_jax.syntax.made.contrast import Contrast
+from nli_jax.syntax.made.holding_back import is_symmetric
+from nli_jax.syntax.made.phrases import Clause, Noun
+from nli_jax.syntax.made.tree import Tree, Words
+
+
+def _exchanged(tree: Tree, kept: Sequence[int], first: Noun, second: Noun) -> Words:
+    """The kept words, with each of two nouns in the other's place."""
+    put = dict.fromkeys([*first.positions, *second.positions], tuple[str, ...]())
+    put |= {first.positions[0]: second.words, second.positions[0]: first.words}
+    return tuple(word for own in kept for word in put.get(own, tree.words([own])))
+
+
+def _optional_adjectives(clause: Clause) -> list[int]:
+    """Those without which the clause stays true, and well formed."""
+    tree = clause.tree
+
+    def is_optional(word: int) -> bool:
+        noun = tree.heads[word]
+        return (
+            (tree.relations[word], tree.tags[word]) == ("amod", "JJ")
+            and tree.tokens[word].islower()
+            and tree.lower(word) not in word_lists.UNSAFE_ADJECTIVES
+            and tree.lower(word - 1) not in ("a", "an")  # The article might have to change.
+            and not tree.children(word)
+            and tree.relations[noun] in ("nsubj", "nsubj:pass", "obj", "obl", "nmod")
+            and Noun.at(tree, noun) is not None
+        )
+
+    return list(filter(is_optional, clause.kept))
+
+
+def _optional_phrases(clause: Clause) -> list[list[int]]:
+    """The phrases of place and time that follow the object."""
+    tree = clause.tree
+    objects = tree.children(tree.root, "obj")
+    return [
+        tree.span(word)
+        for word in tree.children(tree.root, "obl")
+        if objects
+        and word > objects[0]
+        and word in clause.kept
+        and tree.lower(tree.span(word)[0]) in ("in", "at", "during", "after")
+    ]
+
+
+def subject_and_object(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
+    """ "The storm delayed the ferry" follows from that clause in full, and not from its reverse."""
+    if not (action := clause.action) or clause.tree.children(clause.tree.root, "nsubj:pass"):
+        return None
+    tree = clause.tree
+    phrases = [
+        tree.span(word)
+        for word in tree.children(tree.root, "obl")
+        if word in clause.kept and tree.span(word)[0] > action.patient.positions[-1]
+    ]
+    # Something must be dropped, or the entailed pair would be one sentence twice.
+    if not (rest := tree.words(itertools.chain(*phrases))):
+        if not other:
+            return None
+        rest = (random.choice(word_lists.PLACES), *other.subject.words)
+    action = random.choice([action, action.swapped])
+    return Contrast(action.active, action.active + rest, action.swapped.active + rest)
+
+
+def other_nouns(clause: Clause, _: Clause | None, random: Random) -> Contrast | None:
+    """ "She moved the lamp to the desk" does not follow from "She moved the desk to the lamp"."""
+    tree = clause.tree
+    if any(
+        is_symmetric(tree.lower(word)) or tree.lower(word) in word_lists.SYMMETRIC_PREPOSITIONS
+        for word in clause.kept
+    ):
+        return None
+    roles = ("obj", "obl", "obl:agent", "nmod")
+    found = [Noun.at(tree, word) for word in clause.kept if tree.relations[word] in roles]
+    choices = [
+        (first, second)
+        for first, second in itertools.combinations(filter(None, found), 2)
+        if first.positions[-1] < second.positions[0] and not first.is_like(second)
+    ]
+    if not choices:
+        return None
+    first, second = random.choice(choices)
+    optional = [[word] for word in _optional_adjectives(clause)] + _optional_phrases(clause)
+    moved = {*first.positions, *second.positions}
+    outside = [span for span in optional if moved.isdisjoint(span)]
+    if not outside:
+        return None
+    dropped = random.choice(outside)
+    shorter = [word for word in clause.kept if word not in dropped]
+    swapped = _exchanged(tree, clause.kept, first, second)
+    return Contrast(tree.words(shorter), tree.words(clause.kept), swapped)
+
+
+def modifier(clause: Clause, _: Clause | None, random: Random) -> Contrast | None:
+    """An adjective may be dropped, but says nothing of another noun than its own.
+
+    "The old ferry hit the pier" follows from "The old ferry hit the long pier", and not from "The
+    long ferry hit the old pier".
+    """
+    tree = clause.tree
+    choices = [
+        (first, second)
+        for first, second in itertools.permutations(_optional_adjectives(clause), 2)
+        if tree.heads[first] != tree.heads[second] and tree.lower(first) != tree.lower(second)
+    ]
+    if not choices:
+        return None
+    kept, dropped = random.choice(choices)
+    exchanged = [{kept: dropped, dropped: kept}.get(word, word) for word in clause.kept]
+    shorter = [word for word in clause.kept if word != dropped]
+    return Contrast(tree.words(shorter), tree.words(clause.kept), tree.words(exchanged))
+
+
+def nearby_noun(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
+    """ "The bridge closed" follows from "The bridge near the mill closed", not the reverse."""
+    if not other:
+        return None
+    near, far = random.sample([clause.subject, other.subject], 2)
+    place, said = random.choice(word_lists.PLACES), clause.predicate.of
+    return Contrast(
+        clause.predicate.about(near),
+        (*near.words, place, *far.words, *said(near.plural)),
+        (*far.words, place, *near.words, *said(far.plural)),
+    )
+
+
+def noun_in_subject(clause: Clause, _: Clause | None, random: Random) -> Contrast | None:
+    """ "The key broke" follows from "The key to the shed broke", and "The shed broke" does not."""
+    tree, subject = clause.tree, clause.subject
+    whole = clause.kept[: -len(clause.predicate.words)]
+    later = [word for word in whole if word > subject.positions[-1]]
+    unsafe = ("of", "including", "such", *word_lists.SYMMETRIC_PREPOSITIONS)
+    if any(tree.lower(word) in unsafe or tree.relations[word] == "cop" for word in later):
+        return None
+    found = [Noun.at(tree, word) for word in later if tree.relations[word] != "compound"]
+    if not (inner := [noun for noun in found if noun and not noun.is_like(subject)]):
+        return None
+    noun = random.choice(inner)
+    said = clause.predicate.of
+    original = tree.words(whole) + said(subject.plural)
+    exchanged = _exchanged(tree, whole, subject, noun) + said(noun.plural)
+    if random.random() < 0.5:
+        return Contrast(clause.words, original, exchanged)
+    return Contrast(clause.predicate.about(noun), exchanged, original)
+
+
+def passive(clause: Clause, _: Clause | None, random: Random) -> Contrast | None:
+    """ "The storm delayed the ferry" follows from "The ferry was delayed by the storm"."""
+    if not (action := clause.action) or not action.participle:
+        return None
+    action = random.choice([action, action.swapped])
+    if random.random() < 0.5:
+        return Contrast(action.active, action.passive, action.swapped.passive)
+    return Contrast(action.passive, action.active, action.swapped.active)
+
+
+def coordination(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
+    """What is said of two nouns joined by "and" holds of each. Neither acts on the other."""
+    if not other or not (action := clause.action):
+        return None
+    action, third = random.choice([action, action.swapped]), other.subject
+
+    def joined(noun: Noun) -> Noun:
+        first, second = random.sample([noun, third], 2)
+        return noun._replace(words=(*first.words, "and", *second.words), plural=True)
+
+    agents = action._replace(agent=joined(action.agent)).active
+    patients = action._replace(patient=joined(action.patient)).active
+    if random.random() < 0.5:
+        return Contrast(action._replace(agent=third).active, agents, patients)
+    return Contrast(action._replace(patient=third).active, patients, agents)

@@ -1,0 +1,107 @@
+import collections
+import itertools
+import json
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import nli_jax
+from nli_jax.data.batch import Batch
+from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.training.tasks.pair_examples import pair_losses, pair_targets
+from parser_port.errors import InputError
+from parser_port.parser import Parser
+from tests import samples
+
+PEOPLE = ["farmer", "baker", "pilot", "sailor"]
+THINGS = ["fence", "wagon", "window"]
+CLASSES = ["contradiction", "entailment", "neutral"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    rows = [
+        {
+            "premise": f"The {person} {verb} the {thing}.",
+            "hypothesis": f"The {person} worked.",
+            "label": CLASSES[number % 3],
+        }
+        for number, (person, verb, thing) in enumerate(
+            itertools.product(PEOPLE, ["painted", "repaired"], THINGS)
+        )
+    ]
+    return samples.write_rows(tmp_path_factory.mktemp("made") / "pairs.jsonl", rows)
+
+
+def config(assets, data, **changes):
+    changes = {"data__train": str(data), "syntax__parser": "bundled"} | changes
+    return samples.tiny_config("da", assets, data__made_pairs=2.0, **changes)
+
+
+def test_augment_is_balanced_seeded_and_cached(command, data, tmp_path, monkeypatch):
+    output = tmp_path / "made.jsonl"
+    assert command("augment", f"--data={data}", f"--output={output}", "--share=2").status == 0
+    rows = samples.read_rows(output.read_text())
+    assert len(rows) == 48
+    assert list(rows[0]) == ["premise", "hypothesis", "label", "rule"]
+    entailed, others = (
+        collections.Counter((row["rule"], row["hypothesis"]) for row in rows if row["label"] == own)
+        for own in ("entailment", "non-entailment")
+    )
+    assert entailed == others
+    assert len({rule for rule, _ in entailed}) >= 12
+
+    monkeypatch.setattr(Parser, "parse", None)
+    assert command("augment", f"--data={data}", "--share=2").out == output.read_text()
+    assert command("augment", f"--data={data}", "--share=2", "--seed=1").out != output.read_text()
+
+
+def test_augment_says_what_it_cannot_make(command, data, assets, tmp_path):
+    outcome = command("augment", f"--data={data}", f"--parser={assets / 'parser'}")
+    assert (outcome.status, "has no nsubj" in outcome.err) == (1, True)
+    assert "not 2400" in command("augment", f"--data={data}", "--share=100").err
+    assert "would overwrite" in command("augment", f"--data={data}", f"--output={data}").err
+    negated = [{"premise": "No tap leaks.", "hypothesis": "Is it wet?"}]
+    source, output = samples.write_rows(tmp_path / "in.jsonl", negated), tmp_path / "out.jsonl"
+    assert "No pair could" in command("augment", f"--data={source}", f"--output={output}").err
+    assert not output.exists()
+
+
+def test_training_adds_augments_pairs_and_keeps_three_classes(command, assets, data, tmp_path):
+    own = config(assets, data)
+    results = nli_jax.train_and_evaluate(own, tmp_path)
+    assert json.loads((tmp_path / "results.json").read_text()) == results
+    assert nli_jax.load(tmp_path).labels == CLASSES
+
+    task = samples.task(own)
+    made = samples.read_rows(command("augment", f"--data={data}", "--share=2").out)
+    assert task.size == 24 + 48
+    trained_on = [(p.premise.text, p.hypothesis.text) for p in task._splits["train"][24:]]
+    assert trained_on == [(row["premise"], row["hypothesis"]) for row in made]
+    with pytest.raises(InputError, match="no one class"):
+        task.examples_of("train")
+
+
+def test_classes_that_are_not_nlis_are_refused(assets, data):
+    own = config(assets, data, data__labels="entailment=a,neutral=b,contradiction=c")
+    with pytest.raises(InputError, match="classes are a, b, c"):
+        samples.task(own)
+
+
+@pytest.mark.parametrize(
+    ("labels", "right"),
+    [(CLASSES, [0, 2]), (["entailment", "neutral"], [1]), (["entailment", "non-entailment"], [1])],
+)
+def test_not_entailed_trains_the_sum_of_the_other_classes(labels, right):
+    pairs = [Pair(Sentence("a"), Sentence("b"), own) for own in ("non-entailment", "entailment")]
+    logits = np.random.default_rng(0).normal(size=(2, len(labels))).astype(np.float32)
+    weights, entailed = np.arange(1.0, len(labels) + 1), labels.index("entailment")
+    batch = Batch(*[None] * len(Batch._fields))._replace(targets=pair_targets(labels, pairs))
+    losses = pair_losses(lambda *_: jnp.asarray(logits), batch, None, weights)
+    shares = samples.softmax(logits)
+    expected = [
+        -weights[right].mean() * np.log(shares[0, right].sum()),
+        -weights[entailed] * np.log(shares[1, entailed]),
+    ]
+    np.testing.assert_allclose(losses, expected, rtol=1e-5)
