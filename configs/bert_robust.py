@@ -1,0 +1,20 @@
+"""Teaches an NLI checkpoint to read structure, with a short run on MNLI and parser-made pairs."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    # The source has learnt MNLI already: real pairs and small steps keep it from forgetting.
+    return extend(
+        "deberta",
+        data={"name": "mnli", "made_pairs": 0.5},
+        train={
+            "init_from": "cross-encoder/nli-MiniLM2-L6-H768",
+            "max_steps": 400,
+            "eval_every": 0,
+            "average_decay": 0.98,
+        },
+        optimizer={"learning_rate": 2e-5, "schedule": "constant", "warmup": 0.0},
+    )
