@@ -174,6 +174,7 @@ def tiny_config(name, assets, **changes):
         "vectors": str(assets / "vectors.txt"),
         "encoder": str(assets / ("deberta" if name.startswith("deberta") else "bert")),
         "syntax.parser": str(assets / "parser"),
+        "data.made_pairs": 0.0,  # The rules do not know the tiny parser's relations.
         "train.init_from": "",
         "train.batch_size": 8,
         "train.epochs": 1,

@@ -35,7 +35,7 @@ class TestSet:
 
     def answers_of(self, predictor: Predictor) -> Answers:
         compare_labels(predictor.labels, self.gold, self.ways)  # Refuses before the slow part.
-        scores = np.stack([own for _, own in predictor.score(self.pairs)])
+        scores = np.stack([own for _, own in predictor.score(self.pairs, cache=True)])
         return Answers.of(predictor.labels, scores)
 
     def answers_in(

@@ -16,7 +16,7 @@ def _rows(configs: str, data: str, *evaluate: str) -> list[TableRow]:
 
 
 _PANG_DATA = "scitail snli mnli"
-_YIN_BASELINES = "majority hypothesis_only premise_only da esim"
+_YIN_BASELINES = "majority hypothesis_only premise_only da esim attentive_conv"
 TABLES = {
     "pang1": _rows("da da_lf da_sa esim esim_lf esim_sa bert bert_lf mtdnn mtdnn_lf", _PANG_DATA),
     "pang2": _rows("da_lf da_lf_noise da_sa da_sa_noise", _PANG_DATA),
@@ -25,7 +25,8 @@ TABLES = {
     "pang5": _rows("da da_sa esim esim_sa bert bert_lf", "scitail", "hans")
     + _rows("mtdnn mtdnn_lf", "mnli", "hans"),
     "yin2": _rows(
-        f"{_YIN_BASELINES} deiste deiste_no_dynamic deiste_no_representation deiste_no_position",
+        f"{_YIN_BASELINES} ngram dgem deiste "
+        "deiste_no_dynamic deiste_no_representation deiste_no_position",
         "scitail",
     ),
     "yin3": _rows(f"{_YIN_BASELINES} deiste", "snli"),
@@ -61,6 +62,9 @@ _ACCURACY: dict[str, tuple[float | None, ...]] = {
     "majority": (None, 34.3, 50.4, 60.4),
     "hypothesis_only": (None, 68.7, 66.9, 65.1),
     "premise_only": (None, 33.5, 72.6, 73.4),
+    "ngram": (None, None, 65.0, 70.6),
+    "dgem": (None, None, 79.6, 77.3),
+    "attentive_conv": (None, 86.3, 79.3, 78.1),
     "deiste": (None, 84.7, 82.4, 82.1),
     "deiste_no_dynamic": (None, None, 80.2, 79.1),
     "deiste_no_representation": (None, None, 76.3, 74.9),
@@ -91,7 +95,7 @@ def _is_the_papers_model(settings: Mapping[str, Any], *, searched: bool) -> bool
 
     Other vectors, parsers, rates and run lengths reproduce it; another network does not.
     """
-    others = ("syntax.", "data.train", "data.dev", "data.test", "train.init_from")
+    others = ("syntax.", "data.train", "data.dev", "data.test", "data.made", "train.init_from")
     for field, value in settings.items():
         if field == "encoder":
             same = bool(re.search(r"bert-base-uncased$|mt.?dnn.?base", value))

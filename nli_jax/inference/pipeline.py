@@ -22,6 +22,7 @@ from nli_jax.models.registry import model_kind
 from nli_jax.syntax.cache import cached_features
 from nli_jax.syntax.features import blank_features, compute_features
 from nli_jax.syntax.noise import noise_feature
+from nli_jax.syntax.structures import ROWS
 from parser_port.nn.padding import bucket_lengths
 from parser_port.parser import Parser
 from parser_port.tokenizer import tokenize
@@ -53,8 +54,15 @@ class ModelSpec:
     max_tokens: int = DEFAULT_MAX_TOKENS
 
     @property
+    def parser_feature(self) -> str | None:
+        """What the model reads of the parser: a fusion's name, a structure's, or nothing."""
+        if self.fusion.kind != "none":
+            return None if self.noise else self.fusion.kind
+        return None if self.architecture.get("arcs") == "chain" else model_kind(self.name).structure
+
+    @property
     def needs_parser(self) -> bool:
-        return self.fusion.kind != "none" and not self.noise
+        return self.parser_feature is not None
 
     @property
     def heads(self) -> dict[str, Any] | None:
@@ -124,11 +132,9 @@ class Pipeline:
         if self.reader.needs_tokens or self.spec.fusion.kind != "none":
             pairs = tokenized(pairs, self.spec.max_tokens, cuts)
         features = None
-        if self.parser:
+        if self.parser and (kind := self.spec.parser_feature):
             compute = cached_features if cache else compute_features
-            features = (compute if parse else blank_features)(
-                self.parser, self.spec.fusion.kind, pairs
-            )
+            features = (compute if parse else blank_features)(self.parser, kind, pairs)
         return Dataset(self.spec, pairs, self.reader.encode(pairs, cuts), features)
 
 
@@ -158,9 +164,11 @@ class Dataset:
         return Batch(inputs, self._syntax(indices, shape, draw), None, indices != FILLER)
 
     def _syntax(self, indices: np.ndarray, shape: Shape, draw: object) -> Syntax:
-        if (fusion := self.spec.fusion).kind == "none":
-            return Syntax()
         features, own = self.features, indices
+        if (fusion := self.spec.fusion).kind == "none":
+            if features is None:
+                return Syntax()
+            return Syntax(structure=features.padded(own, ROWS, max(shape[:2])).astype(np.int32))
         if self.spec.noise:  # Each pair seeds a generator, so this alone goes row by row.
             features = Flat.of([noise_feature(fusion, self.pairs[i], draw) for i in indices])
             own = np.where(indices == FILLER, FILLER, np.arange(len(indices)))

@@ -159,9 +159,15 @@ class Predictor:
         probabilities = dict(zip(self.labels, np.exp(log_probabilities).tolist(), strict=True))
         return Prediction(self.labels[log_probabilities.argmax()], probabilities)
 
-    def score(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:
-        """Each pair, in order, with its log-probabilities."""
-        return self._by_pair(pairs, self.log_probabilities)
+    def score(
+        self, pairs: Iterable[Pair], *, cache: bool = False
+    ) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:
+        """Each pair, in order, with its log-probabilities.
+
+        `cache` keeps their syntax, for a set that meets many models. Several hosts fill the cache
+        together, so one of them that scores alone does without it.
+        """
+        return self._by_pair(pairs, self.log_probabilities, cache=cache and jax.process_count() < 2)
 
     def log_probabilities(
         self, dataset: Dataset, *, shared: bool = False
@@ -186,12 +192,13 @@ class Predictor:
         pairs: Iterable[Pair],
         compute: Callable[[Dataset], np.ndarray],
         pipeline: Pipeline | None = None,
+        cache: bool = False,
     ) -> Iterator[tuple[Pair, np.ndarray]]:
         """Each pair with its row of `compute`, which is given a chunk of them at a time."""
         remaining, most = iter(pairs), max(_CHUNK_PAIRS, self._batch_size or 0)
         with reported_cuts() as cuts:
             while chunk := take(remaining, most, lambda pair: pair.characters):
-                dataset = (pipeline or self.pipeline).prepare(chunk, cuts=cuts)
+                dataset = (pipeline or self.pipeline).prepare(chunk, cache=cache, cuts=cuts)
                 yield from zip(chunk, compute(dataset), strict=True)
 
     def _outputs(self, function: Callable, dataset: Dataset) -> np.ndarray:

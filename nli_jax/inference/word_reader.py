@@ -21,8 +21,9 @@ from parser_port.lexicon import Index
 logger = logging.getLogger(__name__)
 
 
-def _distinct_words(pairs: Iterable[Pair]) -> set[str]:
-    return {token.lower() for pair in pairs for s in pair.sentences for token in s.tokens or ()}
+def _distinct_words(pairs: Iterable[Pair], lowercase: bool) -> set[str]:
+    tokens = {token for pair in pairs for s in pair.sentences for token in s.tokens or ()}
+    return set(map(str.lower, tokens)) if lowercase else tokens
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,10 +47,11 @@ class WordReader:
         others: Iterable[Pair],
         source: str,
         invented_deviation: float | None,
+        lowercase: bool = True,
     ) -> Self:
         """The vocabulary is `train`'s; the words of `others` only keep their pretrained vector."""
-        words = _distinct_words(train)
-        vectors = WordVectors.read(source, wanted=words | _distinct_words(others))
+        words = _distinct_words(train, lowercase)
+        vectors = WordVectors.read(source, wanted=words | _distinct_words(others, lowercase))
         if vectors.words:
             found = len(words & vectors.rows.keys())
             level = logging.INFO if 2 * found > len(words) else logging.WARNING
@@ -58,7 +60,7 @@ class WordReader:
             )
             if invented_deviation is not None:
                 vectors.mean, vectors.deviation = 0.0, invented_deviation
-        return cls(Index.of(words), vectors)
+        return cls(Index.of(words), vectors, lowercase)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -22,6 +22,15 @@ def small_linear(input_size: int, size: int, rngs: nnx.Rngs, bias: bool = True) 
     return nnx.Linear(input_size, size, use_bias=bias, kernel_init=uniform, rngs=rngs)
 
 
+def windows(
+    values: Float[Array, "batch tokens size"], packing: Packing
+) -> Float[Array, "listed 3*size"]:
+    """Each token's values between its neighbours', which are zeros past a sentence's ends."""
+    padded = jnp.pad(values * packing.mask[..., None], ((0, 0), (1, 1), (0, 0)))
+    parts = [padded[:, :-2], padded[:, 1:-1], padded[:, 2:]]
+    return jnp.concatenate(list(map(packing.listed, parts)), axis=-1)
+
+
 class PooledConvolution(nnx.Module):
     """A convolution of width 3, tanh, and the maximum over real tokens."""
 
@@ -34,9 +43,6 @@ class PooledConvolution(nnx.Module):
         packing: Packing,
         added: Float[Array, "listed size"] | float = 0.0,
     ) -> Float[Array, "batch size"]:
-        mask = packing.mask
-        padded = jnp.pad(values * mask[..., None], ((0, 0), (1, 1), (0, 0)))
-        parts = [padded[:, :-2], padded[:, 1:-1], padded[:, 2:]]
-        windows = jnp.concatenate(list(map(packing.listed, parts)), axis=-1)
         # tanh rises, so it can follow the maximum and run once for each sentence.
-        return jnp.tanh(masked_max(packing.padded(self.window(windows) + added), mask))
+        found = packing.padded(self.window(windows(values, packing)) + added)
+        return jnp.tanh(masked_max(found, packing.mask))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 
@@ -13,7 +12,7 @@ from nli_jax.models.classifier import Classifier
 from nli_jax.models.convolution import PooledConvolution, small_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
-from nli_jax.models.layers import WordEmbedding
+from nli_jax.models.layers import WordEmbedding, unit_vectors
 from parser_port.nn.dropout import dropout
 from parser_port.nn.packing import Packing
 
@@ -69,7 +68,7 @@ class Deiste(Classifier):
         masks = [words.mask for words in inputs]
         keys = vectors
         if not self.released:  # Equation 1: cosines.
-            keys = [v * jax.lax.rsqrt((v * v).sum(-1, keepdims=True) + 1e-12) for v in vectors]
+            keys = list(map(unit_vectors, vectors))
         alignments = self.align(keys, vectors, masks, self.term(syntax))
         # After the alignment, since dropout would blur which words are the same.
         vectors = [

@@ -62,7 +62,11 @@ class PiecePairs(NamedTuple):
 
 
 class Syntax(NamedTuple):
-    """What the parser gives a model: `finals` under +LF, `term` under +SA, else neither."""
+    """What the parser gives a model: `finals` under +LF, `term` under +SA, else neither.
+
+    `structure` is for the models that read the parse itself, as `syntax.structures` lays it out.
+    """
 
     finals: Float[ArrayLike, "batch 2 width"] | None = None
     term: Float[ArrayLike, "batch rows columns"] | None = None  # Laid out as the attention scores.
+    structure: Int[ArrayLike, "batch 4 tokens"] | None = None

@@ -91,6 +91,11 @@ class FeedForward(nnx.Module):
         return values
 
 
+def unit_vectors(vectors: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
+    """Their products are cosines. A vector of zeros stays so."""
+    return vectors * jax.lax.rsqrt((vectors * vectors).sum(-1, keepdims=True) + 1e-12)
+
+
 def masked_softmax(
     scores: Float[Array, "*batch keys"], mask: Bool[Array, "*#batch keys"]
 ) -> Float[Array, "*batch keys"]:
@@ -106,6 +111,13 @@ def masked_sum(
     values: Float[Array, "batch tokens size"], mask: Bool[Array, "batch tokens"]
 ) -> Float[Array, "batch size"]:
     return jnp.where(mask[..., None], values, 0).sum(axis=1)
+
+
+def masked_mean(
+    values: Float[Array, "batch tokens size"], mask: Bool[Array, "batch tokens"]
+) -> Float[Array, "batch size"]:
+    """The mean over real tokens; zero for a sentence without any."""
+    return masked_sum(values, mask) / mask.sum(axis=1, keepdims=True).clip(min=1)
 
 
 def masked_max(

@@ -14,8 +14,12 @@ from nli_jax.models.baselines import Majority, OneSentence
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.da import DecomposableAttention
 from nli_jax.models.deiste import Deiste
+from nli_jax.models.dgem import Dgem
 from nli_jax.models.esim import Esim
 from nli_jax.models.mtdnn import MultiTask
+from nli_jax.models.ngram import NgramOverlap
+from nli_jax.models.re2 import Re2
+from nli_jax.models.tree import TreeComparison
 from parser_port.errors import InputError
 
 ENTRY_POINTS = "nli_jax.models"
@@ -38,6 +42,8 @@ class ModelKind(NamedTuple):
     starts_from: tuple[str, ...] = ()
     start_advice: str = ""
     multi_task: bool = False
+    keeps_case: bool = False
+    structure: str | None = None  # Which of `syntax.structures` it reads, if any.
     registered_by: str = ""  # The module or file that a user's model comes from.
 
 
@@ -45,6 +51,10 @@ MODELS = {
     "da": ModelKind(DecomposableAttention, "words", "da"),
     "esim": ModelKind(Esim, "words", "esim"),
     "deiste": ModelKind(Deiste, "words", "deiste", invented_deviation=0.01),
+    "tree": ModelKind(TreeComparison, "words", "tree", ("none",), structure="trees"),
+    "re2": ModelKind(Re2, "words", "re2"),
+    "dgem": ModelKind(Dgem, "words", "dgem", ("none",), structure="phrases"),
+    "ngram": ModelKind(NgramOverlap, "words", "ngram", ("none",), keeps_case=True),
     "one_sentence": ModelKind(
         OneSentence, "words", "hypothesis_only", ("none",), invented_deviation=0.01
     ),

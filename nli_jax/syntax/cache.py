@@ -32,14 +32,14 @@ _CHECKSUM_BYTES = 4  # A shard is its float32 values, then their CRC-32.
 
 
 class _Shard:
-    def __init__(self, parser: Parser, fusion: str, pairs: Sequence[Pair]):
+    def __init__(self, parser: Parser, kind: str, pairs: Sequence[Pair]):
         self.pairs = pairs
-        self._compute = functools.partial(compute_features, parser, fusion, pairs)
-        self.shapes = np.array([feature_shape(parser, fusion, pair) for pair in pairs])
+        self._compute = functools.partial(compute_features, parser, kind, pairs)
+        self.shapes = np.array([feature_shape(parser, kind, pair) for pair in pairs])
         self.count = int(self.shapes.prod(axis=1).sum())
         sentences = [(s.tokens, s.tags) for pair in pairs for s in pair.sentences]
         key = hashlib.sha256(json.dumps([_VERSION, parser.fingerprint, sentences]).encode())
-        self.path = cache_folder() / "syntax" / f"{fusion}-{key.hexdigest()[:32]}.bin"
+        self.path = cache_folder() / "syntax" / f"{kind}-{key.hexdigest()[:32]}.bin"
         self.values = _read(self.path, self.count)
 
     def compute(self) -> None:
@@ -64,10 +64,10 @@ class _Shard:
         return values
 
 
-def cached_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> Flat:
+def cached_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> Flat:
     """What `compute_features` gives, from the shards that have it. All hosts call it."""
     starts = range(0, len(pairs), SHARD_PAIRS)
-    shards = [_Shard(parser, fusion, pairs[start : start + SHARD_PAIRS]) for start in starts]
+    shards = [_Shard(parser, kind, pairs[start : start + SHARD_PAIRS]) for start in starts]
     hosts.require_same("data or parser", " ".join(shard.path.name for shard in shards))
     missing = hosts.own_share([shards[n] for n in np.flatnonzero(_holders(shards).sum(0) == 0)])
     total = sum(len(shard.pairs) for shard in missing)

@@ -1,4 +1,4 @@
-"""The little that a model needs of the parser's states for a pair."""
+"""The little that a model needs of the parser for a pair. A `kind` is a fusion or a structure."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -10,6 +10,7 @@ import parser_port
 from nli_jax.data.flat import Flat
 from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, tokenized
+from nli_jax.syntax.structures import ROWS, STRUCTURES
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
 from parser_port.parser import Parser
@@ -17,27 +18,30 @@ from parser_port.parser import Parser
 _CHUNK_PAIRS = 4096  # Whose states are in memory at once.
 
 
-def feature_shape(parser: Parser, fusion: str, pair: Pair) -> tuple[int, int]:
-    if fusion == "lf":
+def feature_shape(parser: Parser, kind: str, pair: Pair) -> tuple[int, int]:
+    if kind == "lf":
         return 2, parser.width
-    return len(pair.premise.tokens or ()), len(pair.hypothesis.tokens or ())
+    lengths = len(pair.premise.tokens or ()), len(pair.hypothesis.tokens or ())
+    return lengths if kind == "sa" else (ROWS, max(lengths))
 
 
-def blank_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> Flat:
+def blank_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> Flat:
     """Zeros in the features' place, for a run that is only planned."""
-    shapes = np.array([feature_shape(parser, fusion, pair) for pair in pairs])
+    shapes = np.array([feature_shape(parser, kind, pair) for pair in pairs])
     return Flat.joined([np.zeros(shapes.prod(axis=1).sum(), np.float32)], shapes, np.float32)
 
 
-def compute_features(parser: Parser, fusion: str, pairs: Sequence[Pair]) -> Flat:
+def compute_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> Flat:
     """For tokenised pairs: both final SWRs under `lf`, the SWRs' dot products under `sa`."""
+    if kind in STRUCTURES:
+        return Flat.of(STRUCTURES[kind](parser, pairs))
     distinct = list(dict.fromkeys((s.tokens, s.tags) for pair in pairs for s in pair.sentences))
     encoded = parser.encode(
         [tokens or () for tokens, _ in distinct], [tags for _, tags in distinct]
     )
     states = dict(zip(distinct, encoded, strict=True))
     by_pair = ([states[s.tokens, s.tags] for s in pair.sentences] for pair in pairs)
-    if fusion == "sa":
+    if kind == "sa":
         return Flat.of([premise @ hypothesis.T for premise, hypothesis in by_pair])
     # The whole state at the last token, as in the authors' code; zeros for an empty sentence.
     return Flat.of([np.stack([side[-1:].sum(axis=0) for side in both]) for both in by_pair])

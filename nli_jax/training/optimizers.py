@@ -63,11 +63,12 @@ def _cosine(passed: Any, warmup: float) -> Any:
     return (1 + (math.cos(angle) if isinstance(angle, float) else jnp.cos(angle))) / 2
 
 
-# The rate's factor after warm-up. Both arguments are shares of the whole schedule.
-SCHEDULES: dict[str, Callable[[Any, float], Any]] = {
-    "constant": lambda passed, warmup: 1.0,
-    "linear": lambda passed, warmup: 1 - passed,
-    "cosine": _cosine,
+# The rate's factor after warm-up. `passed` and `warmup` are shares of the whole schedule.
+SCHEDULES: dict[str, Callable[[Any, float, Any], Any]] = {
+    "constant": lambda passed, warmup, epoch: 1.0,
+    "linear": lambda passed, warmup, epoch: 1 - passed,
+    "cosine": lambda passed, warmup, epoch: _cosine(passed, warmup),
+    "halving": lambda passed, warmup, epoch: 0.5**epoch,
 }
 
 
@@ -76,10 +77,12 @@ def _are_matrices(params: Any) -> Any:
     return jax.tree.map_with_path(lambda path, weight: weight.ndim - is_stacked(path) > 1, params)
 
 
-def make_schedule(settings: OptimizerSettings, total_steps: int) -> optax.Schedule:
+def make_schedule(settings: OptimizerSettings, total_steps: int, epochs: int = 1) -> optax.Schedule:
     def rate(step: Any) -> Any:
         passed = step / total_steps
-        factor = SCHEDULES[settings.schedule](passed, settings.warmup)
+        factor = SCHEDULES[settings.schedule](
+            passed, settings.warmup, step // (total_steps // epochs)
+        )
         if settings.warmup:
             # Plain arithmetic, so that logging the rate need not wait for a device.
             warming = passed < settings.warmup
@@ -89,7 +92,9 @@ def make_schedule(settings: OptimizerSettings, total_steps: int) -> optax.Schedu
     return rate
 
 
-def make_optimizer(settings: OptimizerSettings, total_steps: int) -> optax.GradientTransformation:
+def make_optimizer(
+    settings: OptimizerSettings, total_steps: int, epochs: int = 1
+) -> optax.GradientTransformation:
     # The chain always has the same links, since checkpoints name its state by position.
     skip = optax.identity()
     decayed = None if settings.decay_biases_and_norms else _are_matrices
@@ -101,5 +106,5 @@ def make_optimizer(settings: OptimizerSettings, total_steps: int) -> optax.Gradi
         optax.add_decayed_weights(settings.weight_decay, decayed)
         if settings.weight_decay
         else skip,
-        optax.scale_by_learning_rate(make_schedule(settings, total_steps)),
+        optax.scale_by_learning_rate(make_schedule(settings, total_steps, epochs)),
     )

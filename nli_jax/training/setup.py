@@ -34,8 +34,9 @@ class Setup:
         self.plateau_factor = optimizer.plateau_factor
         steps_per_epoch = task.examples.order(settings.batch_size, seed=0).steps_per_epoch
         self.timetable = Timetable(settings, steps_per_epoch)
-        self.schedule = make_schedule(optimizer, self.timetable.scheduled_steps)
-        self._optimizer = make_optimizer(optimizer, self.timetable.scheduled_steps)
+        length = self.timetable.scheduled_steps, settings.epochs
+        self.schedule = make_schedule(optimizer, *length)
+        self._optimizer = make_optimizer(optimizer, *length)
 
         model = nnx.eval_shape(lambda: task.build(nnx.Rngs(0)))
         self.graph, self._frozen = nnx.graphdef(model), frozen_names(model, settings.freeze)

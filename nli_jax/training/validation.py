@@ -13,11 +13,13 @@ from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES
 from nli_jax.training.timetable import MOST_STEPS
 from parser_port.errors import InputError
 from parser_port.io.text_files import check_encoding
+from parser_port.parser import MAX_PARSE_TOKENS
 
 _CHOICES: dict[str, Collection[str]] = {
     "model.attention_kernel": ("xla", "pallas"),
     "model.wiring": ("released", "paper"),
     "model.sentence": ("premise", "hypothesis"),
+    "model.arcs": ("parser", "chain"),
     "model.pair_head": ("san", "linear"),
     "train.dtype": DTYPES,
     "optimizer.name": OPTIMIZERS,
@@ -91,5 +93,7 @@ def validate(config: Mapping[str, Any]) -> None:
     fusion = fields.get("syntax.fusion", "none")
     if kind and fusion not in kind.fusions:
         raise InputError(f"{name} takes syntax.fusion {' or '.join(kind.fusions)}.")
+    if kind and kind.structure and fields.get("data.max_tokens", 0) > MAX_PARSE_TOKENS:
+        raise InputError(f"{name} reads trees, so data.max_tokens is at most {MAX_PARSE_TOKENS}.")
     if fields.get("syntax.noise") and fusion == "none":
         raise InputError("syntax.noise replaces the SWRs, so it needs syntax.fusion lf or sa.")

@@ -7,11 +7,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from flax import nnx
+from matplotlib.colors import to_hex
 
 import nli_jax
 from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.evaluation.explain.arcs import arc_fates
 from nli_jax.evaluation.explain.explanation import explain
-from nli_jax.evaluation.explain.picture import MAX_TOKENS, draw, save_picture
+from nli_jax.evaluation.explain.picture import ARC_STYLES, MAX_TOKENS, draw, save_picture
 from nli_jax.models.attention import Alignment
 from parser_port.parser import Parse
 from tests import samples
@@ -101,6 +103,26 @@ def test_arrows_go_from_head_to_dependent_and_nest(predictor):
     joined = [[np.abs(centres - x).argmin() for x in arrow] for arrow in ends]
     assert joined == [[2, 0], [2, 1], [3, 2], [3, 3]]
     assert places["root"][1] > places["a"][1] > places["b"][1] == places["c"][1]
+
+
+def test_arcs_agree_clash_or_lack_a_match_and_are_drawn_so(assets):
+    words = ["the", "cat", "sees", "big", "dogs"], ["dogs", "see", "the", "cat"]
+    trees = [
+        Parse(words[0], ["NN"] * 5, [2, 3, 0, 5, 3], ["det", "nsubj", "root", "amod", "obj"]),
+        Parse(words[1], ["NN"] * 4, [2, 0, 4, 2], ["nsubj", "root", "det", "obj"]),
+    ]
+    scores = np.array([[float(p[:3] == h[:3]) for h in words[1]] for p in words[0]])
+    explanation = explained(random_predictor("tree", assets), list(map(" ".join, words)))
+    np.testing.assert_allclose(
+        explanation.words + explanation.syntax, explanation.scores, atol=1e-5
+    )
+    explanation = dataclasses.replace(explanation, trees=trees, scores=scores)
+    expected = "agrees clashes agrees unmatched clashes", "clashes agrees agrees clashes"
+    assert explanation.fates == [own.split() for own in expected]
+    for axes, fates in zip(draw(explanation).axes[-2:], expected, strict=True):
+        colours = [to_hex(arrow.get_edgecolor()) for arrow in axes.patches]
+        assert colours == [ARC_STYLES[fate]["color"] for fate in fates.split()]
+    assert arc_fates(trees[0], Parse([], [], [], []), np.zeros((5, 0))) == ["unmatched"] * 5
 
 
 def test_a_long_sentence_is_cropped_after_the_softmax(predictor):

@@ -114,6 +114,20 @@ def test_rows_meet_the_right_baselines(report):
     assert [list(row) for row in found["SNLI subset"]] == [["config", "seeds", "test"]] * 2
 
 
+def test_trees_and_made_pairs_are_each_compared_with_their_absence(report):
+    chain, unmade = {"model.arcs": "chain"}, {"data.made_pairs": 0.0}
+    cells = {"entailment": {"constituent": 0.5}}
+    hans = {"evaluations": {"hans": {"accuracy": 0.5, "hans": cells}}}
+    changes = [{}, chain, unmade, chain | unmade]
+    outcome = report(
+        [record("tree_robust", 100 + 2**n, 0, c, **hans) for n, c in enumerate(changes, 1)]
+    )
+    rows = tables(outcome)["Differences on SciTail test"]
+    assert sorted(row["difference"] for row in rows) == ["+1.0", "+3.0", "+4.0", "+6.0"]
+    assert "knowing HANS" in outcome.out
+    assert "knowing HANS" not in report([record("tree_robust", settings=unmade, **hans)] * 4).out
+
+
 def test_runs_scored_on_other_pairs_get_no_interval(report):
     records = [record(config, seed=seed) for config in ("da", "da_sa") for seed in (0, 1)]
     records[0]["test"] |= pack_answers(PAIRS[:1] * 200)

@@ -30,11 +30,11 @@ TEXTS = [
 PAIRS = [Pair(Sentence(premise), Sentence(hypothesis)) for premise, hypothesis in TEXTS]
 
 
-# deberta_lf has all that deberta has.
-@pytest.fixture(
-    scope="module",
-    params=[n for n in config_names() if n not in ("parser", "quickstart", "deberta")],
-)
+# Each of these is another config with a part less, or with other data.
+LEFT_OUT = ("parser", "quickstart", "deberta", "re2", "tree_robust", "bert_robust")
+
+
+@pytest.fixture(scope="module", params=[n for n in config_names() if n not in LEFT_OUT])
 def workdir(request, trained):
     return trained(request.param)
 
@@ -64,9 +64,9 @@ def test_finite_gradients_reach_every_parameter(predictor):
 def test_training_leaves_the_parser_alone(workdir, assets):
     loaded = nli_jax.load(workdir)
     parser = loaded.pipeline.parser
-    assert (parser is None) == (
-        loaded.pipeline.spec.fusion.kind == "none" or loaded.pipeline.spec.noise
-    )
+    spec = loaded.pipeline.spec
+    fused = spec.fusion.kind != "none" and not spec.noise
+    assert (parser is not None) == (fused or spec.name in ("tree", "dgem"))
     if parser:
         assert parser.fingerprint == parser_port.load(assets / "parser").fingerprint
     assert not any("parser" in name for name in weights.to_arrays(loaded.model))
@@ -102,12 +102,14 @@ def test_cached_and_fresh_syntax_agree(predictor):
     np.testing.assert_array_equal(cached, filled)
 
 
-def test_syntax_changes_the_logits_exactly_when_it_is_fused(predictor):
-    def logits(tag):
+def test_syntax_changes_the_logits_exactly_when_a_parser_is_read(predictor):
+    def logits(tag, parse=True):
         sentences = (Sentence(t, tuple(t.split()), (tag,) * len(t.split())) for t in TEXTS[0])
-        return predictor.logits(predictor.pipeline.prepare([Pair(*sentences)]))
+        return predictor.logits(predictor.pipeline.prepare([Pair(*sentences)], parse=parse))
 
-    assert np.array_equal(logits("DT"), logits("NN")) == (predictor.pipeline.parser is None)
+    # Other tags move the tiny parser's states, but not its trees.
+    other = logits("NN", parse=predictor.pipeline.spec.fusion.kind != "none")
+    assert np.array_equal(logits("DT"), other) == (predictor.pipeline.parser is None)
 
 
 def test_logits_give_the_probabilities_and_embeddings_give_the_logits(predictor):

@@ -1,60 +1,21 @@
 """The models over word vectors against their papers' equations, in NumPy."""
 
 import dataclasses
-from typing import NamedTuple
+import itertools
 
+import jax
 import numpy as np
 import pytest
-from flax import nnx
 
 import nli_jax
 import parser_port
 from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.models.ngram import overlaps
 from nli_jax.syntax.source import open_parser
 from parser_port.io import weights
 from tests import samples
+from tests.models.cases import TEXTS, make_case, windows
 from tests.samples import softmax
-
-TEXTS = ("The big cat sees a big zebra", "No dog likes")
-
-
-class Case(NamedTuple):
-    """Our logits for TEXTS under random weights, and each sentence's word vectors and SWRs."""
-
-    logits: np.ndarray
-    arrays: dict
-    words: list
-    states: list | None
-
-    def linear(self, layer, x):
-        return x @ self.arrays[f"{layer}.kernel"] + self.arrays.get(f"{layer}.bias", 0)
-
-    def convolve(self, layer, x, added=0):
-        padded = np.pad(x, ((1, 1), (0, 0)))
-        windows = np.array([padded[i : i + 3].ravel() for i in range(len(x))])
-        return np.tanh(self.linear(f"{layer}.window", windows) + added).max(0)
-
-    def expect(self, features):
-        np.testing.assert_allclose(
-            self.logits, self.linear("output", np.hstack(features)), atol=2e-5
-        )
-
-
-def make_case(name, assets, **changes):
-    pipeline = samples.task(samples.tiny_config(name, assets, **changes)).pipeline
-    model = samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), seed=3)
-    arrays = {name: array.astype(np.float64) for name, array in weights.to_arrays(model).items()}
-    known = dict(zip(pipeline.reader.vocabulary.entries, arrays["embedding.table"], strict=True))
-    words = [
-        np.array(
-            [known.get(w, pipeline.reader.vectors.lookup([w])[0]) for w in text.lower().split()]
-        )
-        for text in TEXTS
-    ]
-    states = pipeline.parser.encode(TEXTS) if pipeline.parser else None
-    return Case(
-        samples.logits(nli_jax.Predictor(pipeline, model), [TEXTS])[0], arrays, words, states
-    )
 
 
 @pytest.mark.parametrize(
@@ -68,10 +29,7 @@ def make_case(name, assets, **changes):
 )
 def test_da(name, changes, assets):
     case = make_case(name, assets, **changes)
-
-    def block(layer, x):
-        return np.maximum(case.linear(f"{layer}.layers.0", x), 0)
-
+    block = case.relu
     a, b = (case.linear("embedding.projection", vectors) for vectors in case.words)
     keys = [block("attend", a), block("attend", b)]
     if name == "da_sa":
@@ -90,12 +48,14 @@ def test_da(name, changes, assets):
     ("name", "wiring"),
     [
         ("deiste", "paper"),
+        ("attentive_conv", "released"),
         *((f"deiste{end}", "released") for end in ("", "_lf", "_sa")),
         *((f"deiste_no_{part}", "released") for part in ("dynamic", "representation", "position")),
     ],
 )
 def test_deiste(name, wiring, assets):
     case = make_case(name, assets, model__wiring=wiring, model__position_table_size=4)
+    lacks = "dynamic position" if name == "attentive_conv" else name
     p, h = case.words
     scores = p @ h.T
     if wiring == "paper":
@@ -106,8 +66,8 @@ def test_deiste(name, wiring, assets):
     def encode(own, other, scores):
         best = scores.max(1, keepdims=True)
         importance = 1 / (1 + (best if wiring == "paper" else np.maximum(best, 0)))
-        parts = [] if "dynamic" in name else [case.convolve("dynamic", importance * own)]
-        if "position" not in name:
+        parts = [] if "dynamic" in lacks else [case.convolve("dynamic", importance * own)]
+        if "position" not in lacks:
             own = np.hstack([own, case.arrays["positions"][np.minimum(scores.argmax(1), 3)]])
         match = 0 if "representation" in name else case.linear("match", softmax(scores) @ other)
         return [*parts, case.convolve("attentive", own, match)]
@@ -118,6 +78,60 @@ def test_deiste(name, wiring, assets):
             np.hstack([a, b, a * b]) for a, b in zip(features, encode(h, p, scores.T), strict=True)
         ]
     case.expect(features + ([states[-1] for states in case.states] if name == "deiste_lf" else []))
+
+
+@pytest.mark.parametrize("name", ["re2_lf", "re2_sa"])
+def test_re2(name, assets):
+    case = make_case(name, assets)
+
+    def dense(layer, x):
+        kernel, gain, bias = (case.arrays[f"{layer}.{own}"] for own in ("kernel", "gain", "bias"))
+        return x @ (gain * kernel / np.linalg.norm(kernel, axis=0)) + bias
+
+    def gelu(layer, x):
+        x = dense(layer, x)
+        return x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2
+
+    def encode(block, x):
+        states = x
+        for number in range(3):
+            states = gelu(f"{block}.convolutions.{number}", windows(states))
+        return np.hstack([x, states])
+
+    def fuse(block, u, v):
+        views = enumerate([v, u - v, u * v])
+        parts = [gelu(f"{block}.views.{n}", np.hstack([u, view])) for n, view in views]
+        return gelu(f"{block}.join", np.hstack(parts))
+
+    inputs = case.words
+    for block in ("blocks.0", "blocks.1"):
+        p, h = (encode(block, x) for x in inputs)
+        scores = case.arrays[f"{block}.temperature"] * p @ h.T
+        if name == "re2_sa":
+            scores += case.states[0] @ case.states[1].T
+        outputs = fuse(block, p, softmax(scores) @ h), fuse(block, h, softmax(scores.T) @ p)
+        inputs = list(map(np.hstack, zip(case.words, outputs, strict=True)))
+    p, h = (output.max(0) for output in outputs)
+    finals = [states[-1] for states in case.states] if name == "re2_lf" else []
+    features = gelu("hidden", np.hstack([p, h, p * h, p - h, *finals]))
+    np.testing.assert_allclose(case.logits, dense("output", features), atol=2e-5)
+
+
+def test_ngram_overlap_is_that_of_sets_of_cased_skip_grams(assets):
+    def grams(words, n):
+        places = itertools.combinations(range(len(words)), n)
+        return {tuple(words[i] for i in own) for own in places if own[-1] - own[0] <= n}
+
+    random, words = np.random.default_rng(0), ["The", "the", "cat", "blick", "wug"]
+    pairs = [[random.choice(words, n) for n in random.integers(0, 9, 2)] for _ in range(200)]
+    shares = [
+        [len(grams(h, n) & grams(p, n)) / max(len(grams(h, n)), 1) for n in (1, 2, 3)]
+        for p, h in pairs
+    ]
+    pipeline = samples.task(samples.tiny_config("ngram", assets)).pipeline
+    dataset = pipeline.prepare([Pair(*(Sentence(" ".join(s)) for s in pair)) for pair in pairs])
+    inputs = dataset.batch(np.arange(len(pairs))).inputs
+    np.testing.assert_allclose(jax.jit(overlaps)(inputs), shares, atol=1e-6)
 
 
 @pytest.mark.parametrize(("name", "side"), [("premise_only", 0), ("hypothesis_only", 1)])

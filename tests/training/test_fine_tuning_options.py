@@ -64,6 +64,13 @@ def test_decay_spares_exactly_the_biases_and_norms_even_when_stacked(bert):
         np.testing.assert_allclose(change, -decay * np.asarray(weight), atol=1e-7)
 
 
+def test_the_halving_schedule_halves_after_each_epoch():
+    settings = nli_jax.get_config("ngram").optimizer
+    ours, expected = make_schedule(settings, 9, 3), np.repeat([1e-3, 5e-4, 2.5e-4], 3)
+    np.testing.assert_allclose([ours(step) for step in range(9)], expected)
+    np.testing.assert_allclose(jax.jit(ours)(np.arange(9)), expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize("warmup", [0.0, 0.25])
 def test_the_cosine_schedule_is_optaxs(warmup):
     settings = nli_jax.get_config("bert").optimizer

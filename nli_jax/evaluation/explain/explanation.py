@@ -13,6 +13,7 @@ import parser_port
 from nli_jax.data.batch import Batch
 from nli_jax.data.formats.columns import SENTENCES
 from nli_jax.data.pairs import Pair
+from nli_jax.evaluation.explain.arcs import Fate, arc_fates
 from nli_jax.inference.pipeline import ModelSpec
 from nli_jax.inference.predictor import Prediction, Predictor
 from nli_jax.inference.word_reader import WordReader
@@ -28,7 +29,7 @@ Matrix = Float[np.ndarray, "premise hypothesis"]
 class Explanation:
     """A model's prediction for one pair, with its attention scores and both trees.
 
-    Each list is (premise, hypothesis). `scores` is `words` plus, under +SA, `syntax`.
+    Each list is (premise, hypothesis). `scores` is `words` plus `syntax`, where there is any.
     """
 
     spec: ModelSpec
@@ -41,13 +42,24 @@ class Explanation:
     attending: tuple[str, ...]  # The sentences whose attention the model uses.
     content: list[Bool[np.ndarray, " tokens"]]  # Which of `tokens` are content words.
 
+    @property
+    def fates(self) -> list[list[Fate]] | None:
+        """How each arc of `trees` fares in the other tree, if the model compares them."""
+        if self.spec.parser_feature != "trees":
+            return None
+        premise, hypothesis = self.trees
+        return [
+            arc_fates(premise, hypothesis, self.scores),
+            arc_fates(hypothesis, premise, self.scores.T),
+        ]
+
 
 def explain(predictor: Predictor, pair: Pair) -> Explanation:
     pipeline, model = predictor.pipeline, predictor.model
     reader = pipeline.reader
     if not hasattr(model, "align") or not isinstance(reader, WordReader):
         raise InputError(
-            f"--explain draws the alignment of a DA, ESIM or DEISTE model, and a "
+            f"--explain draws the alignment of a DA, ESIM, DEISTE or tree model, and a "
             f"{pipeline.spec.name} model has no single alignment of the two sentences. "
             "Leave --explain out, or use parse for the trees."
         )

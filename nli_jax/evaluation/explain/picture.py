@@ -35,6 +35,13 @@ _STYLE = {
     "axes.linewidth": 0.5,
 }
 _GREY, _BLUE = "#555555", "#1f5f99"
+# Width and dashes tell the arcs apart too, for those who do not see the colours.
+_PLAIN_ARC = {"color": _BLUE, "lw": 0.7}
+ARC_STYLES: dict[str, dict[str, Any]] = {
+    "agrees": {"color": _BLUE, "lw": 1.0},
+    "clashes": {"color": "#d1421b", "lw": 2.0},
+    "unmatched": {"color": "#999999", "lw": 0.7, "linestyle": "dashed"},
+}
 _NARROW, _FAINT = 0.45, 0.25  # The width and the opacity of a function word's cells.
 # Lengths are in inches.
 _CELL = 0.34
@@ -82,9 +89,12 @@ def draw(explanation: Explanation) -> Figure:
         figure.text(0, top, note, size=9, color=_GREY)
     if explanation.scores.size:
         top = _draw_heat_maps(figure, top - _GAP, _panels(explanation), explanation)
-    for title, tree in zip(("Premise", "Hypothesis"), explanation.trees, strict=True):
+    both_fates = explanation.fates or [[], []]
+    for title, tree, fates in zip(
+        ("Premise", "Hypothesis"), explanation.trees, both_fates, strict=True
+    ):
         figure.text(0, top - 0.4, title if tree.tokens else f"{title}: empty", weight="bold")
-        top = _draw_tree(figure, top - 0.5, tree) if tree.tokens else top - 0.5
+        top = _draw_tree(figure, top - 0.5, tree, fates) if tree.tokens else top - 0.5
     return figure
 
 
@@ -99,6 +109,11 @@ def _notes(explanation: Explanation) -> list[str]:
         )
     if not spec.needs_parser:
         notes.append("This model reads no syntax. The trees are the bundled parser's.")
+    elif explanation.fates:
+        notes.append(
+            "Between aligned words, blue arcs agree with the other tree and red ones clash."
+        )
+        notes.append("A dashed arc has a word with no match.")
     elif spec.fusion.kind == "lf":
         notes.append("Under +LF syntax joins the classifier, so it has no part in the alignment.")
     if max(map(len, explanation.tokens)) > MAX_TOKENS:
@@ -169,7 +184,7 @@ def _draw_heat_maps(
     return legend - 0.35
 
 
-def _draw_tree(figure: Figure, top: float, tree: Parse) -> float:
+def _draw_tree(figure: Figure, top: float, tree: Parse, fates: Sequence[str]) -> float:
     """Arrows go from head to dependent. The tokens past `MAX_TOKENS` share one place."""
     words = [
         (_shown(token), _shown(tag), _shown(label))
@@ -191,7 +206,8 @@ def _draw_tree(figure: Figure, top: float, tree: Parse) -> float:
         axes.text(centre, -0.33, tag, ha="center", size=8, color=_GREY)
     for word, (head, level) in enumerate(zip(heads, levels, strict=True)):
         start = None if head < 0 else centres[head] + 0.07 * np.sign(word - head)
-        _draw_arc(axes, start, centres[word], step * level, words[word][2])
+        style = ARC_STYLES[fates[word]] if fates else _PLAIN_ARC
+        _draw_arc(axes, start, centres[word], step * level, words[word][2], style)
     return top - height - below
 
 
@@ -208,7 +224,9 @@ def _arc_levels(heads: Sequence[int]) -> list[int]:
     return [levels.get(word, over_gap.max() + 1) for word in range(len(heads))]
 
 
-def _draw_arc(axes: Axes, start: float | None, end: float, height: float, label: str) -> None:
+def _draw_arc(
+    axes: Axes, start: float | None, end: float, height: float, label: str, style: dict[str, Any]
+) -> None:
     """The root's arc has no `start`, and comes straight down."""
     if start is None:
         start, outline = end, Outline([(end, height), (end, 0)])
@@ -219,7 +237,7 @@ def _draw_arc(axes: Axes, start: float | None, end: float, height: float, label:
         curve = [Outline.CURVE3] * 2
         codes = [Outline.MOVETO, *curve, Outline.LINETO, *curve, Outline.LINETO]
         outline = Outline([*rise, *fall], codes)
-    arrow = FancyArrowPatch(path=outline, arrowstyle="-|>", mutation_scale=7, lw=0.7, color=_BLUE)
+    arrow = FancyArrowPatch(path=outline, arrowstyle="-|>", mutation_scale=7, **style)
     axes.add_patch(arrow)
     backing = {"facecolor": "white", "linewidth": 0, "pad": 0.6}
     axes.text((start + end) / 2, height, label, ha="center", va="center", size=7, bbox=backing)

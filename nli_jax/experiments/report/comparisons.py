@@ -13,7 +13,7 @@ from nli_jax.experiments.report.rows import Row, Section, accuracies
 
 _SAME_SIZES = {"esim_lf": "esim_wide", "esim_sa": "esim_wide"}
 # A change to one of these makes a variant of a config; others are the conditions that it ran in.
-_VARIANT_FIELDS = ("syntax.", "model.", "optimizer.")
+_VARIANT_FIELDS = ("syntax.", "model.", "optimizer.", "data.made_pairs")
 
 
 class Comparison(NamedTuple):
@@ -55,8 +55,13 @@ def _variations(row: Row) -> set[tuple[str, str]]:
 def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
     """Yields the rows that a row is compared with.
 
-    `da_sa_noise` has `da`, `da_sa`, and itself with fewer changes: of each, the likest row.
+    `da_sa_noise` has `da`, `da_sa`, and itself with fewer changes: of each, the likest row. A row
+    with two changes has both rows that lack one of them.
     """
+
+    def distance(other: Row) -> tuple[int, int]:
+        return len(unequal_conditions(row, other)), len(_variations(other) ^ _variations(row))
+
     parts = row.config.split("_")
     configs = ["_".join(parts[:end]) for end in range(1, len(parts))]
     for config in [*configs, _SAME_SIZES.get(row.config), row.config]:
@@ -66,15 +71,9 @@ def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
             if (other.config, other.encoder) == (config, row.encoder)
             and (config != row.config or _variations(other) < _variations(row))
         ]
-        if candidates:
-            yield min(
-                candidates,
-                key=lambda other: (
-                    len(unequal_conditions(row, other)),
-                    len(_variations(other) ^ _variations(row)),
-                    -len(other.records),
-                ),
-            )
+        likest = [own for own in candidates if distance(own) == min(map(distance, candidates))]
+        likest.sort(key=lambda other: -len(other.records))
+        yield from likest if config == row.config else likest[:1]
 
 
 def _packed(record: Record, name: str) -> tuple[object, Callable[[], Outcomes]] | None:

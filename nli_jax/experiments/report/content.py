@@ -17,6 +17,10 @@ _KEY = (
     "the config. Differences have a 95% paired bootstrap interval over seeds and hypotheses; with "
     "one seed it leaves out the spread between runs, and supports no conclusion."
 )
+_MADE_FOR_HANS = (
+    "The rules that make pairs were written knowing HANS's constructions, so for a model trained "
+    "with made pairs, HANS is no test of unseen ones."
+)
 _SET_TITLES = {"rte5": "RTE-5 test", "rte5:dev": "RTE-5 dev"}
 
 
@@ -93,6 +97,8 @@ def _hans(section: Section) -> Iterator[Block]:
     if lines:
         yield Heading(3, f"HANS, after training on {section.title}")
         yield "By heuristic and right answer: entailment (E) or non-entailment (N). Chance is 50."
+        if any(row.has_made_pairs and row.scores("hans") for row in section.rows):
+            yield _MADE_FOR_HANS
         yield _table(lines, "model")
 
 

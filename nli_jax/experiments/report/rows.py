@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from nli_jax.config import as_text
+from nli_jax.config import as_text, config_names, get_config
 from nli_jax.data.sets.named import NAMED_SETS
 from nli_jax.experiments.papers import paper_figures
 from nli_jax.experiments.records import Record
@@ -14,8 +14,19 @@ from nli_jax.experiments.records import Record
 logger = logging.getLogger(__name__)
 _UNIMPORTANT = ("data.name", "data.train", "train.log_every", "train.checkpoint_every")
 _DATA_TITLES = {"scitail": "SciTail", "snli": "SNLI", "mnli": "MNLI"}
-_FAMILIES = ("baselines", "da", "esim", "deiste", "bert", "mtdnn")
-_BASELINES = ("majority", "premise_only", "hypothesis_only")
+_FAMILIES = (
+    "baselines",
+    "da",
+    "esim",
+    "dgem",
+    "attentive",
+    "deiste",
+    "re2",
+    "tree",
+    "bert",
+    "mtdnn",
+)
+_BASELINES = ("majority", "premise_only", "hypothesis_only", "ngram")
 
 
 def format_settings(settings: Mapping[str, Any]) -> str:
@@ -48,6 +59,11 @@ class Row:
     @property
     def encoder(self) -> str:
         return self.settings.get("encoder", "")
+
+    @property
+    def has_made_pairs(self) -> bool:
+        default = self.config in config_names() and get_config(self.config).data.made_pairs
+        return bool(self.settings.get("data.made_pairs", default))
 
     def scores(self, name: str) -> list[float]:
         """One accuracy for each seed that has it."""

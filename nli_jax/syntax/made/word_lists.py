@@ -20,7 +20,7 @@ CONDITIONS = _listed("if unless whether or")
 # With these, two nouns can change places and say the same, or nearly.
 SYMMETRIC_STEMS = _listed(
     "meet met marr divorc resembl equal match join adjoin border touch cross intersect fight "
-    "fought face facing kiss hug date dating encounter accompan parallel overlap combin merg "
+    "fought fac kiss hug dat encounter accompan parallel overlap combin merg "
     "mix link connect compar associat relat separat exchang swap shar mean meant "
     "becom becam remain involv "
     "represent constitut compris reflect mirror rival contradict complement balanc coincid"

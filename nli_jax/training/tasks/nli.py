@@ -126,7 +126,7 @@ class NliTask(PipelineTask):
         for name, pairs in self._splits.items():
             if name == "train":
                 continue
-            scores = np.array([own for _, own in predictor.score(pairs)])
+            scores = np.array([own for _, own in predictor.score(pairs, cache=True)])
             if gold := gold_labels(pairs):
                 left_out = self._left_out.get(name, 0)
                 results[name] = saved_scores(scores, predictor.labels, gold, name, left_out)

@@ -51,6 +51,8 @@ class StartingPoint(abc.ABC):
         settings = self._settings
         reader, architecture = self._reader_and_architecture(splits)
         parser, fusion = self._syntax()
+        if self._kind.structure == "trees" and parser:
+            architecture |= {"relations": len(parser.spec.labels)}
         max_tokens = settings.max_tokens
         if self._source and self._fine_tunes:
             max_tokens = max(max_tokens, self._source.spec.max_tokens)
@@ -75,13 +77,14 @@ class StartingPoint(abc.ABC):
 
     def _syntax(self) -> tuple[Parser | None, Fusion]:
         syntax, source = self._settings.syntax, self._source
-        if source and self._fine_tunes and source.spec.fusion.kind != "none":
+        if source and self._fine_tunes and (source.parser or source.spec.noise):
             if (source.spec.fusion.kind, source.spec.noise) != (syntax.fusion, syntax.noise):
                 self._refuse(source.spec)
             require_same_syntax(self._settings, source, self._seed)
             return source.parser, source.spec.fusion
         if syntax.fusion == "none":
-            return None, Fusion()
+            opens = self._kind.structure and not source
+            return open_parser(syntax.parser, self._seed) if opens else None, Fusion()
         parser = open_parser(syntax.parser, self._seed)
         return parser, Fusion(syntax.fusion, parser.width, syntax.scale, syntax.learn_scale)
 

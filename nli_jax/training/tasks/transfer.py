@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 def _labels_of(name: str, spec: ModelSpec) -> Sequence[str] | None:
     """The labels along the last axis of an output layer's weight; None for any other weight."""
     match name.split("."):
-        case ["output", _]:
+        case ["output", _] | ["node_output" | "edge_output", "layers", "0", _]:
             return spec.labels
         case ["heads", task, "output", _] if spec.heads:
             return spec.heads[task]["labels"] or ["score"]

@@ -26,7 +26,9 @@ class WordStart(StartingPoint):
         for name, pairs in splits.items():  # In place, so that they are tokenised once.
             splits[name] = tokenized(pairs, settings.max_tokens)
         everything, deviation = itertools.chain(*splits.values()), self._kind.invented_deviation
-        reader = WordReader.learn(splits["train"], everything, settings.vectors, deviation)
+        reader = WordReader.learn(
+            splits["train"], everything, settings.vectors, deviation, not self._kind.keeps_case
+        )
         size = reader.vectors.size if reader.vectors else 0
         return reader, settings.fields | {"words": len(reader.vocabulary), "vector_size": size}
 

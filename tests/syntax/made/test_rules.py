@@ -103,8 +103,20 @@ EXAMPLES = {
 }
 
 
-def outputs(rule, source, draws):
-    random, first, second = Random(0), clause(source), clause(ROSE)
+class Leaning(Random):
+    """Chooses among the words of `text` where it can, since a rule has too many outputs to list."""
+
+    def __init__(self, text):
+        super().__init__(0)
+        self.text = text.lower()
+
+    def choice(self, options):
+        named = [own for own in options if isinstance(own, str) and own.lower() in self.text]
+        return super().choice(named or options)
+
+
+def outputs(rule, source, draws, text=""):
+    random, first, second = Leaning(text), clause(source), clause(ROSE)
     found = {rule(first, second, random) for _ in range(draws)}
     return {tuple(map(sentence_of, own)) for own in found if own}
 
@@ -112,7 +124,7 @@ def outputs(rule, source, draws):
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.__name__)
 def test_a_rule_makes_its_example_and_never_gives_a_pair_both_labels(rule):
     source, hypothesis, entailing, other = EXAMPLES[rule.__name__]
-    made = outputs(rule, source, 20_000)
+    made = outputs(rule, source, 2000) | outputs(rule, source, 2000, f"{entailing} {other}")
     entailed, not_entailed = ({(own[side], own[0]) for own in made} for side in (1, 2))
     assert (entailing, hypothesis) in entailed
     assert (other, hypothesis) in not_entailed
@@ -151,8 +163,17 @@ def test_an_adjective_that_changes_its_noun_is_not_dropped():
 
 @pytest.mark.parametrize(
     ("singular", "plural"),
-    [("leaks", "leak"), ("carries", "carry"), ("pushes", "push"), ("fixes", "fix")]
-    + [("dies", "die"), ("plays", "play"), ("uses", "use"), ("has", "have"), ("goes", "go")],
+    [
+        ("leaks", "leak"),
+        ("carries", "carry"),
+        ("pushes", "push"),
+        ("fixes", "fix"),
+        ("dies", "die"),
+        ("plays", "play"),
+        ("uses", "use"),
+        ("has", "have"),
+        ("goes", "go"),
+    ],
 )
 def test_a_verb_agrees_with_its_new_subject(singular, plural):
     assert Predicate((singular,), "VBZ").of(plural=True) == (plural,)

@@ -1,0 +1,9 @@
+"""AttentiveConvNet (Yin and Schütze, 2017): DEISTE's attentive convolution alone."""
+
+from ml_collections import ConfigDict
+
+from nli_jax.config import extend
+
+
+def get_config() -> ConfigDict:
+    return extend("deiste", model={"dynamic": False, "position": False})

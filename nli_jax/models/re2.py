@@ -1,0 +1,119 @@
+"""RE2 (Yang et al., 2019): blocks of convolutions and alignment, with +LF and +SA."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import jax.numpy as jnp
+from flax import nnx
+
+from nli_jax.models.attention import KERNELS, SyntacticTerm
+from nli_jax.models.classifier import Classifier
+from nli_jax.models.convolution import windows
+from nli_jax.models.fusion import Fusion, late_fusion
+from nli_jax.models.inputs import Syntax, WordIds, WordPairs
+from nli_jax.models.layers import WordEmbedding, masked_max
+from parser_port.nn.dropout import dropout
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+
+class NormalisedLinear(nnx.Linear):
+    """Each output unit's weights are a direction, and `gain` is their length."""
+
+    def __init__(self, input_size: int, size: int, rngs: nnx.Rngs):
+        super().__init__(input_size, size, kernel_init=nnx.initializers.he_normal(), rngs=rngs)
+        self.gain = nnx.Param(jnp.linalg.norm(self.kernel[...], axis=0))
+
+    def __call__(self, inputs: Array, out_sharding: None = None) -> Array:
+        lengths = jnp.linalg.norm(self.kernel[...].astype(jnp.float32), axis=0)
+        # Scaling the outputs, not the kernel, keeps the product in the run's precision.
+        scale, bias = self.gain[...] / lengths, self.bias[...]  # type: ignore[index]
+        return (super().__call__(inputs) - bias) * scale + bias
+
+
+def _dropped(listed: Array, words: WordIds, rate: float, rngs: nnx.Rngs | None) -> Array:
+    return dropout(listed, rate, rngs, places=words.packing.listed(words.places))
+
+
+class Block(nnx.Module):
+    def __init__(
+        self, input_size: int, size: int, layers: int, rate: float, kernel: str, rngs: nnx.Rngs
+    ):
+        inputs = [input_size, *[size] * (layers - 1)]
+        self.convolutions = nnx.List([NormalisedLinear(3 * own, size, rngs) for own in inputs])
+        self.temperature = nnx.Param(jnp.full(1, size**-0.5))
+        self.align, self.rate = KERNELS[kernel], rate
+        encoded = input_size + size
+        self.views = nnx.List([NormalisedLinear(2 * encoded, size, rngs) for _ in range(3)])
+        self.join = NormalisedLinear(3 * size, size, rngs)
+
+    def __call__(
+        self, inputs: WordPairs, listed: Sequence[Array], term: Array | None, rngs: nnx.Rngs | None
+    ) -> list[Float[Array, "listed size"]]:
+        encoded = list(map(functools.partial(self._encoded, rngs=rngs), inputs, listed))
+        padded = [words.packing.padded(own) for words, own in zip(inputs, encoded, strict=True)]
+        keys = [self.temperature[...] * padded[0], padded[1]]
+        alignments = self.align(keys, padded, [words.mask for words in inputs], term)
+        return [
+            self._fused(words, own, words.packing.listed(alignment.attended), rngs)
+            for words, own, alignment in zip(inputs, encoded, alignments, strict=True)
+        ]
+
+    def _encoded(self, words: WordIds, listed: Array, rngs: nnx.Rngs | None) -> Array:
+        states, packing = listed, words.packing
+        for convolution in self.convolutions:
+            states = nnx.gelu(convolution(windows(packing.padded(states), packing)))
+            states = _dropped(states, words, self.rate, rngs)
+        return jnp.concatenate([listed, states], -1)
+
+    def _fused(self, words: WordIds, own: Array, other: Array, rngs: nnx.Rngs | None) -> Array:
+        seen = zip(self.views, (other, own - other, own * other), strict=True)
+        parts = [nnx.gelu(view(jnp.concatenate([own, part], -1))) for view, part in seen]
+        return nnx.gelu(self.join(_dropped(jnp.concatenate(parts, -1), words, self.rate, rngs)))
+
+
+class Re2(Classifier):
+    def __init__(
+        self,
+        *,
+        words: int,
+        vector_size: int,
+        train_vectors: bool,
+        hidden_size: int,
+        encoder_layers: int,
+        dropout: float,
+        attention_kernel: str,
+        classes: int,
+        fusion: Fusion,
+        rngs: nnx.Rngs,
+    ):
+        self.rate = dropout
+        self.embedding = WordEmbedding(words, vector_size, train_vectors, 0, rngs)
+        self.term = SyntacticTerm(fusion)
+        self.blocks = nnx.List(
+            [
+                Block(input_size, hidden_size, encoder_layers, dropout, attention_kernel, rngs)
+                for input_size in (vector_size, vector_size + hidden_size)
+            ]
+        )
+        self.hidden = NormalisedLinear(fusion.widened(4 * hidden_size), hidden_size, rngs)
+        self.output = NormalisedLinear(hidden_size, classes, rngs)
+
+    def represent(
+        self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
+    ) -> Float[Array, "batch size"]:
+        (first, second), term = self.blocks, self.term(syntax)
+        dropped = functools.partial(_dropped, rate=self.rate, rngs=rngs)
+        vectors = list(map(dropped, self.embedding.listed(inputs), inputs))
+        both = zip(vectors, first(inputs, vectors, term, rngs), strict=True)
+        states = second(inputs, [jnp.concatenate(own, -1) for own in both], term, rngs)
+        p, h = (
+            masked_max(words.packing.padded(own), words.mask)
+            for words, own in zip(inputs, states, strict=True)
+        )
+        features = dropout(late_fusion([p, h, p * h, p - h], syntax), self.rate, rngs)
+        return dropout(nnx.gelu(self.hidden(features)), self.rate, rngs)

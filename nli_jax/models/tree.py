@@ -1,0 +1,198 @@
+"""A model that asks whether aligned words stand in the same relation in both sentences' trees."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import jax.numpy as jnp
+from flax import nnx
+
+from nli_jax.models.attention import Alignment, align
+from nli_jax.models.classifier import Classifier
+from nli_jax.models.fusion import Fusion
+from nli_jax.models.inputs import Syntax, WordIds, WordPairs
+from nli_jax.models.layers import (
+    FeedForward,
+    WordEmbedding,
+    masked_max,
+    masked_mean,
+    masked_softmax,
+    unit_vectors,
+    xavier_linear,
+)
+from parser_port.nn.dropout import dropout
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float, Int
+
+KINSHIPS = ("head", "grandparent", "ancestor", "child", "sibling", "self")
+_SHARPNESS = 10.0  # Of the alignment by cosine at the start: equal words then find each other.
+
+
+class Graph(NamedTuple):
+    """Sentences with their arcs. `arcs[b, i, j]` is 1 if word j is the head of word i."""
+
+    words: WordIds
+    arcs: Float[Array, "batch tokens tokens"]
+    relations: Int[Array, "batch tokens"]
+
+    @classmethod
+    def of(cls, words: WordIds, trees: Int[Array, "batch 2 _"] | None) -> Self:
+        """`trees` has heads, counted from 1, and relations. Without it, the words are a chain."""
+        rows, length = jnp.shape(words.ids)
+        if trees is None:
+            heads = jnp.tile(jnp.arange(length), (rows, 1))
+            relations = jnp.zeros_like(heads)
+        else:
+            heads, relations = jnp.unstack(trees[..., :length], axis=1)
+        return cls(words, nnx.one_hot(heads - 1, length) * words.mask[..., None], relations)
+
+    def kin(self) -> Float[Array, "batch kinships tokens tokens"]:
+        """For each of `KINSHIPS`, whether word j is that to word i."""
+        arcs, same = self.arcs, jnp.eye(self.arcs.shape[-1]) * self.words.mask[..., None]
+        ancestors = arcs
+        for _ in range(math.ceil(math.log2(arcs.shape[-1]))):  # Each round doubles the reach.
+            ancestors = jnp.minimum(ancestors + ancestors @ ancestors, 1)
+        return jnp.stack(
+            [arcs, arcs @ arcs, ancestors, arcs.mT, arcs @ arcs.mT * (1 - same), same], 1
+        )
+
+
+class GraphLayer(nnx.Module):
+    """Adds to each word what it reads from itself, its head and its children."""
+
+    def __init__(self, size: int, dropout_rate: float, rngs: nnx.Rngs):
+        self.read = FeedForward(3 * size, [size], dropout_rate, rngs)
+        self.norm = nnx.LayerNorm(size, rngs=rngs)
+
+    def __call__(
+        self, listed: Float[Array, "listed size"], graph: Graph, rngs: nnx.Rngs | None
+    ) -> Float[Array, "listed size"]:
+        packing = graph.words.packing
+        states = packing.padded(listed)
+        children = graph.arcs.mT @ states / jnp.sqrt(graph.arcs.sum(1).clip(min=1))[..., None]
+        around = [listed, packing.listed(graph.arcs @ states), packing.listed(children)]
+        places = packing.listed(graph.words.places)
+        return self.norm(listed + self.read(jnp.concatenate(around, -1), rngs, places))
+
+
+def agreement(
+    own: Graph,
+    other: Graph,
+    weights: Float[Array, "batch tokens other_tokens"],
+    cosines: Float[Array, "batch tokens other_tokens"],
+) -> Float[Array, "batch tokens features"]:
+    """How each word's arc fares in the other tree, where `weights` aligns the words.
+
+    For each kinship: how far the match of the word's head is that to the word's match, and that
+    times how well both match. Then how well each matches, and how far the relation is the same.
+    """
+    kin = jnp.einsum("bij,bkjl,bil->bik", weights, other.kin(), own.arcs @ weights)
+    matched = (weights * cosines).sum(-1, keepdims=True)
+    head_matched = own.arcs @ matched
+    same = own.relations[..., None] == other.relations[:, None]
+    same_relation = (weights * same).sum(-1, keepdims=True)
+    sure = (matched * head_matched) ** 2
+    return jnp.concatenate([kin, kin * sure, matched, head_matched, same_relation], -1)
+
+
+class TreeComparison(Classifier):
+    def __init__(
+        self,
+        *,
+        words: int,
+        vector_size: int,
+        relations: int,
+        arcs: str,
+        hidden_size: int,
+        relation_size: int,
+        graph_layers: int,
+        dropout: float,
+        classes: int,
+        fusion: Fusion,
+        rngs: nnx.Rngs,
+    ):
+        size, self.dropout_rate = hidden_size, dropout
+        self.embedding = WordEmbedding(words, vector_size, False, 0, rngs)
+        self.relations = nnx.Param(rngs.params.normal((relations, relation_size)))
+        self.project = xavier_linear(vector_size + relation_size, size, rngs)
+        self.encode = nnx.List([GraphLayer(size, dropout, rngs) for _ in range(graph_layers)])
+        self.key = xavier_linear(size, relation_size, rngs)
+        # What a word's cosine, and its head's, count for in the alignment.
+        self.log_sharpness = nnx.Param(jnp.log(jnp.array([_SHARPNESS, 1.0])))
+        self.align = align
+        features = 2 * len(KINSHIPS) + 3
+        self.compare_words = FeedForward(3 * size, [size], dropout, rngs)
+        self.compare_arcs = FeedForward(4 * relation_size + features, [size], 0.0, rngs)
+        self.join = xavier_linear(2 * size, size, rngs)
+        self.spread = GraphLayer(size, dropout, rngs)
+        self.aggregate = FeedForward(4 * size, [size], dropout, rngs)
+        self.output = xavier_linear(size, classes, rngs)
+
+    def represent(
+        self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
+    ) -> Float[Array, "batch size"]:
+        trees = [None] * 2 if syntax.structure is None else jnp.split(syntax.structure, 2, axis=1)
+        graphs = list(map(Graph.of, inputs, trees))
+        vectors = self.embedding.listed(inputs)
+        states = [self._encoded(*side, rngs) for side in zip(graphs, vectors, strict=True)]
+        cosines, alignments = self._aligned(graphs, vectors, states)
+        summaries = [
+            self._compared(graphs[0], graphs[1], states[0], alignments[0], cosines, rngs),
+            self._compared(graphs[1], graphs[0], states[1], alignments[1], cosines.mT, rngs),
+        ]
+        return self.aggregate(jnp.concatenate(summaries, -1), rngs)
+
+    def _encoded(self, graph: Graph, vectors: Array, rngs: nnx.Rngs | None) -> Array:
+        packing = graph.words.packing
+        places = packing.listed(graph.words.places)
+        vectors = dropout(vectors, self.dropout_rate, rngs, places=places)
+        relations = self.relations[packing.listed(graph.relations)]
+        states = self.project(jnp.concatenate([vectors, relations], -1))
+        for layer in self.encode:
+            states = layer(states, graph, rngs)
+        return states
+
+    def _roles(self, graph: Graph) -> Float[Array, "batch tokens size"]:
+        """Each word's relation, and its head's."""
+        own = nnx.one_hot(graph.relations, self.relations.shape[0]) @ self.relations[...]
+        return jnp.concatenate([own, graph.arcs @ own], -1)
+
+    def _aligned(
+        self, graphs: list[Graph], vectors: list[Array], states: list[Array]
+    ) -> tuple[Array, tuple[Alignment, Alignment]]:
+        """Words align by cosine. Their heads and their context choose between like words."""
+        units, keys, values = [], [], []
+        for graph, own_vectors, own_states in zip(graphs, vectors, states, strict=True):
+            padded = graph.words.packing.padded
+            units.append(padded(unit_vectors(own_vectors)))
+            keys.append(padded(self.key(own_states)).astype(jnp.float32))
+            values.append(jnp.concatenate([padded(own_states), self._roles(graph)], -1))
+        cosines = units[0] @ units[1].mT
+        by_word, by_head = jnp.exp(self.log_sharpness[...])
+        term = by_head * graphs[0].arcs @ cosines @ graphs[1].arcs.mT
+        term += keys[0] @ keys[1].mT / keys[0].shape[-1]
+        masks = [graph.words.mask for graph in graphs]
+        return cosines, self.align([by_word * units[0], units[1]], values, masks, term)
+
+    def _compared(
+        self,
+        own: Graph,
+        other: Graph,
+        states: Array,
+        alignment: Alignment,
+        cosines: Array,
+        rngs: nnx.Rngs | None,
+    ) -> Float[Array, "batch size"]:
+        packing, mask = own.words.packing, own.words.mask
+        matches, roles = jnp.split(packing.listed(alignment.attended), [states.shape[-1]], -1)
+        words = jnp.concatenate([states, matches, states * matches], -1)
+        weights = masked_softmax(alignment.scores, other.words.mask[:, None])
+        arcs = jnp.concatenate([self._roles(own), agreement(own, other, weights, cosines)], -1)
+        parts = [
+            self.compare_words(words, rngs, packing.listed(own.words.places)),
+            self.compare_arcs(jnp.concatenate([packing.listed(arcs), roles], -1), rngs),
+        ]
+        found = packing.padded(self.spread(self.join(jnp.concatenate(parts, -1)), own, rngs))
+        return jnp.concatenate([masked_max(found, mask), masked_mean(found, mask)], -1)
