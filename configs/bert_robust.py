@@ -12,7 +12,9 @@ def get_config() -> ConfigDict:
         data={"name": "mnli", "made_pairs": 0.5},
         train={
             "init_from": "cross-encoder/nli-MiniLM2-L6-H768",
-            "max_steps": 400,
+            "max_steps": 500,
+            # Made pairs surprise it only when they are not entailed, which would bias it that way.
+            "class_weights": "entailment=2",
             "eval_every": 0,
             "average_decay": 0.98,
         },

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import re
+import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -43,6 +44,7 @@ class ModelKind(NamedTuple):
     start_advice: str = ""
     multi_task: bool = False
     keeps_case: bool = False
+    most_shapes: int = sys.maxsize  # Few, if compiling one takes as long as hundreds of steps.
     structure: str | None = None  # Which of `syntax.structures` it reads, if any.
     registered_by: str = ""  # The module or file that a user's model comes from.
 
@@ -51,7 +53,7 @@ MODELS = {
     "da": ModelKind(DecomposableAttention, "words", "da"),
     "esim": ModelKind(Esim, "words", "esim"),
     "deiste": ModelKind(Deiste, "words", "deiste", invented_deviation=0.01),
-    "tree": ModelKind(TreeComparison, "words", "tree", ("none",), structure="trees"),
+    "tree": ModelKind(TreeComparison, "words", "tree", ("none",), structure="trees", most_shapes=8),
     "re2": ModelKind(Re2, "words", "re2"),
     "dgem": ModelKind(Dgem, "words", "dgem", ("none",), structure="phrases"),
     "ngram": ModelKind(NgramOverlap, "words", "ngram", ("none",), keeps_case=True),

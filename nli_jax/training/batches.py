@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,6 +36,7 @@ class Examples(NamedTuple):
     stack: Callable[[Request], Batch]
     tokens: Lengths | None = None  # The real lengths, if dense layers may skip the padding.
     task_sizes: Sequence[int] = ()  # If several tasks lie end to end here. No batch mixes them.
+    most_shapes: int = sys.maxsize  # The model's own limit, beside the device's.
 
     def order(self, batch_size: int, seed: int) -> BatchOrder | MixedOrder:
         if not self.task_sizes:
@@ -80,7 +82,8 @@ class Batches:
 
     def shapes_for(self, needs: Sequence[Shape], largest: Shape = ()) -> Shapes:
         axes = self.examples.buckets.shape[1]
-        return Shapes(needs, axes, self.cluster.tuning.most_shapes, largest)
+        most = min(self.cluster.tuning.most_shapes, self.examples.most_shapes)
+        return Shapes(needs, axes, most, largest)
 
     @functools.cached_property
     def shapes(self) -> Shapes:

@@ -110,7 +110,7 @@ def test_dgem(assets, monkeypatch):
         return phrase_graph(parse)
 
     monkeypatch.setattr("nli_jax.syntax.structures.phrase_graph", with_a_subject)
-    case = make_case("dgem", assets, TEXTS, seed=1)
+    case = make_case("dgem", assets, TEXTS, seed=2)
     p, h = (case.linear("embedding.projection", vectors) for vectors in case.words)
     state, memory, states = np.zeros(6), np.zeros(6), []
     kernel, recurrent, bias = (

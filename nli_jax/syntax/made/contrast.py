@@ -5,7 +5,7 @@ from random import Random
 from typing import NamedTuple
 
 from nli_jax.syntax.made.phrases import Clause
-from nli_jax.syntax.made.tree import Words
+from nli_jax.syntax.made.tree import Tree, Words
 
 
 class Contrast(NamedTuple):
@@ -21,3 +21,4 @@ class Contrast(NamedTuple):
 
 # The second clause, if there is one, is from a sentence that has none of the first one's nouns.
 Rule = Callable[[Clause, Clause | None, Random], Contrast | None]
+SentenceRule = Callable[[Tree, Random], Contrast | None]

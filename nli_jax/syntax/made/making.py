@@ -1,26 +1,28 @@
 """Applies the rules in turn, until there are as many pairs as were asked for."""
 
+import functools
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from nli_jax.data.labels import ENTAILMENT, NON_ENTAILMENT
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.syntax.made import clause_rules, role_rules
-from nli_jax.syntax.made.contrast import Contrast, Rule
+from nli_jax.syntax.made import clause_rules, order_rules, role_rules
+from nli_jax.syntax.made.contrast import Contrast, Rule, SentenceRule
+from nli_jax.syntax.made.holding_back import is_doubtful
 from nli_jax.syntax.made.parsing import plain_trees, require_known_labels
 from nli_jax.syntax.made.phrases import Clause, Noun
-from nli_jax.syntax.made.tree import Words
+from nli_jax.syntax.made.tree import Tree, Words
 from parser_port.errors import InputError
 from parser_port.parser import Parser
 
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
 RULES: tuple[Rule, ...] = (
     role_rules.subject_and_object,
-    role_rules.other_nouns,
     role_rules.modifier,
     role_rules.nearby_noun,
     role_rules.noun_in_subject,
@@ -35,6 +37,13 @@ RULES: tuple[Rule, ...] = (
     clause_rules.subordinate_clause,
     clause_rules.joined_clauses,
 )
+SENTENCE_RULES: tuple[SentenceRule, ...] = (
+    order_rules.other_nouns,
+    order_rules.names,
+    order_rules.attributes,
+    order_rules.verbs,
+)
+_SENTENCE_TURNS = 3  # For each turn of a clause's rule: they are few, and have all the long pairs.
 _PASSES = 4  # Of one rule over the sentences. More would mostly repeat what it has made.
 
 
@@ -67,29 +76,36 @@ def _unrelated(one: Clause, two: Clause) -> bool:
     return not (shared or mentioned or one.predicate.of(True) == two.predicate.of(True))
 
 
-def _contrasts(rule: Rule, clauses: Sequence[Clause], seed: int) -> Iterator[Contrast]:
-    random, seen = Random(f"{seed} {rule.__name__}"), set()
+def _made_by(
+    name: str, rule: Callable[[T, Random], Contrast | None], sources: Sequence[T], seed: int
+) -> Iterator[list[MadePair]]:
+    random, seen = Random(f"{seed} {name}"), set()
     for _ in range(_PASSES):
-        for clause in random.sample(clauses, len(clauses)):
-            other = random.choice(clauses)
-            found = rule(clause, other if _unrelated(clause, other) else None, random)
+        for source in random.sample(sources, len(sources)):
+            found = rule(source, random)
             if found and (found.hypothesis, found.entailing) not in seen:
                 seen.add((found.hypothesis, found.entailing))
-                yield found
+                hypothesis, entailing, other = map(sentence_of, found)
+                yield [
+                    MadePair(entailing, hypothesis, ENTAILMENT, name),
+                    MadePair(other, hypothesis, NON_ENTAILMENT, name),
+                ]
 
 
-def apply_rules(clauses: Sequence[Clause], count: int, seed: int) -> list[MadePair]:
-    """At most `count` pairs. Each rule has an equal share, for as long as it finds new ones."""
+def apply_rules(trees: Sequence[Tree], count: int, seed: int) -> list[MadePair]:
+    """At most `count` pairs. The rules take turns, each for as long as it finds new ones."""
+    clauses = list(filter(None, map(Clause.of, trees)))
+    sound = [tree for tree in trees if not is_doubtful(tree)]
 
-    def made_by(rule: Rule) -> Iterator[list[MadePair]]:
-        for found in _contrasts(rule, clauses, seed):
-            hypothesis, entailing, other = map(sentence_of, found)
-            yield [
-                MadePair(entailing, hypothesis, ENTAILMENT, rule.__name__),
-                MadePair(other, hypothesis, NON_ENTAILMENT, rule.__name__),
-            ]
+    def with_another(rule: Rule, clause: Clause, random: Random) -> Contrast | None:
+        other = random.choice(clauses)
+        return rule(clause, other if _unrelated(clause, other) else None, random)
 
-    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*map(made_by, RULES)))
+    makers = [
+        _made_by(r.__name__, functools.partial(with_another, r), clauses, seed) for r in RULES
+    ]
+    makers += [_made_by(r.__name__, r, sound, seed) for r in SENTENCE_RULES] * _SENTENCE_TURNS
+    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*makers))
     return list(itertools.islice(itertools.chain.from_iterable(filter(None, in_turn)), count))
 
 
@@ -103,12 +119,11 @@ def make_pairs(
 ) -> list[MadePair]:
     """`share` times as many new pairs as there are `pairs`, or all that their sentences yield."""
     require_known_labels(parser)
-    clauses = [clause for tree in plain_trees(pairs, parser) if (clause := Clause.of(tree))]
     asked = pairs_asked(share, len(pairs))
-    if not (made := apply_rules(clauses, asked, seed)):
+    if not (made := apply_rules(plain_trees(pairs, parser), asked, seed)):
         raise InputError(
-            "No pair could be made. The rules need plain English statements whose subject is a "
-            "noun, with no negation, quantifier or condition."
+            "No pair could be made. The rules need plain English statements with "
+            " no negation, quantifier or condition."
         )
     if len(made) < asked:
         logger.warning("These sentences yield %d made pairs, not %d.", len(made), asked)

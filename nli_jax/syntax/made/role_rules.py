@@ -1,21 +1,11 @@
 """Rules that ask which noun plays which part in a clause."""
 
 import itertools
-from collections.abc import Sequence
 from random import Random
 
 from nli_jax.syntax.made import word_lists
 from nli_jax.syntax.made.contrast import Contrast
-from nli_jax.syntax.made.holding_back import is_symmetric
 from nli_jax.syntax.made.phrases import Clause, Noun
-from nli_jax.syntax.made.tree import Tree, Words
-
-
-def _exchanged(tree: Tree, kept: Sequence[int], first: Noun, second: Noun) -> Words:
-    """The kept words, with each of two nouns in the other's place."""
-    put = dict.fromkeys([*first.positions, *second.positions], tuple[str, ...]())
-    put |= {first.positions[0]: second.words, second.positions[0]: first.words}
-    return tuple(word for own in kept for word in put.get(own, tree.words([own])))
 
 
 def _optional_adjectives(clause: Clause) -> list[int]:
@@ -37,20 +27,6 @@ def _optional_adjectives(clause: Clause) -> list[int]:
     return list(filter(is_optional, clause.kept))
 
 
-def _optional_phrases(clause: Clause) -> list[list[int]]:
-    """The phrases of place and time that follow the object."""
-    tree = clause.tree
-    objects = tree.children(tree.root, "obj")
-    return [
-        tree.span(word)
-        for word in tree.children(tree.root, "obl")
-        if objects
-        and word > objects[0]
-        and word in clause.kept
-        and tree.lower(tree.span(word)[0]) in ("in", "at", "during", "after")
-    ]
-
-
 def subject_and_object(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
     """ "The storm delayed the ferry" follows from that clause in full, and not from its reverse."""
     if not (action := clause.action) or clause.tree.children(clause.tree.root, "nsubj:pass"):
@@ -68,35 +44,6 @@ def subject_and_object(clause: Clause, other: Clause | None, random: Random) -> 
         rest = (random.choice(word_lists.PLACES), *other.subject.words)
     action = random.choice([action, action.swapped])
     return Contrast(action.active, action.active + rest, action.swapped.active + rest)
-
-
-def other_nouns(clause: Clause, _: Clause | None, random: Random) -> Contrast | None:
-    """ "She moved the lamp to the desk" does not follow from "She moved the desk to the lamp"."""
-    tree = clause.tree
-    if any(
-        is_symmetric(tree.lower(word)) or tree.lower(word) in word_lists.SYMMETRIC_PREPOSITIONS
-        for word in clause.kept
-    ):
-        return None
-    roles = ("obj", "obl", "obl:agent", "nmod")
-    found = [Noun.at(tree, word) for word in clause.kept if tree.relations[word] in roles]
-    choices = [
-        (first, second)
-        for first, second in itertools.combinations(filter(None, found), 2)
-        if first.positions[-1] < second.positions[0] and not first.is_like(second)
-    ]
-    if not choices:
-        return None
-    first, second = random.choice(choices)
-    optional = [[word] for word in _optional_adjectives(clause)] + _optional_phrases(clause)
-    moved = {*first.positions, *second.positions}
-    outside = [span for span in optional if moved.isdisjoint(span)]
-    if not outside:
-        return None
-    dropped = random.choice(outside)
-    shorter = [word for word in clause.kept if word not in dropped]
-    swapped = _exchanged(tree, clause.kept, first, second)
-    return Contrast(tree.words(shorter), tree.words(clause.kept), swapped)
 
 
 def modifier(clause: Clause, _: Clause | None, random: Random) -> Contrast | None:
@@ -146,7 +93,7 @@ def noun_in_subject(clause: Clause, _: Clause | None, random: Random) -> Contras
     noun = random.choice(inner)
     said = clause.predicate.of
     original = tree.words(whole) + said(subject.plural)
-    exchanged = _exchanged(tree, whole, subject, noun) + said(noun.plural)
+    exchanged = tree.exchanged(whole, subject.positions, noun.positions) + said(noun.plural)
     if random.random() < 0.5:
         return Contrast(clause.words, original, exchanged)
     return Contrast(clause.predicate.about(noun), exchanged, original)

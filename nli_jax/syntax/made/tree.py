@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 Words = tuple[str, ...]
 NOUNS = ("NN", "NNS", "NNP", "NNPS")
@@ -51,6 +51,12 @@ class Tree:
             self.lower(word) if word == 0 and not self._has_own_capital else self.tokens[word]
             for word in positions
         )
+
+    def exchanged(self, kept: Iterable[int], first: Sequence[int], second: Sequence[int]) -> Words:
+        """The kept words, with each of two phrases in the other's place."""
+        put: dict[int, Sequence[int]] = dict.fromkeys([*first, *second], ())
+        put |= {first[0]: second, second[0]: first}
+        return self.words(word for own in kept for word in put.get(own, [own]))
 
     @property
     def _has_own_capital(self) -> bool:

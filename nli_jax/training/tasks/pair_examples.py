@@ -15,6 +15,7 @@ from nli_jax.data.labels import ENTAILMENT, NON_ENTAILMENT, class_numbers
 from nli_jax.data.pairs import Pair
 from nli_jax.inference.pipeline import Dataset
 from nli_jax.models.contract import require_logits
+from nli_jax.models.registry import model_kind
 from nli_jax.training.batches import Examples, Request
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ def pair_examples(dataset: Dataset) -> Examples:
         indices, _, shape, alone, draw = request
         return dataset.batch(indices, shape, alone, draw)._replace(targets=targets[indices])
 
-    return Examples(dataset.buckets, stack, dataset.encoded.lengths)
+    most_shapes = model_kind(dataset.spec.name).most_shapes
+    return Examples(dataset.buckets, stack, dataset.encoded.lengths, most_shapes=most_shapes)
 
 
 def pair_losses(

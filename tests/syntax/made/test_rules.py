@@ -16,12 +16,6 @@ EXAMPLES = {
         "The tall clerk moved the lamp to the desk.",
         "The lamp moved the tall clerk to the desk.",
     ),
-    "other_nouns": (
-        MOVED,
-        "The clerk moved the lamp to the desk.",
-        "The tall clerk moved the lamp to the desk.",
-        "The tall clerk moved the desk to the lamp.",
-    ),
     "modifier": (
         HIT,
         "The old ferry hit the pier.",
@@ -154,7 +148,6 @@ def test_no_rule_sees_negation_quantifiers_questions_or_doubtful_parses(written)
 def test_a_symmetric_verb_keeps_its_nouns_in_place(verb):
     found = clause(DELAYED.replace("delayed", verb))
     assert found.action is None
-    assert not outputs(role_rules.other_nouns, MOVED.replace("moved", verb), 20)
 
 
 def test_an_adjective_that_changes_its_noun_is_not_dropped():

@@ -1,0 +1,164 @@
+"""Rules on whole sentences, in which some changes of order keep the meaning and others do not.
+
+Both premises have the hypothesis's words. In one, conjuncts or a phrase have moved. In the other,
+two words of one kind have exchanged their parts.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+
+from nli_jax.syntax.made import word_lists
+from nli_jax.syntax.made.contrast import Contrast
+from nli_jax.syntax.made.holding_back import is_symmetric
+from nli_jax.syntax.made.tree import NOUNS, Tree, Words
+
+Order = list[int]
+_MOVABLE = ("in", "at", "on", "during", "after", "before", "because", "when", "since", "while")
+_COMMA = -1  # The place of a comma that is added to the tokens for writing.
+_SUBJECTS = ("nsubj", "nsubj:pass")
+_OF_A_NAME = ("compound", "flat")
+_ARGUMENTS = (*_SUBJECTS, "obj", "obl", "obl:agent", "nmod", "nmod:poss", "root", "conj")
+
+
+def _conjuncts_reversed(tree: Tree, order: Order) -> Iterator[Order]:
+    """ "salt and pepper" as "pepper and salt", where the two share no modifier."""
+
+    def phrase(word: int) -> list[int]:
+        parts = tree.children(word, "det", *_OF_A_NAME)
+        return sorted([word, *(own for part in parts for own in tree.span(part))])
+
+    for word in order:
+        others = tree.children(word, "conj")
+        if len(others) != 1 or not tree.tags[word].startswith(("NN", "JJ")):
+            continue
+        first, (link, *second) = phrase(word), tree.span(others[0])
+        start, end = first[0], first[0] + len(first) + 1 + len(second)
+        if (
+            tree.lower(link) == "and"
+            and second == phrase(others[0])
+            and [*first, link, *second] == order[start:end]
+            and tree.tags[word] == tree.tags[others[0]]
+            and (len(first) == len(second) or tree.tags[word] == "NNP")
+            and not tree.children(word, "amod", "nmod:poss", "nummod", "advmod")
+            and tree.lower(start - 1) not in ("a", "an", "-")
+        ):
+            yield [*order[:start], *second, link, *first, *order[end:]]
+
+
+def _phrases_moved(tree: Tree, order: Order) -> Iterator[Order]:
+    """A phrase of time, place or cause from one end of the main clause to the other."""
+    root = tree.root
+    if tree.children(root, "conj", "ccomp", "cc") or not tree.tags[root].startswith("VB"):
+        return
+
+    def trimmed(words: Order) -> Order:
+        return words[tree.tokens[words[0]] == "," : -1 if tree.tokens[words[-1]] == "," else None]
+
+    subject = tree.span(tree.children(root, *_SUBJECTS)[0])
+    for word in tree.children(root, "obl", "advcl"):
+        span = trimmed(tree.span(word))
+        rest = trimmed([own for own in order if own not in span])
+        if (
+            rest[:1] != subject[:1]  # Nothing else may stand before the subject.
+            or tree.lower(span[0]) not in _MOVABLE
+            or tree.lower(span[-1]) in _MOVABLE
+            or any(tree.relations[own] == "acl:relcl" or tree.tokens[own] == "," for own in span)
+        ):
+            continue
+        if span[0] == order[0]:
+            yield rest + span
+        # Right after its verb a phrase may be part of it, as in "relied on luck".
+        elif span[-1] == order[-1] and span[0] > root + 1 and tree.tags[span[0] - 1] != "RB":
+            yield [*span, _COMMA, *rest]
+
+
+def _stand_apart(tree: Tree, one: Sequence[int], two: Sequence[int]) -> bool:
+    """Whether two phrases say other things in each other's places. Their heads come first."""
+
+    def chain_start(word: int) -> int:
+        joined = tree.relations[word] in ("conj", "appos")
+        return chain_start(tree.heads[word]) if joined else word
+
+    a, b = chain_start(one[0]), chain_start(two[0])
+    equated = any(tree.heads[x] == y and tree.children(y, "cop") for x, y in ((a, b), (b, a)))
+    siblings = (tree.heads[a], tree.relations[a]) == (tree.heads[b], tree.relations[b])
+    stems = [{tree.lower(word).removesuffix("s") for word in part} for part in (one, two)]
+    alike = siblings and tree.relations[a] in ("amod", "compound", "nummod")
+    return not (a == b or equated or alike or stems[0] <= stems[1] or stems[1] <= stems[0])
+
+
+def _exchange(
+    tree: Tree, random: Random, phrase_at: Callable[[int], Sequence[int]]
+) -> Contrast | None:
+    """`phrase_at` gives the words that move with a word, that one first, or none if it stays."""
+    if not tree.children(tree.root, *_SUBJECTS) or any(
+        is_symmetric(word) or word.lower() in word_lists.SYMMETRIC_PREPOSITIONS
+        for word in tree.tokens
+    ):
+        return None
+    order = list(tree.positions)[: -1 if tree.tokens[-1] in ".!" else None]
+    choices = [
+        (sorted(one), sorted(two))
+        for one, two in itertools.combinations(filter(None, map(phrase_at, order)), 2)
+        if tree.tags[one[0]] == tree.tags[two[0]]
+        and "-" not in (tree.lower(word - 1) for word in (*one, *two))
+        and _stand_apart(tree, one, two)
+    ]
+    orders = [*_conjuncts_reversed(tree, order), *_phrases_moved(tree, order)]
+    if not choices or not orders:
+        return None
+    first, second = random.choice(choices)
+    # Neither an odd sentence nor a moved phrase may tell the label, so both go to either side.
+    asked, reordered = random.sample([order, random.choice(orders)], 2)
+    writer = dataclasses.replace(tree, tokens=(*tree.tokens, ","))
+
+    def written(own: Order, exchanged: bool) -> Words:
+        return writer.exchanged(own, first, second) if exchanged else writer.words(own)
+
+    odd = random.random() < 0.5
+    other = written(random.choice([asked, reordered]), not odd)
+    return Contrast(written(asked, odd), written(reordered, odd), other)
+
+
+def other_nouns(tree: Tree, random: Random) -> Contrast | None:
+    """ "She moved the lamp to the desk" does not follow from "She moved the desk to the lamp"."""
+
+    def noun_at(word: int) -> list[int]:
+        common = tree.tags[word] in ("NN", "NNS") and tree.lower(word) not in word_lists.LIGHT_NOUNS
+        return [word] if common and tree.relations[word] in _ARGUMENTS else []
+
+    return _exchange(tree, random, noun_at)
+
+
+def names(tree: Tree, random: Random) -> Contrast | None:
+    """ "Ada flew from Oslo to Rome" does not follow from "Ada flew from Rome to Oslo"."""
+
+    def name_at(word: int) -> list[int]:
+        if tree.tags[word] != "NNP" or tree.relations[word] not in _ARGUMENTS:
+            return []
+        own = [word, *(w for part in tree.children(word, *_OF_A_NAME) for w in tree.span(part))]
+        return own if max(own) - min(own) < len(own) else []
+
+    return _exchange(tree, random, name_at)
+
+
+def attributes(tree: Tree, random: Random) -> Contrast | None:
+    """ "Two old men fed three young goats" is no longer so with its adjectives or numbers moved."""
+
+    def attribute_at(word: int) -> list[int]:
+        describes = tree.relations[word] in ("amod", "nummod") and not tree.children(word)
+        return [word] if describes and tree.tags[tree.heads[word]] in NOUNS else []
+
+    return _exchange(tree, random, attribute_at)
+
+
+def verbs(tree: Tree, random: Random) -> Contrast | None:
+    """ "He ran after she called" does not follow from "He called after she ran"."""
+
+    def verb_at(word: int) -> list[int]:
+        full = not tree.relations[word].startswith(("aux", "cop", "amod", "case"))
+        return [word] if full and tree.tags[word].startswith("VB") else []
+
+    return _exchange(tree, random, verb_at)
