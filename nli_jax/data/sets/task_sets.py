@@ -55,4 +55,5 @@ def _read_task(name: str, folder: Path | None, data: DataSettings) -> TaskSet:
     elif name not in names_of("pairs"):
         place = f"Put GLUE's {layout.folder} folder in NLI_JAX_DATA, or g" if layout else "G"
         raise InputError(f"The task {name!r} has no data. {place}ive it as {name}=FOLDER.")
-    return TaskSet(*read_counted_splits(data._replace(name=name, **files)))
+    own = data._replace(name=name, train=files["train"], dev=files["dev"], test=files["test"])
+    return TaskSet(*read_counted_splits(own))
