@@ -25,7 +25,7 @@ class Scripted(Predictor):
     def stream(self, pairs):
         return ((pair, self.prediction(own)) for pair, own in self.score(pairs))
 
-    def score(self, pairs):
+    def score(self, pairs, cache=False):
         for pair in pairs:
             draw = random.Random(pair.hypothesis.text)
             yield pair, np.log(samples.softmax(np.array([draw.gauss() for _ in self.labels])))

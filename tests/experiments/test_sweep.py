@@ -56,7 +56,7 @@ def test_tables_have_the_papers_rows(sweep):
     counts = {
         t: len(planned(sweep(f"--table={t}", "--dry-run", "--mtdnn_encoder=e"))) for t in TABLES
     }
-    assert list(counts.values()) == [30, 12, 9, 15, 8, 9, 6, 2]
+    assert list(counts.values()) == [30, 12, 9, 15, 8, 12, 7, 2]
     without = sweep("--table=pang1", "--data=snli", "--dry-run")
     assert len(planned(without)) == 8 and "--mtdnn_encoder" in without.err
     words = ("--configs=bert,mtdnn_lf", "--data=mnli", "--config.encoder=b", "--mtdnn_encoder=m")

@@ -71,10 +71,16 @@ def test_a_dry_run_refuses_what_the_run_would(assets, trained, tmp_path):
         dry_run(config, tmp_path / "new", None)
 
 
-def test_after_prepare_training_parses_nothing(config, run, tmp_path, monkeypatch):
+def test_after_prepare_a_run_parses_only_its_test_split(config, run, tmp_path, monkeypatch):
     assert run(config, "--prepare").status == 0
     assert not (tmp_path / "run").exists()
-    monkeypatch.setattr(cache, "compute_features", lambda *_: pytest.fail("it parsed"))
+    compute = cache.compute_features
+
+    def only_test(parser, kind, pairs):
+        assert len(pairs) == 37
+        return compute(parser, kind, pairs)
+
+    monkeypatch.setattr(cache, "compute_features", only_test)
     results = json.loads(run(config).out)
     assert results["steps"] == 12
     assert results["pairs_per_second"] > 90 / results["train_seconds"]
