@@ -62,9 +62,9 @@ class Graph(NamedTuple):
 class GraphLayer(nnx.Module):
     """Adds to each word what it reads from itself, its head and its children."""
 
-    def __init__(self, size: int, dropout_rate: float, rngs: nnx.Rngs):
+    def __init__(self, size: int, dropout_rate: float, rngs: nnx.Rngs, scale: float = 1.0):
         self.read = FeedForward(3 * size, [size], dropout_rate, rngs)
-        self.norm = nnx.LayerNorm(size, rngs=rngs)
+        self.norm = nnx.LayerNorm(size, scale_init=nnx.initializers.constant(scale), rngs=rngs)
 
     def __call__(
         self, listed: Float[Array, "listed size"], graph: Graph, rngs: nnx.Rngs | None
@@ -126,7 +126,8 @@ class TreeComparison(Classifier):
         self.compare_words = FeedForward(3 * size, [size], dropout, rngs)
         self.compare_arcs = FeedForward(4 * relation_size + features, [size], 0.0, rngs)
         self.join = xavier_linear(2 * size, size, rngs)
-        self.spread = GraphLayer(size, dropout, rngs)
+        # A maximum over words is large in every pair, and at full scale kills the next ReLUs.
+        self.spread = GraphLayer(size, dropout, rngs, scale=0.15)
         self.aggregate = FeedForward(4 * size, [size], dropout, rngs)
         self.output = xavier_linear(size, classes, rngs)
 
