@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
 
 KINSHIPS = ("head", "grandparent", "ancestor", "child", "sibling", "self")
+_USUAL_MATCH = 0.75  # A cosine between those of equal words and of unrelated best matches.
 _SHARPNESS = 10.0  # Of the alignment by cosine at the start: equal words then find each other.
 
 
@@ -97,6 +98,18 @@ def agreement(
     return jnp.concatenate([kin, kin * sure, matched, head_matched, same_relation], -1)
 
 
+def _stress(layer: nnx.Linear, matched: int, rngs: nnx.Rngs) -> None:
+    """Starts a layer with large weights on the input that says how well a word is matched.
+
+    Overlap is the first thing to learn. If it starts faint, training silences the noise of the
+    other inputs before it finds this one, and may end with the same answer for every pair.
+    """
+    assert layer.bias is not None
+    row = 4 * rngs.params.normal((layer.out_features,))
+    layer.kernel.set_value(layer.kernel[...].at[matched].set(row))
+    layer.bias.set_value(layer.bias[...] - _USUAL_MATCH * row)
+
+
 class TreeComparison(Classifier):
     def __init__(
         self,
@@ -125,6 +138,7 @@ class TreeComparison(Classifier):
         features = 2 * len(KINSHIPS) + 3
         self.compare_words = FeedForward(3 * size, [size], dropout, rngs)
         self.compare_arcs = FeedForward(4 * relation_size + features, [size], 0.0, rngs)
+        _stress(self.compare_arcs.layers[0], 2 * relation_size + 2 * len(KINSHIPS), rngs)
         self.join = xavier_linear(2 * size, size, rngs)
         # A maximum over words is large in every pair, and at full scale kills the next ReLUs.
         self.spread = GraphLayer(size, dropout, rngs, scale=0.15)
