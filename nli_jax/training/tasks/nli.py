@@ -82,12 +82,13 @@ class NliTask(PipelineTask):
         labels = saved.spec.labels if saved else label_set(splits["train"])
         check_labels(labels, splits)
         self._label_counts = np.bincount(class_numbers(labels, gold_labels(splits["train"])))
+        self.size = len(splits["train"])
         splits["train"] += added_pairs(settings, splits["train"], labels, parse)
         self.pipeline = saved or self._start.pipeline(splits, labels)
         shortened = self._start.for_training(self.pipeline)
         train = shortened.prepare(splits["train"], cache=True, parse=parse)
         self._dev = self.pipeline.prepare(splits[self._dev_name], cache=True, parse=parse)
-        self.examples, self.size = pair_examples(train), len(splits["train"])
+        self.examples = pair_examples(train)
         self._weights = class_weights(settings.train.class_weights, labels, self._label_counts)
 
     def losses(self, model: Any, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]:

@@ -15,7 +15,7 @@ class Task(Protocol):
     metric: str  # The dev score that picks the best model; higher is better.
     data_digest: str  # Changes when the training or dev data does.
 
-    size: int  # The number of training examples.
+    size: int  # Of the training split. Made pairs do not count, or a subset could pass for more.
     examples: Examples
 
     def build(self, rngs: nnx.Rngs) -> Any:

@@ -76,7 +76,7 @@ def test_training_adds_augments_pairs_and_keeps_three_classes(command, assets, d
 
     task = samples.task(own)
     made = samples.read_rows(command("augment", f"--data={data}", "--share=2").out)
-    assert task.size == 24 + 48
+    assert (results["train_count"], len(task.examples.buckets)) == (24, 24 + 48)
     trained_on = [(p.premise.text, p.hypothesis.text) for p in task._splits["train"][24:]]
     assert trained_on == [(row["premise"], row["hypothesis"]) for row in made]
     with pytest.raises(InputError, match="no one class"):
