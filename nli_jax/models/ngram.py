@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.classifier import Classifier
+from nli_jax.models.convolution import small_linear
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax, WordIds, WordPairs
-from nli_jax.models.layers import FeedForward, xavier_linear
+from nli_jax.models.layers import FeedForward
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float
@@ -72,7 +73,8 @@ class NgramOverlap(Classifier):
         rngs: nnx.Rngs,
     ):
         self.hidden = FeedForward(len(_GRAMS), output_sizes, dropout, rngs, _living_linear)
-        self.output = xavier_linear(self.hidden.size, classes, rngs)
+        # Large weights of the wrong sign would be quicker to silence, by the ReLUs, than to turn.
+        self.output = small_linear(self.hidden.size, classes, rngs)
 
     def represent(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
