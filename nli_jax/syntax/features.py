@@ -10,6 +10,7 @@ import parser_port
 from nli_jax.data.flat import Flat
 from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, tokenized
+from nli_jax.syntax.distinct import once_each
 from nli_jax.syntax.structures import ROWS, STRUCTURES
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
@@ -35,12 +36,8 @@ def compute_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> Flat:
     """For tokenised pairs: both final SWRs under `lf`, the SWRs' dot products under `sa`."""
     if kind in STRUCTURES:
         return Flat.of(STRUCTURES[kind](parser, pairs))
-    distinct = list(dict.fromkeys((s.tokens, s.tags) for pair in pairs for s in pair.sentences))
-    encoded = parser.encode(
-        [tokens or () for tokens, _ in distinct], [tags for _, tags in distinct]
-    )
-    states = dict(zip(distinct, encoded, strict=True))
-    by_pair = ([states[s.tokens, s.tags] for s in pair.sentences] for pair in pairs)
+    states = once_each(parser.encode, (sentence for pair in pairs for sentence in pair.sentences))
+    by_pair = zip(states[::2], states[1::2], strict=True)
     if kind == "sa":
         return Flat.of([premise @ hypothesis.T for premise, hypothesis in by_pair])
     # The whole state at the last token, as in the authors' code; zeros for an empty sentence.

@@ -4,23 +4,16 @@ A structure has `ROWS` rows, and a column for each token of the longer sentence.
 so that 0 is no word and pads.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.data.pairs import Pair
+from nli_jax.syntax.distinct import once_each
 from nli_jax.syntax.phrase_graph import phrase_graph
-from parser_port.parser import Parse, Parser
+from parser_port.parser import Parser
 
 ROWS = 4
-
-
-def _parses(parser: Parser, sentences: Iterable[Sentence]) -> list[Parse]:
-    """Parses each distinct sentence once."""
-    keys = [(sentence.tokens or (), sentence.tags) for sentence in sentences]
-    distinct = list(dict.fromkeys(keys))
-    found = parser.parse([tokens for tokens, _ in distinct], [tags for _, tags in distinct])
-    return list(map(dict(zip(distinct, found, strict=True)).__getitem__, keys))
 
 
 def _laid_out(rows: Sequence[Sequence[int]], pair: Pair) -> np.ndarray:
@@ -33,14 +26,14 @@ def _laid_out(rows: Sequence[Sequence[int]], pair: Pair) -> np.ndarray:
 def trees(parser: Parser, pairs: Sequence[Pair]) -> list[np.ndarray]:
     """The premise's heads and relations, then the hypothesis's."""
     numbers = {label: number for number, label in enumerate(parser.spec.labels)}
-    parses = _parses(parser, (sentence for pair in pairs for sentence in pair.sentences))
+    parses = once_each(parser.parse, (sentence for pair in pairs for sentence in pair.sentences))
     rows = [[parse.heads, [numbers[label] for label in parse.labels]] for parse in parses]
     return [_laid_out(rows[2 * n] + rows[2 * n + 1], pair) for n, pair in enumerate(pairs)]
 
 
 def phrases(parser: Parser, pairs: Sequence[Pair]) -> list[np.ndarray]:
     """The hypothesis's `PhraseGraph`."""
-    parses = _parses(parser, (pair.hypothesis for pair in pairs))
+    parses = once_each(parser.parse, (pair.hypothesis for pair in pairs))
     return list(map(_laid_out, map(phrase_graph, parses), pairs))
 
 

@@ -35,8 +35,8 @@ _STYLE = {
     "axes.linewidth": 0.5,
 }
 _GREY, _BLUE = "#555555", "#1f5f99"
-# Width and dashes tell the arcs apart too, for those who do not see the colours.
 _PLAIN_ARC = {"color": _BLUE, "lw": 0.7}
+# Width and dashes tell the arcs apart too, for those who do not see the colours.
 ARC_STYLES: dict[str, dict[str, Any]] = {
     "agrees": {"color": _BLUE, "lw": 1.0},
     "clashes": {"color": "#d1421b", "lw": 2.0},

@@ -71,7 +71,8 @@ def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
             if (other.config, other.encoder) == (config, row.encoder)
             and (config != row.config or _variations(other) < _variations(row))
         ]
-        likest = [own for own in candidates if distance(own) == min(map(distance, candidates))]
+        least = min(map(distance, candidates), default=None)
+        likest = [own for own in candidates if distance(own) == least]
         likest.sort(key=lambda other: -len(other.records))
         yield from likest if config == row.config else likest[:1]
 

@@ -123,7 +123,7 @@ def make_pairs(
     if not (made := apply_rules(plain_trees(pairs, parser), asked, seed)):
         raise InputError(
             "No pair could be made. The rules need plain English statements with "
-            " no negation, quantifier or condition."
+            "no negation, quantifier or condition."
         )
     if len(made) < asked:
         logger.warning("These sentences yield %d made pairs, not %d.", len(made), asked)
