@@ -32,7 +32,6 @@ def get_config() -> ConfigDict:
                 "average_decay": 0.0,
                 "freeze": "",
                 "class_weights": "",
-                "distillation": 0.0,
             },
             "optimizer": {
                 "name": "adam",

@@ -33,7 +33,6 @@ ADDED_FIELDS: dict[str, Any] = {
     "data.made_pairs": 0.0,
     "train.freeze": "",
     "train.class_weights": "",
-    "train.distillation": 0.0,
     "optimizer.decay_biases_and_norms": True,
 }
 

@@ -176,7 +176,6 @@ def tiny_config(name, assets, **changes):
         "syntax.parser": str(assets / "parser"),
         "data.made_pairs": 0.0,  # The rules do not know the tiny parser's relations.
         "train.init_from": "",
-        "train.distillation": 0.0,
         "train.batch_size": 8,
         "train.epochs": 1,
     }

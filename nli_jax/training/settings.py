@@ -52,7 +52,6 @@ class TrainSettings(NamedTuple):
     average_decay: float
     freeze: str
     class_weights: str
-    distillation: float
     rematerialize: bool = False
 
 

@@ -56,7 +56,7 @@ def _unmet_rule(field: str, value: Any) -> str | None:
         return f"at most {_MOST_STEPS_PER_CALL}"
     if field == "data.made_pairs" and value > MOST_MADE_PAIRS:
         return f"a share of the training pairs, such as 0.5, and at most {MOST_MADE_PAIRS}"
-    if field in ("optimizer.plateau_factor", "train.distillation") and value > 1:
+    if field == "optimizer.plateau_factor" and value > 1:
         return "at most 1"
     if isinstance(value, str | bool) or (field, value) == ("model.projection_size", 0):
         return None
@@ -84,11 +84,9 @@ def validate(config: Mapping[str, Any]) -> None:
         if rule := _unsaved_rule(value) or (None if theirs else _unmet_rule(field, value)):
             raise InputError(f"{field} must be {rule}, not {value!r}.")
     check_encoding(fields.get("data.encoding", ""))
-    for field in ("train.class_weights", "train.distillation", "data.made_pairs"):
+    for field in ("train.class_weights", "data.made_pairs"):
         if fields.get(field) and (not kind or kind.multi_task):
             raise InputError(f"{field} is for a model with one set of classes, not {name}.")
-    if fields.get("train.distillation") and not fields.get("train.init_from"):
-        raise InputError("train.distillation keeps the answers of train.init_from, which is empty.")
     given = _GIVEN_TO_MODELS + _GIVEN_BY_INPUT[kind.reads] if kind else ()
     if taken := [own for own in given if f"model.{own}" in fields]:
         raise InputError(f"model.{taken[0]} cannot be a field: every model is given its own.")

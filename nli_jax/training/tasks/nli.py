@@ -23,7 +23,6 @@ from nli_jax.runtime.workdir_paths import NAMES
 from nli_jax.training.batches import Examples
 from nli_jax.training.settings import Settings
 from nli_jax.training.tasks.class_weights import class_weights
-from nli_jax.training.tasks.distillation import distilled_losses, with_source_answers
 from nli_jax.training.tasks.made_pairs import added_pairs
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses, pair_targets
 from nli_jax.training.tasks.piece_start import PieceStart
@@ -89,17 +88,11 @@ class NliTask(PipelineTask):
         shortened = self._start.for_training(self.pipeline)
         train = shortened.prepare(splits["train"], cache=True, parse=parse)
         self._dev = self.pipeline.prepare(splits[self._dev_name], cache=True, parse=parse)
-        self.examples = self._labelled = pair_examples(train)
-        self._losses = distilled_losses if settings.train.distillation else pair_losses
-        if settings.train.distillation:
-            real = splits["train"][: self.size]
-            self.examples = with_source_answers(
-                self._labelled, real, labels, self._start, settings, ask=parse
-            )
+        self.examples = pair_examples(train)
         self._weights = class_weights(settings.train.class_weights, labels, self._label_counts)
 
     def losses(self, model: Any, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]:
-        return self._losses(model, batch, rngs, self._weights)
+        return pair_losses(model, batch, rngs, self._weights)
 
     def examples_of(self, split: str) -> Examples:
         """Any split, as training would read it."""
@@ -109,7 +102,7 @@ class NliTask(PipelineTask):
                     "A made pair that is not entailed has no one class among three, so its batch "
                     "has no target. Set data.made_pairs=0, and add the output of augment yourself."
                 )
-            return self._labelled
+            return self.examples
         name = self._dev_name if split == "dev" else split
         if name not in self._splits:
             raise InputError(

@@ -51,21 +51,14 @@ def pair_examples(dataset: Dataset) -> Examples:
 def pair_losses(
     model: Any, batch: Batch, rngs: nnx.Rngs | None, class_weights: np.ndarray | None = None
 ) -> Float[Array, " batch"]:
-    return cross_entropies(model(batch.inputs, batch.syntax, rngs), batch.targets, class_weights)
-
-
-def cross_entropies(
-    logits: Float[Array, "batch classes"],
-    targets: Int[Array, " batch"],
-    class_weights: np.ndarray | None,
-) -> Float[Array, " batch"]:
     """Each row's cross-entropy, times the weight of its class.
 
     A row with several right classes has their summed probability, and their mean weight.
     """
+    logits, targets = model(batch.inputs, batch.syntax, rngs), batch.targets[:, None]
     if class_weights is not None:
         require_logits(logits, len(targets), len(class_weights))
-    classes, targets = jnp.arange(logits.shape[-1]), targets[:, None]
+    classes = jnp.arange(logits.shape[-1])
     right = jnp.where(targets < 0, classes != ~targets, classes == targets)
     weights = 1.0 if class_weights is None else (right * class_weights).sum(-1) / right.sum(-1)
     log_probabilities = jax.nn.log_softmax(logits.astype(np.float32))

@@ -12,7 +12,6 @@ from flax import nnx
 from nli_jax.data.splits import Splits
 from nli_jax.inference import model_folder
 from nli_jax.inference.pipeline import ModelSpec, Pipeline, Reader
-from nli_jax.inference.predictor import Predictor
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.registry import model_kind
 from nli_jax.syntax.source import open_parser
@@ -75,15 +74,6 @@ class StartingPoint(abc.ABC):
         else:
             self._load_pretrained(model, pipeline.reader)
         return model
-
-    def source_labels(self) -> list[str]:
-        assert self._source
-        return self._source.spec.labels
-
-    def source_model(self) -> Predictor:
-        """The model that is fine-tuned, as it was saved."""
-        assert self._folder
-        return model_folder.load(self._folder)
 
     def _syntax(self) -> tuple[Parser | None, Fusion]:
         syntax, source = self._settings.syntax, self._source
