@@ -114,6 +114,14 @@ def test_rows_meet_the_right_baselines(report):
     assert [list(row) for row in found["SNLI subset"]] == [["config", "seeds", "test"]] * 2
 
 
+def test_of_equally_like_baselines_the_nearest_in_steps_is_taken(report):
+    shorter = [record("da", settings={"train.epochs": n}, steps=100 * n) for n in (2, 4, 7)]
+    found = tables(report([*shorter, record("da_sa", steps=500)]))
+    assert [row["against"] for row in found["Differences on SciTail test"]] == [
+        "da (train.epochs=4)"
+    ]
+
+
 def test_trees_and_made_pairs_are_each_compared_with_their_absence(report):
     chain, unmade = {"model.arcs": "chain"}, {"data.made_pairs": 0.0}
     cells = {"entailment": {"constituent": 0.5}}

@@ -52,6 +52,10 @@ def _variations(row: Row) -> set[tuple[str, str]]:
     return {(f, str(value)) for f, value in row.settings.items() if f.startswith(_VARIANT_FIELDS)}
 
 
+def _steps(row: Row) -> float:
+    return fmean(record.get("steps", 0) for record in row.records)
+
+
 def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
     """Yields the rows that a row is compared with.
 
@@ -73,7 +77,7 @@ def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
         ]
         least = min(map(distance, candidates), default=None)
         likest = [own for own in candidates if distance(own) == least]
-        likest.sort(key=lambda other: -len(other.records))
+        likest.sort(key=lambda other: (-len(other.records), abs(_steps(other) - _steps(row))))
         yield from likest if config == row.config else likest[:1]
 
 
