@@ -2,6 +2,9 @@
 
 It needs no data and no download. PyTorch is a peer where it is installed and has the same single
 device. Send us the JSON: most hardware has never been tried.
+
+With --card it runs nothing. It compiles for that GPU, on any machine, and counts what the programs
+would do.
 """
 
 import argparse
@@ -18,8 +21,10 @@ from typing import Any
 from benchmarks import accelerator_report
 from benchmarks.arguments import count, names_among, versions
 from benchmarks.recipes import RECIPES
-from benchmarks.settings import CHECK, OURS, Plan
+from benchmarks.settings import CHECK, COMPILED_ROWS, OURS, Plan
 from benchmarks.workers import Worker, alternate, call_apart
+from nli_jax.runtime import cards
+from nli_jax.runtime.process_settings import tune_for_installed_devices
 from parser_port.errors import InputError
 from parser_port.io.storage import write_json
 
@@ -35,7 +40,9 @@ def _argument_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--quick", action="store_true", help="for a CPU: two batches of one shape, a small BERT")
     add("--output", type=Path, default=Path("runs/accelerator.json"), metavar="FILE.json")
-    add("--only", type=names_among(_ROWS), default=_ROWS, metavar="NAME,...", help=", ".join(_ROWS))
+    add("--card", choices=cards.CARDS, help="compile for this GPU and count, in place of timing")
+    rows = f"{', '.join(_ROWS)}; with --card: {', '.join(COMPILED_ROWS)}"
+    add("--only", metavar="NAME,...", help=rows)
     add("--no-peers", action="store_true", help="time only our side")
     add("--no-check", action="store_true", help="leave out the comparison with the CPU")
     add("--pallas", action="store_true", help="time the Pallas kernel too, as on a TPU")
@@ -140,15 +147,39 @@ class _Benchmark:
         }
 
 
+def _timed(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    with tempfile.TemporaryDirectory(prefix="nli-jax-benchmark-") as scratch:
+        for results in _Benchmark(arguments, Path(scratch)).run():
+            write_json(arguments.output, results)
+    return results, accelerator_report.as_text(results)
+
+
+def _counted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    cards.prepare_compiler()
+    tune_for_installed_devices()
+    from benchmarks import compiled
+
+    card, rows = cards.CARDS[arguments.card].name, dict[str, Any]()
+    results = {"card": card, "compiled": rows, "versions": versions(), "errors": []}
+    for name in arguments.only:
+        print(f"Compiling {name}.", file=sys.stderr)
+        rows[name] = compiled.compile_row(COMPILED_ROWS[name], arguments.card).counts()
+        write_json(arguments.output, results)
+    return results, f"{card}\n\n{compiled.as_text(rows)}"
+
+
 def main(words: Sequence[str] | None = None) -> None:
-    arguments = _argument_parser().parse_args(words)
+    parser = _argument_parser()
+    arguments = parser.parse_args(words)
+    known = COMPILED_ROWS if arguments.card else _ROWS
     try:
-        with tempfile.TemporaryDirectory(prefix="nli-jax-benchmark-") as scratch:
-            for results in _Benchmark(arguments, Path(scratch)).run():
-                write_json(arguments.output, results)
+        arguments.only = names_among(known)(arguments.only or ",".join(known))
+        results, text = (_counted if arguments.card else _timed)(arguments)
+    except argparse.ArgumentTypeError as error:
+        parser.error(f"argument --only: {error}")
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
-    print(accelerator_report.as_text(results))
+    print(text)
     print(f"The figures are in {arguments.output}.", file=sys.stderr)
     if results["errors"]:
         sys.exit(1)

@@ -14,10 +14,10 @@ from benchmarks.recipes import RECIPES
 from benchmarks.settings import Plan
 from benchmarks.stepping import OurTrial
 from nli_jax.data.batch import Batch
+from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed
-from nli_jax.training.stacked_layers import Stacking
 from nli_jax.training.step import Objective, Step, assemble, initial_state
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.nn.local_devices import replicate

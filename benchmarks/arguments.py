@@ -24,7 +24,7 @@ def count(text: str) -> int:
 
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for name in ("jax", "flax", "libtpu", "torch", "transformers", "onnxruntime"):
+    for name in ("jax", "flax", "libtpu", "tokamax", "torch", "transformers", "onnxruntime"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found[name] = importlib.metadata.version(name)
     return found

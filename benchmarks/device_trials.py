@@ -88,7 +88,7 @@ class Model(OurTrial):
         self._recipe = recipe = RECIPES[name]
         self._plan = plan
         self._pipeline, self._datasets = made_up_sets(recipe, plan)
-        stepping = Stepping(recipe, self._pipeline, plan.dtype)
+        stepping = Stepping(recipe, self._pipeline, self._datasets["scitail"], plan.dtype)
         self._sets = {n: _Epochs(stepping, dataset, plan) for n, dataset in self._datasets.items()}
         self.tasks = {}
         self._extras: dict[str, _Epochs] = {}
@@ -125,12 +125,12 @@ class Model(OurTrial):
 
         scitail, others = self._datasets["scitail"], {}
         if self._together:
-            others["together"] = Stepping(recipe, pipeline, plan.dtype, plan.seeds)
+            others["together"] = Stepping(recipe, pipeline, scitail, plan.dtype, plan.seeds)
         if plan.pallas and not recipe.is_bert:
             sizes = pipeline.spec.architecture | {"attention_kernel": "pallas"}
             spec = dataclasses.replace(pipeline.spec, architecture=sizes)
             others["pallas"] = Stepping(
-                recipe, dataclasses.replace(pipeline, spec=spec), plan.dtype
+                recipe, dataclasses.replace(pipeline, spec=spec), scitail, plan.dtype
             )
         for name, stepping in others.items():
             self._extras[name] = epochs = _Epochs(stepping, scitail, plan)

@@ -32,7 +32,8 @@ def pairs_per_second(name: str, batch_size: int) -> float:
     examples = pair_examples(random_models.make_dataset(pipeline, pairs))
     batches = Batches(examples, batch_size, 0, Cluster(current_tuning("accelerator")))
     parameters = count_parameters(pipeline.abstract_model())
-    feed, step = Feed([batches], default_steps_per_call(batches, parameters)), 0
+    steps_per_call = default_steps_per_call(batches, parameters, RECIPES[name].is_bert)
+    feed, step = Feed([batches], steps_per_call), 0
 
     def run(epochs: int) -> None:
         nonlocal step

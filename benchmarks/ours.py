@@ -33,7 +33,7 @@ class Training(OurTrial):
         self._row, self._dtype = row, settings.dtype
         pipeline = random_models.make_pipeline(recipe, workload)
         self._dataset = random_models.make_dataset(pipeline, workload.train)
-        self._stepping = Stepping(recipe, pipeline, settings.dtype)
+        self._stepping = Stepping(recipe, pipeline, self._dataset, settings.dtype)
         batches = self._stepping.batches(self._dataset)
         self._feed, order = self._stepping.feed(batches, steps_per_call=1), batches[0].order
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 # The encoder of AllenNLP's Penn Treebank parser, which Pang et al. (2019) use.
 PUBLISHED_PARSER = {"word_size": 100, "tag_size": 100, "hidden_size": 400, "layers": 3}
@@ -18,6 +18,17 @@ DEBERTA_V3 = {
     "share_att_key": True,
     "norm_rel_ebd": "layer_norm",
     "pooler_hidden_act": "gelu",
+}
+MODERNBERT_BASE = {
+    "model_type": "modernbert",
+    "vocab_size": 50_368,
+    "num_hidden_layers": 22,
+    "intermediate_size": 1152,
+    "max_position_embeddings": 8192,
+    "local_layers": "011" * 7 + "0",
+    "hidden_dropout_prob": 0.0,
+    "attention_probs_dropout_prob": 0.0,
+    "norm_bias": False,
 }
 PARSER_TAGS = 47
 VECTOR_SIZE = 300
@@ -57,6 +68,34 @@ ROWS = {
     "step_deiste": Row("step", "deiste"),
     "run_da_sa": Row("run", "da_sa", epochs=10),
     "run_esim_sa": Row("run", "esim_sa", epochs=10),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class CompiledRow:
+    """A config whose training step, or whose predictor, is compiled for a card.
+
+    `encoder` has the sizes that differ from BERT-base's, and `changes` the config's. The pairs have
+    SciTail's lengths, or else all have `length`.
+    """
+
+    config: str
+    predicts: bool = False
+    encoder: dict[str, Any] = dataclasses.field(default_factory=dict)
+    changes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    seeds: int = 1
+    length: int = 0
+
+
+_STEPS = {name: CompiledRow(name) for name in ("da_sa", "esim_sa", "deiste", "bert_lf", "bert_sa")}
+_STEPS["deberta"] = CompiledRow("deberta", encoder=DEBERTA_V3)
+COMPILED_ROWS = {
+    **_STEPS,
+    "da_sa_together": CompiledRow("da_sa", seeds=8),
+    "modernbert_8192": CompiledRow(
+        "bert", encoder=MODERNBERT_BASE, changes={"train.batch_size": 1}, length=8192
+    ),
+    **{f"predict_{name}": dataclasses.replace(row, predicts=True) for name, row in _STEPS.items()},
 }
 
 

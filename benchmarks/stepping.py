@@ -15,15 +15,16 @@ from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.bundle import Bundle
-from nli_jax.training.feed import Feed, default_steps_per_call
-from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.stacked_layers import Stacking
-from nli_jax.training.step import CALLS_UNREAD, Objective, Step, initial_state, joint_state
+from nli_jax.training.feed import Feed
+from nli_jax.training.settings import TrainSettings
+from nli_jax.training.setup import Setup
+from nli_jax.training.step import CALLS_UNREAD, joint_state
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
-from parser_port.io.weights import count_parameters
 from parser_port.nn.local_devices import replicate
 
-_SCHEDULED_STEPS = 10**6
+# Every option is off: each field has its type's zero.
+_ZEROS = {name: kind() for name, kind in TrainSettings.__annotations__.items()}
+_PLAIN_TRAINING = TrainSettings(**_ZEROS | {"epochs": 10**4, "micro_batches": 1})
 
 
 class OurTrial(Trial):
@@ -38,25 +39,36 @@ def useful_flops(dataset: Dataset, indices: Iterable[int]) -> int:
     return TRAINING_FACTOR * sum(forward(spec.architecture, len(spec.labels), x) for x in lengths)
 
 
+class MadeUpTask:
+    """As much of a training task as `Setup` needs."""
+
+    losses = staticmethod(pair_losses)
+
+    def __init__(self, pipeline: Pipeline, dataset: Dataset):
+        self.build, self.examples = pipeline.build, pair_examples(dataset)
+
+
 class Stepping:
-    def __init__(self, recipe: Recipe, pipeline: Pipeline, dtype: str, seeds: int = 1):
-        self._recipe, self._seeds, self._cluster = recipe, seeds, Cluster.present()
+    """A recipe's step and its state, with random weights. `dataset` sets the schedule's length."""
+
+    def __init__(
+        self, recipe: Recipe, pipeline: Pipeline, dataset: Dataset, dtype: str, seeds: int = 1
+    ):
+        self._pipeline, self._seeds = pipeline, seeds
+        settings = _PLAIN_TRAINING._replace(batch_size=recipe.batch_size)
+        task: Any = MadeUpTask(pipeline, dataset)
+        self._setup = setup = Setup(task, settings, recipe.optimizer, Cluster.present(), dtype)
+        self._step = setup.step()
         model = random_models.with_random_weights(pipeline.abstract_model())
-        self._parameters = count_parameters(model)
-        optimizer = make_optimizer(recipe.optimizer, _SCHEDULED_STEPS)
-        stacking = Stacking(model)
-        objective = Objective(stacking.graph, pair_losses, self._cluster.tuning, dtype)
-        self._step = Step(objective, optimizer)
-        state = stacking.stacked(initial_state(model, optimizer))
-        state = replicate(joint_state([state] * seeds))
-        self._state = jax.block_until_ready(state)
+        state = setup.stacking.stacked(setup.initial_state(model))
+        self._state = jax.block_until_ready(replicate(joint_state([state] * seeds)))
 
     def batches(self, dataset: Dataset) -> Sequence[Batches]:
-        examples, size = pair_examples(dataset), self._recipe.batch_size
-        return [Batches(examples, size, seed, self._cluster) for seed in range(self._seeds)]
+        task: Any = MadeUpTask(self._pipeline, dataset)
+        return [self._setup.batches(task, seed) for seed in range(self._seeds)]
 
     def feed(self, batches: Sequence[Batches], steps_per_call: int = 0) -> Feed:
-        return Feed(batches, steps_per_call or default_steps_per_call(batches[0], self._parameters))
+        return Feed(batches, steps_per_call) if steps_per_call else self._setup.feed(batches)
 
     def compile(self, bundles: Iterable[Bundle]) -> float:
         return sum(self._step.compile(self._state, bundle) for bundle in bundles)

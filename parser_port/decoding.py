@@ -16,7 +16,20 @@ def decode_heads(log_weights: Float[np.ndarray, "dependent head"]) -> Int[np.nda
     # AllenNLP gives root arcs weight 0, so that its best tree has just one. Any constant at or
     # below 0 picks the same tree, and a negative one keeps the root single under underflow too.
     weights[:, 0] = -1.0
-    return maximum_arborescence(weights)[1:]
+    heads = _greedy_tree(weights)
+    return (maximum_arborescence(weights) if heads is None else heads)[1:]
+
+
+def _greedy_tree(weights: Float[np.ndarray, "dependent head"]) -> np.ndarray | None:
+    """Gives each token its best other token as head, and the root to the one that loses least.
+
+    No tree with one root can weigh more, so if this is a tree, as it mostly is, it is the best.
+    """
+    np.fill_diagonal(weights, -np.inf)
+    heads, best = weights.argmax(axis=1), weights.max(axis=1)
+    if len(best) > 1:
+        heads[[0, 1 + best[1:].argmin()]] = 0
+    return heads if _find_cycle(heads.tolist()) is None else None
 
 
 def maximum_arborescence(

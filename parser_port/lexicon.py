@@ -14,7 +14,6 @@ import numpy as np
 
 from parser_port.io.storage import read_json, write_json
 from parser_port.io.weights import read_arrays, write_arrays
-from parser_port.nn.padding import pad_stack
 
 if TYPE_CHECKING:
     from jaxtyping import ArrayLike, Float, Int
@@ -146,7 +145,3 @@ class Lexicon:
     def encode(self, tokens: Sequence[str]) -> Words:
         """One sentence, without the batch's axis."""
         return Words(self._features(tokens), self.vectors.lookup(tokens))
-
-    def batch(self, sentences: Sequence[Sequence[str]], rows: int, length: int) -> Words:
-        fields = zip(*map(self.encode, sentences), strict=True)
-        return Words(*(pad_stack(arrays, rows, length) for arrays in fields))

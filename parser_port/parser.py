@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
@@ -20,11 +21,11 @@ from parser_port.io.storage import read_versioned, write_versioned
 from parser_port.io.weights import to_arrays
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
 from parser_port.networks import ParserNetwork, ParserSizes, token_mask
-from parser_port.nn.calls import Call, sentence_calls
 from parser_port.nn.local_devices import Forward
-from parser_port.nn.padding import pad_stack
+from parser_port.nn.tuning import current_tuning
 from parser_port.scorer import arc_log_probabilities
-from parser_port.tagger import FORMAT_VERSION, Tagger
+from parser_port.sentence_batches import Place, SentenceBatch, sentence_batches, sentence_shapes
+from parser_port.tagger import FORMAT_VERSION, Tagger, best_tags
 from parser_port.tokenizer import tokenize
 
 if TYPE_CHECKING:
@@ -89,13 +90,29 @@ class ParserSpec:
         )
 
 
-def _weigh_arcs(
-    network: ParserNetwork, words: Words, tags: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """Each possible arc's log-weight for decoding, and its best label."""
-    scores = network.scorer(network.encode(words, tags))
-    labels = network.scorer.all_labels(scores)
-    return arc_log_probabilities(scores, token_mask(words)) + labels.max(-1), labels.argmax(-1)
+class _TaggingParser(nnx.Module):
+    """The tagger and the parser as one network, so that a batch needs one program and one call."""
+
+    def __init__(self, spec: ParserSpec, network: ParserNetwork, tagger: Tagger):
+        self.parser, self.tagger, self.column = network, tagger.network, spec.tag_column
+        self.tag_ids = nnx.data(spec.tags.ids(tagger.spec.tag_names[spec.tag_column]))
+
+    def encode(self, for_tagger: Words, words: Words, given: jax.Array) -> tuple[jax.Array, ...]:
+        """Returns the tagger's tags, and the encoder's states. It reads any `given` tag but 0."""
+        guessed = best_tags(self.tagger, for_tagger)[self.column]
+        return guessed, self.parser.encode(words, jnp.where(given, given, self.tag_ids[guessed]))
+
+    def weigh_arcs(self, for_tagger: Words, words: Words, given: jax.Array) -> tuple[Any, ...]:
+        """Returns the tagger's tags, each arc's log-weight for decoding, and its best label.
+
+        The sentences of a row share its root.
+        """
+        guessed, states = self.encode(for_tagger, words, given)
+        scores, mask = self.parser.scorer(states), token_mask(words)
+        sentences = jnp.pad((~mask).cumsum(axis=1), ((0, 0), (1, 0)))
+        candidates = mask[:, None] & (sentences[:, :, None] == sentences[:, None, 1:])
+        of_label, labels = self.parser.scorer.best_labels(scores)
+        return guessed, arc_log_probabilities(scores, candidates) + of_label, labels
 
 
 class Parser:
@@ -117,23 +134,30 @@ class Parser:
         self, sentences: Sentences, tags: Tags = None
     ) -> list[Float[np.ndarray, "tokens width"]]:
         """The encoder's top-layer states (SWRs) for each sentence."""
-        tokens = _tokenized(sentences)
-        encoded = self._run(ParserNetwork.encode, tokens, self._completed(tokens, tags))
-        found = {index: states[: len(tokens[index])].copy() for index, states in encoded}
+        tokens, found = _tokenized(sentences), {}
+        for place, _, (states,) in self._run(_TaggingParser.encode, tokens, tags):
+            found[place.sentence] = states[place.columns].copy()
         return [found[index] for index in range(len(tokens))]
 
     def parse(self, sentences: Sentences, tags: Tags = None) -> list[Parse]:
-        tokens = _tokenized(sentences)
+        tokens, found = _tokenized(sentences), {}
         for number, sentence in enumerate(tokens, 1):
             check_parse_length(sentence, f"Sentence {number}")
-        all_tags = self._completed(tokens, tags)
-        found = {}
-        for index, (log_weights, best_labels) in self._run(_weigh_arcs, tokens, all_tags):
-            nodes = len(tokens[index]) + 1
-            heads = decode_heads(log_weights[:nodes, :nodes])
-            labels = [self.spec.labels[i] for i in best_labels[np.arange(1, nodes), heads]]
-            found[index] = Parse(tokens[index], all_tags[index], heads.tolist(), labels)
+        weighed = self._run(_TaggingParser.weigh_arcs, tokens, tags)
+        for (index, _, columns), own_tags, (log_weights, best_labels) in weighed:
+            nodes = np.arange(columns.start, columns.stop + 1)
+            nodes[0] = 0
+            heads = decode_heads(log_weights[nodes[:, None], nodes])
+            labels = [self.spec.labels[i] for i in best_labels[nodes[1:], nodes[heads]].tolist()]
+            found[index] = Parse(tokens[index], own_tags, heads.tolist(), labels)
         return [found[index] for index in range(len(tokens))]
+
+    def warm_up(self, longest: int, trees: bool) -> None:
+        """Compiles all that `parse`, or else `encode`, needs for sentences up to `longest`."""
+        function = _TaggingParser.weigh_arcs if trees else _TaggingParser.encode
+        for rows, (length,), _ in sentence_shapes(longest, current_tuning()):
+            empty = SentenceBatch([], rows * jax.local_device_count(), length)
+            self._forward.compile(function, self._stack(empty, [], []))
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -147,39 +171,48 @@ class Parser:
                 digest.update(array.tobytes())
         return digest.hexdigest()
 
-    def _completed(self, tokens: list[list[str]], tags: Tags) -> list[list[str]]:
-        given = [None] * len(tokens) if tags is None else list(tags)
-        if len(given) != len(tokens):
-            raise InputError(f"There are {len(tokens)} sentences but {len(given)} lists of tags.")
-        untagged = [sentence for sentence, own in zip(tokens, given, strict=True) if own is None]
-        predicted = iter(self.tagger.tag(untagged))
-        completed = []
-        for number, (sentence, own) in enumerate(zip(tokens, given, strict=True), 1):
-            if isinstance(own, str) or (own is not None and len(own) != len(sentence)):
-                raise InputError(
-                    f"Sentence {number} has {len(sentence)} tokens and needs a list of as many "
-                    f"tags, not {own!r}."
-                )
-            completed.append(next(predicted)[self.spec.tag_column] if own is None else list(own))
-        return completed
+    def _stack(
+        self, batch: SentenceBatch, tokens: list[list[str]], tag_ids: list[Any]
+    ) -> tuple[Words, Words, np.ndarray]:
+        words = batch.words(self.spec.lexicon, tokens)
+        lexicon = self.tagger.spec.lexicon
+        for_tagger = words if lexicon is self.spec.lexicon else batch.words(lexicon, tokens)
+        return for_tagger, words, batch.padded(np.array(batch.joined(tag_ids), np.int32))
 
     def _run(
-        self, function: Callable, tokens: list[list[str]], tags: list[list[str]]
-    ) -> Iterator[tuple[int, Any]]:
-        """Yields each sentence's index and its padded row of `function`'s output."""
-
-        def stack(call: Call) -> tuple[Words, np.ndarray]:
-            indices, shape = call.indices, (call.rows, *call.shape)
-            words = self.spec.lexicon.batch([tokens[i] for i in indices], *shape)
-            return words, pad_stack([self.spec.tags.ids(tags[i]) for i in indices], *shape)
-
-        for call, output in self._forward.run(function, sentence_calls(tokens), stack):
-            by_row = zip(*output, strict=True) if isinstance(output, tuple) else output
-            yield from zip(call.indices.tolist(), by_row, strict=False)
+        self, function: Callable, tokens: list[list[str]], tags: Tags
+    ) -> Iterator[tuple[Place, list[str], list[np.ndarray]]]:
+        """Yields each sentence's place in its batch, its tags, and its row of the other outputs."""
+        given, names = _checked_tags(tokens, tags), self.tagger.spec.tag_names[self.spec.tag_column]
+        ids = [
+            [0] * len(sentence) if own is None else self.spec.tags.ids(own)
+            for sentence, own in zip(tokens, given, strict=True)
+        ]
+        batches = sentence_batches(tokens, current_tuning())
+        stack = functools.partial(self._stack, tokens=tokens, tag_ids=ids)
+        for batch, (guessed, *outputs) in self._forward.run(function, batches, stack):
+            for place in batch.places:
+                if (own := given[place.sentence]) is None:
+                    own = [names[i] for i in guessed[place.row, place.columns].tolist()]
+                yield place, list(own), [output[place.row] for output in outputs]
 
     @functools.cached_property
     def _forward(self) -> Forward:
-        return Forward(self.network)
+        network = _TaggingParser(self.spec, self.network, self.tagger)
+        return Forward(network, current_tuning().prediction_precision)
+
+
+def _checked_tags(tokens: list[list[str]], tags: Tags) -> list[Sequence[str] | None]:
+    given = [None] * len(tokens) if tags is None else list(tags)
+    if len(given) != len(tokens):
+        raise InputError(f"There are {len(tokens)} sentences but {len(given)} lists of tags.")
+    for number, (sentence, own) in enumerate(zip(tokens, given, strict=True), 1):
+        if isinstance(own, str) or (own is not None and len(own) != len(sentence)):
+            raise InputError(
+                f"Sentence {number} has {len(sentence)} tokens and needs a list of as many "
+                f"tags, not {own!r}."
+            )
+    return given
 
 
 def check_parse_length(tokens: Sequence[str], where: str) -> None:

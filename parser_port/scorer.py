@@ -23,10 +23,11 @@ class Scores(NamedTuple):
 
 
 def arc_log_probabilities(
-    scores: Scores, mask: Bool[Array, "batch tokens"]
+    scores: Scores, mask: Bool[Array, "batch _ tokens"]
 ) -> Float[Array, "batch dependent head"]:
-    candidates = jnp.pad(mask, ((0, 0), (1, 0)), constant_values=True)
-    return nnx.log_softmax(jnp.where(candidates[:, None, :], scores.arcs, -1e30))
+    """Normalises each dependent's scores over the root and the tokens that `mask` allows."""
+    candidates = jnp.pad(mask, ((0, 0), (0, 0), (1, 0)), constant_values=True)
+    return nnx.log_softmax(jnp.where(candidates, scores.arcs, -1e30))
 
 
 class BiaffineScorer(nnx.Module):
@@ -72,10 +73,16 @@ class BiaffineScorer(nnx.Module):
     def _label_queries(self, scores: Scores) -> Float[Array, "batch dependent labels label_size"]:
         return jnp.einsum("bdj,kij->bdki", scores.as_dependent, self.label_kernel[...])
 
-    def all_labels(self, scores: Scores) -> Float[Array, "batch dependent head labels"]:
-        """Log-probabilities of the labels of every possible arc."""
-        logits = jnp.einsum("bdki,bhi->bdhk", self._label_queries(scores), scores.as_head)
-        return nnx.log_softmax(logits + self.label_bias[...])
+    def best_labels(
+        self, scores: Scores
+    ) -> tuple[Float[Array, "batch dependent head"], Int[Array, "batch dependent head"]]:
+        """Returns the log-probability of each possible arc's best label, and that label."""
+        # The heads are the last axis, so that the reductions over labels run on whole vectors.
+        logits = jnp.einsum("bdki,bhi->bdkh", self._label_queries(scores), scores.as_head)
+        logits += self.label_bias[...][:, None]
+        below_best, labels = logits - logits.max(axis=2, keepdims=True), logits.shape[2]
+        best = jnp.where(below_best < 0, labels, jnp.arange(labels)[:, None]).min(axis=2)
+        return -jnp.log(jnp.exp(below_best).sum(axis=2)), best
 
     def labels_given(
         self, scores: Scores, heads: Int[Array, "batch dependent"]

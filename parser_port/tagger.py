@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -12,8 +13,9 @@ from flax import nnx
 from parser_port.io.storage import read_versioned, write_versioned
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
 from parser_port.networks import TAG_COLUMNS, TaggerNetwork, TaggerSizes
-from parser_port.nn.calls import Call, sentence_calls
 from parser_port.nn.local_devices import Forward
+from parser_port.nn.tuning import current_tuning
+from parser_port.sentence_batches import SentenceBatch, sentence_batches
 
 FORMAT_VERSION = 1
 
@@ -52,7 +54,7 @@ class TaggerSpec:
         )
 
 
-def _best_tags(network: TaggerNetwork, words: Words) -> dict[str, jax.Array]:
+def best_tags(network: TaggerNetwork, words: Words) -> dict[str, jax.Array]:
     return {column: logits.argmax(-1) for column, logits in network(words).items()}
 
 
@@ -65,17 +67,16 @@ class Tagger:
         """For each sentence, its tags under `upos` and `xpos`."""
         tagged: list[dict[str, list[str]]] = [{} for _ in sentences]
 
-        def stack(call: Call) -> tuple[Words]:
-            chosen = [sentences[index] for index in call.indices]
-            return (self.spec.lexicon.batch(chosen, call.rows, *call.shape),)
+        def stack(batch: SentenceBatch) -> tuple[Words]:
+            return (batch.words(self.spec.lexicon, sentences),)
 
-        for call, best in self._forward.run(_best_tags, sentence_calls(sentences), stack):
-            for column in TAG_COLUMNS:
+        batches = sentence_batches(sentences, current_tuning())
+        for batch, best in self._forward.run(best_tags, batches, stack):
+            for column, (sentence, row, columns) in itertools.product(TAG_COLUMNS, batch.places):
                 names = self.spec.tag_names[column]
-                for index, ids in zip(call.indices, best[column].tolist(), strict=False):
-                    tagged[index][column] = [names[i] for i in ids[: len(sentences[index])]]
+                tagged[sentence][column] = [names[i] for i in best[column][row, columns].tolist()]
         return tagged
 
     @functools.cached_property
     def _forward(self) -> Forward:
-        return Forward(self.network)
+        return Forward(self.network, current_tuning().prediction_precision)

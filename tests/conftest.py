@@ -9,6 +9,7 @@ import pytest
 import nli_jax
 from nli_jax import cli
 from nli_jax.runtime import downloads, locations
+from nli_jax.runtime.cards import prepare_compiler
 from parser_port import folder as parser_folder
 from tests import samples
 
@@ -17,6 +18,7 @@ _FLAGS = "--xla_backend_optimization_level=0"
 if jax.__version_info__ < (0, 11):  # XLA dies on a flag that it has dropped, as it may this one.
     _FLAGS += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault("XLA_FLAGS", _FLAGS)
+prepare_compiler()  # The tests run on the CPU, and compile for a GPU where the plugin is installed.
 gc.set_threshold(50_000)  # Tracing makes many objects, and each collection walks all libraries'.
 
 

@@ -30,7 +30,7 @@ from nli_jax.cli import (
     train,
 )
 from nli_jax.runtime.interrupts import insistent_interrupts
-from nli_jax.runtime.process_settings import keep_to_this_host
+from nli_jax.runtime.process_settings import keep_to_this_host, pass_over_absent_gpu
 from nli_jax.runtime.user_code import import_code
 from parser_port.errors import InputError
 
@@ -96,6 +96,7 @@ def _run(words: Sequence[str]) -> None:
     arguments.overrides = overrides
     if mistake := train.misplaced_flags(arguments):
         parser.error(mistake)
+    pass_over_absent_gpu()
     if arguments.command:
         keep_to_this_host()
     for name in getattr(arguments, "imports", ()):

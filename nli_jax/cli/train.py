@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nli_jax.cli import flags
+from nli_jax.runtime import cards
 from nli_jax.runtime.process_settings import keep_to_this_host, prepare_process
 from parser_port.errors import InputError
 
@@ -36,6 +37,9 @@ def add_flags(parser: ArgumentParser) -> None:
     before.add_argument(
         "--devices", type=flags.count, metavar="N", help="plan --dry-run for N GPUs or TPU cores"
     )
+    before.add_argument(
+        "--card", choices=cards.CARDS, help="compile --dry-run's step for this GPU; needs none"
+    )
     hosts = parser.add_argument_group("training on several hosts (the same line on each)")
     hosts.add_argument("--distributed", action="store_true", help="detect a TPU pod or Slurm job")
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name process 0's address")
@@ -59,6 +63,8 @@ def misplaced_flags(arguments: Namespace) -> str | None:
         return f"--dry-run and --prepare before {command} are for training"
     if arguments.devices and not arguments.plan_only:
         return "--devices is for --dry-run. Training uses all devices that it can see"
+    if arguments.card and not arguments.plan_only:
+        return "--card is for --dry-run. Training compiles for the devices that it can see"
     return None
 
 
@@ -67,6 +73,8 @@ def run(arguments: Namespace) -> None:
     trains = not (arguments.plan_only or arguments.prepare)
     if not (trains and (arguments.distributed or arguments.coordinator)):
         keep_to_this_host()
+    if arguments.card:
+        cards.prepare_compiler()
     prepare_process()
     from nli_jax.config import get_config, override
 
@@ -76,14 +84,15 @@ def run(arguments: Namespace) -> None:
     if trains:
         _join_hosts(arguments)
     from nli_jax.runtime import hosts
-    from nli_jax.training.preparation import dry_run, fill_caches
+    from nli_jax.training.dry_run import dry_run
+    from nli_jax.training.preparation import fill_caches
     from nli_jax.training.run import train_and_evaluate
 
     workdir = arguments.workdir or _own_workdir(Path(arguments.config).stem, config)
     if arguments.seed_in:
         return _train_seeds(config, arguments.seed_in)
     if arguments.plan_only:
-        results = dry_run(config, workdir, arguments.devices)
+        results = dry_run(config, workdir, arguments.devices, arguments.card)
     else:
         results = (fill_caches if arguments.prepare else train_and_evaluate)(config, workdir)
     if hosts.is_leader():

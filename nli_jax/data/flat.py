@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from parser_port.nn.padding import FILLER
+
 if TYPE_CHECKING:
     from jaxtyping import Int, Shaped
-
-FILLER = -1  # The index of an empty array, for rows that only fill a batch's shape.
 
 
 def filled(indices: Int[np.ndarray, " examples"], rows: int) -> Int[np.ndarray, " rows"]:

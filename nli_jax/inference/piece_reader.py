@@ -2,7 +2,7 @@
 
 import dataclasses
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -16,6 +16,7 @@ from parser_port.errors import InputError
 from parser_port.io.storage import read_json, write_json
 
 _SAVED = ("max_pieces", "hypothesis_first", "cut_side", "longer_gains", "second_offset")
+_PAIRS_AT_ONCE = 256
 
 
 def fit_lengths(first: int, second: int, room: int) -> tuple[int, int]:
@@ -92,9 +93,7 @@ class PieceReader:
     def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> EncodedPieces:
         order = [0] if self.premise_only else [1, 0] if self.hypothesis_first else [0, 1]
         ids, second_starts, all_owners, cut = [], [], [], 0
-        for pair in pairs:
-            texts = [pair.sentences[role].text for role in order]
-            sides = [self.tokenizer.encode(text, add_special_tokens=False) for text in texts]
+        for pair, sides in zip(pairs, self._tokenized(pairs, order), strict=True):
             cut += self._shorten(sides)
             joined = self.tokenizer.post_process(sides[0], sides[1] if len(sides) == 2 else None)
             if pair.premise.tokens is not None:
@@ -111,6 +110,16 @@ class PieceReader:
             counts[f"pair(s) to data.max_pieces, {self.max_pieces} pieces"] += cut
         owned = Flat.of(all_owners) if len(all_owners) == len(pairs) else None
         return EncodedPieces(Flat.of(ids), np.array(second_starts), owned)
+
+    def _tokenized(self, pairs: Sequence[Pair], order: list[int]) -> Iterator[list[Encoding]]:
+        """Yields the pieces of each pair's sentences, tokenising many at once on all cores."""
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            some, tokenizer = pairs[start : start + _PAIRS_AT_ONCE], self.tokenizer
+            needs_offsets = any(pair.premise.tokens is not None for pair in some)
+            encode = tokenizer.encode_batch if needs_offsets else tokenizer.encode_batch_fast
+            texts = [pair.sentences[role].text for pair in some for role in order]
+            found = encode(texts, add_special_tokens=False)
+            yield from (found[n : n + len(order)] for n in range(0, len(found), len(order)))
 
     def length_of(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))

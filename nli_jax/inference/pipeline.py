@@ -11,7 +11,7 @@ from flax import nnx
 
 from nli_jax.data.batch import Batch
 from nli_jax.data.batching import Lengths
-from nli_jax.data.flat import FILLER, Flat
+from nli_jax.data.flat import Flat
 from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Cuts, Pair, tokenized
 from nli_jax.data.shapes import Shape
 from nli_jax.inference.encoded import Encoded
@@ -23,7 +23,7 @@ from nli_jax.syntax.cache import cached_features
 from nli_jax.syntax.features import blank_features, compute_features
 from nli_jax.syntax.noise import noise_feature
 from nli_jax.syntax.structures import ROWS
-from parser_port.nn.padding import bucket_lengths
+from parser_port.nn.padding import FILLER, bucket_lengths
 from parser_port.parser import Parser
 from parser_port.tokenizer import tokenize
 
@@ -105,6 +105,14 @@ class Pipeline:
             reader = dataclasses.replace(reader, keeps_hypothesis=True)
         return dataclasses.replace(self, reader=reader)
 
+    @property
+    def longest(self) -> int:
+        """The length of the longest sequence of ids that the model can be given."""
+        reader: Any = self.reader
+        if model_kind(self.spec.name).reads == "pieces":
+            return reader.max_pieces
+        return len(reader.start_tokens) + self.spec.max_tokens + len(reader.end_tokens)
+
     def length_of(self, text: str) -> int:
         """A text's length, in the tokens or pieces that the model reads."""
         reader: Any = self.reader
@@ -129,13 +137,20 @@ class Pipeline:
 
         Without `parse` the syntax is zeros, which is enough to plan a run.
         """
+        return self.with_syntax(self.encode(pairs, cuts), cache=cache, parse=parse)
+
+    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> "Dataset":
+        """Does the part of `prepare` that needs no device: all but the parsing."""
         if self.reader.needs_tokens or self.spec.fusion.kind != "none":
             pairs = tokenized(pairs, self.spec.max_tokens, cuts)
-        features = None
-        if self.parser and (kind := self.spec.parser_feature):
-            compute = cached_features if cache else compute_features
-            features = (compute if parse else blank_features)(self.parser, kind, pairs)
-        return Dataset(self.spec, pairs, self.reader.encode(pairs, cuts), features)
+        return Dataset(self.spec, pairs, self.reader.encode(pairs, cuts), None)
+
+    def with_syntax(self, dataset: "Dataset", *, cache: bool, parse: bool = True) -> "Dataset":
+        if not (self.parser and (kind := self.spec.parser_feature)):
+            return dataset
+        compute = cached_features if cache else compute_features
+        features = (compute if parse else blank_features)(self.parser, kind, dataset.pairs)
+        return dataclasses.replace(dataset, features=features)
 
 
 @dataclasses.dataclass(frozen=True)

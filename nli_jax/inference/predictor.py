@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -14,21 +13,15 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nli_jax.data.batch import Batch
-from nli_jax.data.flat import filled
 from nli_jax.data.formats.python_rows import pair_from_item
-from nli_jax.data.pairs import Pair, Sentence, reported_cuts
-from nli_jax.data.shapes import Shape, rooms_needed
+from nli_jax.data.pairs import Pair, reported_cuts
 from nli_jax.inference import zero_shot
+from nli_jax.inference.batched_model import BLANK_PAIR, BatchedModel
 from nli_jax.inference.claims import Verdict, check
-from nli_jax.inference.encoded import EncodedPieces
 from nli_jax.inference.pipeline import Dataset, Pipeline
-from nli_jax.models.execution import set_precision, set_prediction_form
-from nli_jax.runtime import devices, hosts
+from nli_jax.runtime import hosts
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
-from parser_port.nn.calls import Call, plan_calls
-from parser_port.nn.local_devices import Forward
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -41,14 +34,6 @@ class Prediction:
     label: str
     probabilities: dict[str, float]
     logits: dict[str, float] = dataclasses.field(default_factory=dict, compare=False)
-
-
-def _logits(model: Any, batch: Batch) -> jax.Array:
-    return model(batch.inputs, batch.syntax).astype(np.float32)
-
-
-def _represent(model: Any, batch: Batch) -> jax.Array:
-    return model.represent(batch.inputs, batch.syntax).astype(np.float32)
 
 
 def _given_pairs(items: Iterable[Any]) -> Iterator[Pair]:
@@ -71,20 +56,29 @@ def _normalised(logits: Float[np.ndarray, "*pairs classes"]) -> Float[np.ndarray
         return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
 
 
-def _with_rooms(calls: list[Call], pieces: np.ndarray) -> list[Call]:
-    """Calls of one shape share the room that the fullest needs, so that they compile once."""
-    rooms: dict[tuple, Shape] = collections.defaultdict(lambda: (0,))
-    for indices, rows, shape in calls:
-        tokens = np.pad(pieces[indices], ((0, rows - len(indices)), (0, 0)))
-        needed = rooms_needed(tokens, jax.local_device_count(), np.array(shape))
-        rooms[rows, shape] = max(rooms[rows, shape], tuple(needed.tolist()))
-    return [call._replace(shape=call.shape + rooms[call[1:]]) for call in calls]
+def _encoded_ahead(
+    pairs: Iterable[Pair], pipeline: Pipeline, most: int
+) -> Iterator[tuple[list[Pair], Dataset]]:
+    """Yields chunks of pairs with their ids. A thread tokenises the next while the device works."""
+    remaining = iter(pairs)
+    with reported_cuts() as cuts, ThreadPoolExecutor(1, "tokenize") as thread:
+        chunk = take(remaining, most, lambda pair: pair.characters)
+        dataset = pipeline.encode(chunk, cuts) if chunk else None
+        while dataset is not None:
+            try:
+                following = take(remaining, most, lambda pair: pair.characters)
+            except Exception:  # The pairs before a bad row still get their results.
+                yield chunk, dataset
+                raise
+            coming = thread.submit(pipeline.encode, following, cuts) if following else None
+            yield chunk, dataset
+            chunk, dataset = following, coming.result() if coming else None
 
 
 class Predictor:
     """A trained model. Get one from `nli_jax.load`.
 
-    `labels`, `predict`, `embed`, `classify` and `check` are public.
+    `labels`, `predict`, `embed`, `classify`, `check` and `warm_up` are public.
     """
 
     def __init__(
@@ -99,14 +93,18 @@ class Predictor:
             raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
         self.pipeline, self.model = pipeline, model
         self._batch_size = batch_size and int(batch_size)
-        running = nnx.clone(model)
-        set_precision(running, devices.chosen_dtype(dtype))
-        set_prediction_form(running)
-        self._forward = Forward(running)
+        self._batched = BatchedModel(pipeline, model, self._batch_size, dtype)
 
     @property
     def labels(self) -> list[str]:
         return list(self.pipeline.spec.labels)
+
+    def warm_up(self) -> None:
+        """Compiles every program that a request can need, so that no later request waits for one.
+
+        There are at most 24. Without this call, each is compiled when it is first needed.
+        """
+        self._batched.warm_up()
 
     def predict(self, pairs: Iterable[Sequence[str] | Mapping[str, Any]]) -> list[Prediction]:
         """Labels (premise, hypothesis) tuples, or rows with named fields, as JSON or pandas has."""
@@ -122,8 +120,7 @@ class Predictor:
                 "own gets one from a method represent(inputs, syntax, rngs)."
             )
         given = list(_given_pairs(pairs))
-        blank = Pair(Sentence(""), Sentence(""))  # Tells the size, if there are no pairs.
-        found = self._by_pair(given or [blank], functools.partial(self._outputs, _represent))
+        found = self._by_pair(given or [BLANK_PAIR], self._vectors)  # It tells the size.
         return np.stack([vector for _, vector in found])[: len(given)]
 
     def classify(
@@ -183,8 +180,8 @@ class Predictor:
         """
         classes = len(self.labels) or 1  # Regression has no labels.
         logits = np.zeros((len(dataset.pairs), classes), np.float32)
-        for indices, output in self._run(_logits, dataset, shared):
-            logits[indices] = output
+        for indices, outputs in self._batched.run(dataset, shared):
+            logits[indices] = outputs.logits
         return hosts.gather(logits).sum(axis=0) if shared else logits
 
     def _by_pair(
@@ -195,27 +192,11 @@ class Predictor:
         cache: bool = False,
     ) -> Iterator[tuple[Pair, np.ndarray]]:
         """Each pair with its row of `compute`, which is given a chunk of them at a time."""
-        remaining, most = iter(pairs), max(_CHUNK_PAIRS, self._batch_size or 0)
-        with reported_cuts() as cuts:
-            while chunk := take(remaining, most, lambda pair: pair.characters):
-                dataset = (pipeline or self.pipeline).prepare(chunk, cache=cache, cuts=cuts)
-                yield from zip(chunk, compute(dataset), strict=True)
+        pipeline, most = pipeline or self.pipeline, max(_CHUNK_PAIRS, self._batch_size or 0)
+        for chunk, dataset in _encoded_ahead(pairs, pipeline, most):
+            yield from zip(chunk, compute(pipeline.with_syntax(dataset, cache=cache)), strict=True)
 
-    def _outputs(self, function: Callable, dataset: Dataset) -> np.ndarray:
-        indices, outputs = map(np.concatenate, zip(*self._run(function, dataset), strict=True))
-        return outputs[indices.argsort()]
-
-    def _run(
-        self, function: Callable, dataset: Dataset, shared: bool = False
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each call to the devices, its pairs' indices and their `function(model, batch)`."""
-        calls = list(plan_calls(dataset.buckets, self._batch_size))
-        if isinstance(dataset.encoded, EncodedPieces):  # A word model would rather compile less.
-            calls = _with_rooms(calls, dataset.encoded.lengths)
-
-        def stack(call: Call) -> tuple[Batch]:
-            return (dataset.batch(filled(call.indices, call.rows), call.shape),)
-
-        own = hosts.own_share(calls) if shared else calls
-        for call, output in self._forward.run(function, own, stack):
-            yield call.indices, output[: len(call.indices)]
+    def _vectors(self, dataset: Dataset) -> np.ndarray:
+        found = ((indices, outputs.vectors) for indices, outputs in self._batched.run(dataset))
+        indices, vectors = map(np.concatenate, zip(*found, strict=True))
+        return vectors[indices.argsort()]

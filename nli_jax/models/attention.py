@@ -10,9 +10,11 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from nli_jax.models import flash_attention
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax
 from nli_jax.models.layers import masked_softmax
+from parser_port.nn.products import score_precision
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float
@@ -81,6 +83,35 @@ def align_with_pallas(
     )
 
 
+def align_on_gpu(
+    keys: Sequence[Float[Array, "batch _ key_size"]],
+    values: Sequence[Float[Array, "batch _ size"]],
+    masks: Sequence[Bool[Array, "batch _"]],
+    term: Float[Array, "batch premise hypothesis"] | None,
+    *,
+    fused_from: int,
+) -> tuple[Alignment, Alignment]:
+    """`align` through the fused GPU kernel, if both sentences have at least `fused_from` tokens.
+
+    The scores are still in the result, but XLA computes them only for a model that reads them.
+    """
+    scores, attended = _with_xla(keys, values, masks, term)
+    arrays = (*keys, *values)
+    alike = len({array.dtype for array in arrays}) == 1
+    if alike and min(scores.shape[1:]) >= fused_from and all(map(flash_attention.supports, arrays)):
+
+        def attend(own: int, other: int, bias: Array | None) -> Array:
+            query, key, value = (a[:, None] for a in (keys[own], keys[other], values[other]))
+            mask, bias = masks[other][:, None, None], None if bias is None else bias[:, None]
+            return (
+                flash_attention.attend(query, key, value, mask, bias, 1.0)
+                * mask.any(-1, keepdims=True)
+            )[:, 0]
+
+        attended = attend(0, 1, term), attend(1, 0, None if term is None else term.mT)
+    return _both_views(scores, attended)
+
+
 KERNELS = {"xla": align, "pallas": align_with_pallas}
 
 
@@ -88,7 +119,7 @@ def _with_xla(
     keys: Sequence[Array], values: Sequence[Array], masks: Sequence[Array], term: Array | None
 ) -> tuple[Array, tuple[Array, Array]]:
     scores = jnp.einsum(
-        "bpd,bhd->bph", *keys, precision="highest", preferred_element_type=jnp.float32
+        "bpd,bhd->bph", *keys, precision=score_precision(), preferred_element_type=jnp.float32
     )
     if term is not None:
         scores += term

@@ -10,7 +10,8 @@ from flax import nnx
 
 from nli_jax.models.attention import SyntacticTerm
 from nli_jax.models.classifier import Classifier
-from nli_jax.models.encoders.parts import Bias, bert_linear
+from nli_jax.models.encoders.attention import Bias
+from nli_jax.models.encoders.parts import bert_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
 from nli_jax.models.pooled import PooledEncoder

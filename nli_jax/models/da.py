@@ -11,8 +11,15 @@ from flax import nnx
 from nli_jax.models.attention import KERNELS, SyntacticTerm
 from nli_jax.models.classifier import Classifier
 from nli_jax.models.fusion import Fusion, late_fusion
-from nli_jax.models.inputs import Syntax, WordIds, WordPairs
-from nli_jax.models.layers import FeedForward, WordEmbedding, masked_sum, xavier_linear
+from nli_jax.models.inputs import Syntax, WordPairs
+from nli_jax.models.layers import (
+    FeedForward,
+    WordEmbedding,
+    join_sentences,
+    masked_sum,
+    padded_sentences,
+    xavier_linear,
+)
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -51,16 +58,11 @@ class DecomposableAttention(Classifier):
     def represent(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch size"]:
-        def by_token(layers: FeedForward, words: WordIds, listed: Array) -> Array:
-            return words.packing.padded(layers(listed, rngs, words.packing.listed(words.places)))
-
-        sides = list(zip(inputs, self.embedding.listed(inputs), strict=True))
-        keys = [by_token(self.attend, *side) for side in sides]
-        vectors = [words.packing.padded(own) for words, own in sides]
-        alignments = self.align(keys, vectors, [words.mask for words in inputs], self.term(syntax))
-        summaries = []
-        for (words, own), (_, other) in zip(sides, alignments, strict=True):
-            both = jnp.concatenate([own, words.packing.listed(other)], axis=-1)
-            summaries.append(masked_sum(by_token(self.compare, words, both), words.mask))
+        masks, vectors = [words.mask for words in inputs], self.embedding.joined(inputs)
+        keys = self.attend.for_sentences(vectors, inputs, rngs)
+        alignments = self.align(keys, padded_sentences(vectors, inputs), masks, self.term(syntax))
+        attended = join_sentences([alignment.attended for alignment in alignments], inputs)
+        compared = self.compare.for_sentences(jnp.hstack([vectors, attended]), inputs, rngs)
+        summaries = list(map(masked_sum, compared, masks))
         summary = late_fusion(summaries, syntax, interleave=self.interleaves_swrs)
         return self.aggregate(summary, rngs)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
 from flax import nnx
 
+from nli_jax.models.attention import align, align_on_gpu
 from nli_jax.models.encoders.base import Encoder, LayerStack
 from parser_port.nn.lstm import BiLstm, Direction
 from parser_port.nn.products import product
@@ -16,19 +18,25 @@ if TYPE_CHECKING:
     from jaxtyping import Array
 
 
-def _dense_product(values: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+def _dense_on_cpu(values: Array, kernel: Array, *_: Any, **__: Any) -> Array:
     return product(values, kernel).astype(kernel.dtype)
 
 
-def set_precision(model: nnx.Module, dtype: str) -> None:
-    """Dense layers and LSTMs multiply in `dtype`. It rounds their kernels, so give it a copy.
+def _dense_on_accelerator(values: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+    """Sums in float32 too, but rounds within the kernel, which so writes half the bytes."""
+    return jnp.matmul(values, kernel, precision="default")
+
+
+def _set_precision(model: nnx.Module, dtype: str, tuning: Tuning) -> None:
+    """Makes dense layers and LSTMs multiply in `dtype`, and rounds their kernels to it.
 
     Embeddings, normalisation, the LSTMs' memory, attention scores and softmax stay float32.
     """
+    dense = _dense_on_accelerator if tuning.bfloat16_precision else _dense_on_cpu
     for _, module in nnx.iter_modules(model) if dtype != "float32" else ():
         kernels = []
         if isinstance(module, nnx.Linear):
-            module.dtype, module.dot_general = jnp.dtype(dtype), _dense_product
+            module.dtype, module.dot_general = jnp.dtype(dtype), dense
             kernels = [module.kernel]
         elif isinstance(module, Direction):
             kernels = [module.input_kernel, module.state_kernel]
@@ -36,16 +44,25 @@ def set_precision(model: nnx.Module, dtype: str) -> None:
             kernel.set_value(kernel[...].astype(dtype))
 
 
-def set_prediction_form(model: nnx.Module) -> None:
-    """Computes once what depends only on the weights, for a copy that will not train."""
-    for _, module in list(nnx.iter_modules(model)):
-        if isinstance(module, Encoder):
-            module.fix_weights()
-
-
-def set_training_form(model: nnx.Module, tuning: Tuning, rematerialize: bool) -> None:
+def set_form(model: nnx.Module, dtype: str, tuning: Tuning, rematerialize: bool = False) -> None:
+    """Suits a model to a precision and a device. It rounds the weights, so give it a copy."""
+    _set_precision(model, dtype, tuning)
     for _, module in nnx.iter_modules(model):
         if isinstance(module, BiLstm):
             module.joined, module.unroll = tuning.joined_lstms, tuning.unrolled_tokens
         elif isinstance(module, LayerStack):
-            module.rematerialize = rematerialize
+            module.rematerialize, module.fused_from = rematerialize, tuning.fused_attention_from
+        elif getattr(module, "align", None) is align:
+            module.align = _align_fused_from(tuning.fused_attention_from)  # type: ignore[attr-defined]
+
+
+@functools.cache  # Equal functions let models of one architecture share their compiled programs.
+def _align_fused_from(length: int) -> Any:
+    return functools.partial(align_on_gpu, fused_from=length)
+
+
+def fix_weights(model: nnx.Module) -> None:
+    """Computes once what depends only on the weights, for a copy that will not train."""
+    for _, module in list(nnx.iter_modules(model)):
+        if isinstance(module, Encoder):
+            module.fix_weights()

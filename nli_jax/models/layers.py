@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from nli_jax.models.inputs import UNSEEN_ID, WordIds
-from parser_port.nn.dropout import dropout
+from nli_jax.models.inputs import UNSEEN_ID, WordIds, WordPairs
+from parser_port.nn.dropout import dropout, dropout_mask, next_keys
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, Int
@@ -37,21 +37,39 @@ class WordEmbedding(nnx.Module):
         self.size = projection_size or size
 
     def __call__(self, sentences: Sequence[WordIds]) -> list[Float[Array, "batch _ size"]]:
-        return [w.packing.padded(v) for w, v in zip(sentences, self.listed(sentences), strict=True)]
+        return padded_sentences(self.joined(sentences), sentences)
 
     def listed(self, sentences: Sequence[WordIds]) -> list[Float[Array, "_ size"]]:
         """Each sentence's vectors in one list, in the order of its `packing`."""
-        ids = [words.packing.listed(jnp.asarray(words.ids)) for words in sentences]
-        # One look-up for all, since each would bring a gradient of the table's size.
-        found = self.table[jnp.concatenate(ids)]
-        ends = list(itertools.accumulate(map(len, ids[:-1])))
-        return list(map(self._completed, sentences, ids, jnp.split(found, ends)))
+        return split_sentences(self.joined(sentences), sentences)
 
-    def _completed(self, words: WordIds, ids: Array, vectors: Array) -> Array:
-        if words.unseen is not None:
-            unseen = words.packing.listed(jnp.asarray(words.unseen))
+    def joined(self, sentences: Sequence[WordIds]) -> Float[Array, "tokens size"]:
+        """All sentences' vectors in one list, as `join_sentences` orders them."""
+        ids = join_sentences([words.ids for words in sentences], sentences)
+        # One look-up for all, since each would bring a gradient of the table's size.
+        vectors = self.table[ids]
+        if sentences[0].unseen is not None:
+            unseen = join_sentences([words.unseen for words in sentences], sentences)
             vectors = jnp.where(ids[:, None] == UNSEEN_ID, unseen, vectors)
         return vectors if self.projection is None else self.projection(vectors)
+
+
+def join_sentences(padded: Sequence[Any], sentences: Sequence[WordIds]) -> Array:
+    """Lists each sentence's [batch, tokens, ...] values by its `packing`, end to end."""
+    both = zip(sentences, padded, strict=True)
+    return jnp.concatenate([words.packing.listed(jnp.asarray(values)) for words, values in both])
+
+
+def split_sentences(joined: Array, sentences: Sequence[WordIds]) -> list[Array]:
+    """Cuts what `join_sentences` made back into a list for each sentence."""
+    sizes = [words.packing.numbers.size for words in sentences[:-1]]
+    return jnp.split(joined, list(itertools.accumulate(sizes)))
+
+
+def padded_sentences(joined: Array, sentences: Sequence[WordIds]) -> list[Array]:
+    """Undoes `join_sentences`."""
+    both = zip(sentences, split_sentences(joined, sentences), strict=True)
+    return [words.packing.padded(listed) for words, listed in both]
 
 
 def xavier_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
@@ -89,6 +107,26 @@ class FeedForward(nnx.Module):
         for layer in self.layers:
             values = dropout(nnx.relu(layer(values)), self.dropout_rate, rngs, places=places)
         return values
+
+    def for_sentences(
+        self, joined: Float[Array, "tokens input"], sentences: WordPairs, rngs: nnx.Rngs | None
+    ) -> list[Float[Array, "batch _ size"]]:
+        """Runs on both sentences' tokens at once, which halves the kernels that a GPU launches.
+
+        The padded results, and their dropout, are those of one call for each sentence in turn.
+        """
+        places = join_sentences([words.places for words in sentences], sentences)
+        in_first = jnp.arange(len(places)) < sentences[0].packing.numbers.size
+        rate, keys = self.dropout_rate, None
+        if rngs is not None and rate:
+            keys = next_keys(rngs, 2 * len(self.layers)).reshape(2, len(self.layers))
+        for number, layer in enumerate(self.layers):
+            joined = nnx.relu(layer(joined))
+            if keys is not None:
+                own_keys = jnp.where(in_first, *keys[:, number])
+                kept = dropout_mask(own_keys, rate, places, joined.shape[-1])
+                joined = jnp.where(kept, joined / (1 - rate), 0)
+        return padded_sentences(joined, sentences)
 
 
 def unit_vectors(vectors: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:

@@ -68,12 +68,11 @@ class MultiTask(PooledEncoder):
 
     def answer(
         self,
-        task: str,
+        head: LinearHead | AnswerModule,
         states: Float[Array, "batch pieces size"],
         inputs: PiecePairs,
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "batch outputs"]:
-        head = self.heads[task]
         if isinstance(head, LinearHead):
             return head(self.pooled(self.encoder.summary_of(states, inputs)), rngs)
         mask, second = jnp.asarray(inputs.mask), jnp.asarray(inputs.segments) == 1
@@ -81,9 +80,10 @@ class MultiTask(PooledEncoder):
 
     def represent(self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None) -> Array:
         """The encoder's summary of the pair, which is the same for every head."""
-        return self.encoder.summary(inputs, rngs)
+        # All rows of the last layer, as in `__call__`, so that a program with both runs it once.
+        return self.encoder.summary_of(self.encoder(inputs, rngs), inputs)
 
     def __call__(
         self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch outputs"]:
-        return self.answer(self.task, self.encoder(inputs, rngs), inputs, rngs)
+        return self.answer(self.heads[self.task], self.encoder(inputs, rngs), inputs, rngs)

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from nli_jax.runtime.process_settings import turn_off_xla_flag
 from parser_port.errors import InputError
 
 T = TypeVar("T")
@@ -33,6 +34,9 @@ def join(detect: bool, coordinator: str | None, count: int | None, index: int | 
         raise InputError(f"--process_id must be from 0 to below --num_processes, not {index}.")
     # JAX's own service would swallow SIGTERM, on which the training loop saves and exits.
     jax.config.update("jax_enable_preemption_service", False)
+    # XLA would share out the tuning of a GPU's kernels and wait for every host's part. A host that
+    # finds the program in its compilation cache never sends one, and only process 0 writes there.
+    turn_off_xla_flag("--xla_gpu_shard_autotuning")
     loopback = coordinator is not None and coordinator.startswith(("127.", "localhost:"))
     try:
         jax.distributed.initialize(

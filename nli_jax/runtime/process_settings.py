@@ -4,6 +4,7 @@ Only the command applies them: a program that imports nli_jax keeps its own.
 """
 
 import ctypes
+import importlib.metadata
 import importlib.util
 import os
 import platform
@@ -12,7 +13,6 @@ from nli_jax.runtime.locations import cache_folder
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
 _AMPLE_MEMORY_BYTES = 20 * 2**30  # Keeping freed memory raises BERT-base's peak to 17 GB.
-_TRITON_PRODUCTS = "--xla_gpu_enable_triton_gemm"
 
 
 def prepare_process() -> None:
@@ -26,10 +26,26 @@ def tune_for_installed_devices() -> None:
 
     Must come before JAX first uses a device, so it goes by what is installed.
     """
-    if importlib.util.find_spec("jax_plugins"):
+    has_plugin = importlib.util.find_spec("jax_plugins")
+    if has_plugin:
         _multiply_with_cublas()
-    elif not importlib.util.find_spec("libtpu"):
+    on_cpu = not has_plugin or os.environ.get("JAX_PLATFORMS") == "cpu"
+    if on_cpu and not importlib.util.find_spec("libtpu"):
         _keep_freed_memory()
+
+
+def pass_over_absent_gpu() -> None:
+    """Keeps JAX to the CPU where CUDA is its only plugin and the machine has no NVIDIA driver.
+
+    That is so with the `cards` extra on a laptop, where JAX would start with a long error.
+    """
+    plugins = importlib.metadata.entry_points(group="jax_plugins").names
+    if plugins and all("cuda" in name for name in plugins):
+        try:
+            ctypes.CDLL("libcuda.so.1")
+        except OSError:
+            if not importlib.util.find_spec("libtpu"):
+                os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 
 def keep_to_this_host() -> None:
@@ -47,9 +63,14 @@ def _multiply_with_cublas() -> None:
 
     XLA would try out Triton kernels for each product: half a minute for one parser shape.
     """
+    turn_off_xla_flag("--xla_gpu_enable_triton_gemm")
+
+
+def turn_off_xla_flag(name: str) -> None:
+    """Sets one of XLA's flags to false, unless the user has set it. XLA reads them as it starts."""
     flags = os.environ.get("XLA_FLAGS", "")
-    if _TRITON_PRODUCTS not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} {_TRITON_PRODUCTS}=false".strip()
+    if name not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} {name}=false".strip()
 
 
 def _keep_freed_memory() -> None:

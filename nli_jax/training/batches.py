@@ -11,9 +11,10 @@ import numpy as np
 
 from nli_jax.data.batch import Batch
 from nli_jax.data.batching import BatchOrder, Lengths, MixedOrder
-from nli_jax.data.flat import FILLER, filled
+from nli_jax.data.flat import filled
 from nli_jax.data.shapes import Shape, Shapes, rooms_needed
 from nli_jax.runtime.devices import Cluster
+from parser_port.nn.padding import FILLER
 
 if TYPE_CHECKING:
     from jaxtyping import Int
@@ -59,7 +60,8 @@ class Batches:
         self.order, self._batch_size = examples.order(batch_size, seed), batch_size
         self._parts = cluster.devices * micro_batches
         self.rows = self.order.largest + -self.order.largest % self._parts
-        self._epoch, self._epoch_needs = -1, list[Shape]()
+        # Two epochs, since the steps of one call may lie in both.
+        self._epoch_needs = functools.lru_cache(2)(functools.partial(self._needs, self.order))
 
     def _needs(self, order: BatchOrder | MixedOrder, epoch: int) -> list[Shape]:
         steps = range(epoch * order.steps_per_epoch, (epoch + 1) * order.steps_per_epoch)
@@ -76,9 +78,7 @@ class Batches:
     def need_at(self, step: int) -> Shape:
         """The tightest shape that holds this step's examples."""
         epoch, position = divmod(step, self.order.steps_per_epoch)
-        if epoch != self._epoch:
-            self._epoch, self._epoch_needs = epoch, self._needs(self.order, epoch)
-        return self._epoch_needs[position]
+        return self._epoch_needs(epoch)[position]
 
     def shapes_for(self, needs: Sequence[Shape], largest: Shape = ()) -> Shapes:
         axes = self.examples.buckets.shape[1]

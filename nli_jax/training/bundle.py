@@ -36,6 +36,10 @@ class Layout(NamedTuple):
         assert all(dtype in (bool, np.int32, np.float32) for _, dtype in leaves)
         return cls(tree, leaves, sum(math.prod(shape) for shape, _ in leaves))
 
+    @property
+    def shapes(self) -> Batch:
+        return self.tree.unflatten(jax.ShapeDtypeStruct(*leaf) for leaf in self.leaves)
+
     def write(self, batch: Batch, words: Int[np.ndarray, "devices size"]) -> None:
         end = 0
         for array, (shape, dtype) in zip(jax.tree.leaves(batch), self.leaves, strict=True):
@@ -79,6 +83,15 @@ class Bundle:
     seeds: int
 
     @classmethod
+    def blank(
+        cls, layouts: tuple[Layout, ...], most_steps: int, seeds: int, shape: tuple[int, int]
+    ) -> Self:
+        """Makes an empty bundle. `shape` is the devices, and the batches' words."""
+        head = 1 + most_steps * (2 + 3 * seeds)
+        words = np.empty((shape[0], head + shape[1]), np.int32)  # What is not written is not read.
+        return cls(words, layouts, most_steps, seeds)
+
+    @classmethod
     def of(
         cls,
         steps: Sequence[tuple[Entry, Iterable[Batch]]],
@@ -86,21 +99,16 @@ class Bundle:
         most_steps: int,
         shape: tuple[int, int],
     ) -> Self:
-        """Packs the batches of several steps.
-
-        Each step has a batch for each seed. `shape` is the devices, and the batches' words.
-        """
-        seeds = len(steps[0][0].seeds)
-        head = 1 + most_steps * (2 + 3 * seeds)
-        words = np.empty((shape[0], head + shape[1]), np.int32)  # What is not written is not read.
-        table = [len(steps)]
+        """Packs the batches of several steps. Each step has a batch for each seed."""
+        bundle = cls.blank(layouts, most_steps, len(steps[0][0].seeds), shape)
+        words, table = np.asarray(bundle.words), [len(steps)]
         for entry, batches in steps:
-            layout, start = layouts[entry.layout], head + entry.start
+            layout, start = layouts[entry.layout], words.shape[1] - shape[1] + entry.start
             table += [entry.layout, start, *entry.seeds, *entry.numbers, *entry.real_rows]
             for number, batch in enumerate(batches):
                 layout.write(batch, words[:, start + number * layout.size :])
         words.view(np.uint32)[:, : len(table)] = table
-        return cls(words, layouts, most_steps, seeds)
+        return bundle
 
     @property
     def steps(self) -> Int[Array, ""]:

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from nli_jax.models.stacked_layers import is_stacked
 from nli_jax.training.settings import OptimizerSettings
-from nli_jax.training.stacked_layers import is_stacked
 
 
 def _clip_each_tensor(limit: float) -> optax.GradientTransformation:

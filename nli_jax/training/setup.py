@@ -2,20 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 
+from nli_jax.data.shapes import Shape
+from nli_jax.models.encoders.base import LayerStack
+from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed, default_steps_per_call
 from nli_jax.training.freezing import frozen_names
 from nli_jax.training.optimizers import make_optimizer, make_schedule
 from nli_jax.training.settings import OptimizerSettings, TrainSettings
-from nli_jax.training.stacked_layers import Stacking
-from nli_jax.training.step import Objective, Step, TrainState, initial_state
+from nli_jax.training.step import Objective, Step, TrainState, initial_state, joint_state
+from nli_jax.training.table_rows import can_skip_rows
 from nli_jax.training.tasks.task import Task
 from nli_jax.training.timetable import Timetable
+from parser_port.nn.lstm import BiLstm
 
 
 class Setup:
@@ -44,6 +50,10 @@ class Setup:
         self.parameters = sum(
             math.prod(a.shape) for a in jax.tree.leaves(self.abstract_state.params)
         )
+        self._has_loops = any(
+            isinstance(m, BiLstm | LayerStack) for _, m in nnx.iter_modules(model)
+        )
+        self._skips_rows = can_skip_rows(model, self.abstract_state.params, optimizer)
         self.stacking = Stacking(model, self._frozen)
         self.objective = Objective(
             self.stacking.graph,
@@ -59,12 +69,22 @@ class Setup:
         return initial_state(model, self._optimizer, averaged, self._frozen)
 
     def step(self) -> Step:
-        return Step(self.objective, self._optimizer, self._settings.average_decay)
+        decay, targets = self._settings.average_decay, self._cluster.targets
+        return Step(self.objective, self._optimizer, decay, self._skips_rows, targets)
+
+    def program(self, feed: Feed, shape: Shape) -> Any:
+        """Compiles the call that runs batches of this shape, without making any weights."""
+        bundle = feed.blank_bundle(shape)
+
+        def on_device(state: TrainState) -> TrainState:
+            return joint_state([self.stacking.stacked(state, jnp.stack)] * bundle.seeds, jnp.stack)
+
+        return self.step().program(jax.eval_shape(on_device, self.abstract_state), bundle)
 
     def batches(self, task: Task, seed: int) -> Batches:
         size, parts = self._settings.batch_size, self._settings.micro_batches
         return Batches(task.examples, size, seed, self._cluster, parts)
 
     def feed(self, seeds: Sequence[Batches]) -> Feed:
-        chosen = self._settings.steps_per_call
-        return Feed(seeds, chosen or default_steps_per_call(seeds[0], self.parameters))
+        usual = default_steps_per_call(seeds[0], self.parameters, self._has_loops)
+        return Feed(seeds, self._settings.steps_per_call or usual)

@@ -15,9 +15,10 @@ import optax
 from flax import nnx
 
 from nli_jax.data.batch import Batch
-from nli_jax.models.execution import set_precision, set_training_form
+from nli_jax.models.execution import set_form
 from nli_jax.runtime import devices
-from nli_jax.training.bundle import Bundle, Layout
+from nli_jax.training import table_rows
+from nli_jax.training.bundle import Bundle, Entry, Layout
 from parser_port.nn.local_devices import AXIS
 from parser_port.nn.tuning import Tuning
 
@@ -65,8 +66,8 @@ def initial_state(
     return TrainState(params, frozen, optimizer.init(params), jnp.ones(1), average)
 
 
-def joint_state(states: Sequence[TrainState]) -> TrainState:
-    return states[0] if len(states) == 1 else jax.tree.map(lambda *own: np.stack(own), *states)
+def joint_state(states: Sequence[TrainState], stack: Callable = np.stack) -> TrainState:
+    return states[0] if len(states) == 1 else jax.tree.map(lambda *own: stack(own), *states)
 
 
 def assemble(graph: nnx.GraphDef, state: TrainState) -> Any:
@@ -107,14 +108,14 @@ class Objective:
 
         def share_of_loss(params: Any, key: Array, part: Batch) -> Array:
             model = assemble(self.graph, state._replace(params=params, average=None))
-            set_precision(model, self.dtype)
-            set_training_form(model, self.tuning, self.rematerialize)
+            set_form(model, self.dtype, self.tuning, self.rematerialize)
             by_row = self.losses(model, part, nnx.Rngs(dropout=key))
             return jnp.where(part.real, by_row, 0).sum() / real_rows
 
         compute = functools.partial(jax.value_and_grad(share_of_loss), state.params)
         # By default a TPU multiplies float32 in bfloat16, and a recent GPU in TF32.
-        with jax.default_matmul_precision("highest" if self.dtype == "float32" else None):
+        precision = "highest" if self.dtype == "float32" else self.tuning.bfloat16_precision
+        with jax.default_matmul_precision(precision):
             return _sum_over_parts(compute, key, batch, self.micro_batches)
 
 
@@ -125,16 +126,23 @@ def _for_each_seed(function: Callable, state: TrainState, *by_seed: Any) -> Any:
 
 
 class Step:
-    """`step(state, bundle)` takes all of the bundle's steps in one call, and does not wait."""
+    """`step(state, bundle)` takes all of the bundle's steps in one call, and does not wait.
+
+    With `skips_rows`, it updates only the rows of the embedding table that a batch uses. `targets`
+    are devices to compile for in place of this machine's own.
+    """
 
     def __init__(
         self,
         objective: Objective,
         optimizer: optax.GradientTransformation,
         average_decay: float = 0.0,
+        skips_rows: bool = False,
+        targets: tuple[Any, ...] | None = None,
     ):
         self._objective, self._optimizer, self._average_decay = objective, optimizer, average_decay
-        self._mapped = devices.parallel_update(self._take_all)
+        self._skips_rows = skips_rows
+        self._mapped = devices.parallel_update(self._take_all, targets)
         self._compiled: set[tuple] = set()
 
     def __call__(
@@ -150,54 +158,86 @@ class Step:
         if self.is_compiled(bundle):
             return 0.0
         began = time.perf_counter()
-        self._mapped.lower(state, self._own(bundle, 0)).compile()
+        self.program(state, bundle)
         self._compiled.add((bundle.layouts, np.shape(bundle.words)))
         return time.perf_counter() - began
 
+    def program(self, state: TrainState, bundle: Bundle) -> Any:
+        """Compiles the call for this bundle's shape. The state may hold shapes alone."""
+        return self._mapped.lower(state, self._own(bundle, 0)).compile()
+
     def _own(self, bundle: Bundle, signal: int) -> tuple[Bundle, np.ndarray]:
-        return bundle, np.full(jax.local_device_count(), signal, np.float32)
+        return bundle, np.full(np.shape(bundle.words)[0], signal, np.float32)
 
     def _take_all(self, state: TrainState, own: tuple[Bundle, Array]) -> tuple[TrainState, Report]:
         bundle, signal = own
+        fixed_length = bundle.most_steps > 1 and not self._objective.tuning.branches
 
         def take(step: Any, carry: tuple[TrainState, Report]) -> tuple[TrainState, Report]:
-            state, loss, agreed = self._take(carry[0], bundle, step, signal)
+            # A loop of fixed length repeats a short call's last step, and discards the result.
+            counts = step < bundle.steps if fixed_length else None
+            entry = bundle.entry(jnp.minimum(step, bundle.steps - 1) if fixed_length else step)
+            state, loss, agreed = self._take(carry[0], bundle, entry, signal, counts)
             return state, Report(carry[1].losses.at[step].set(loss), agreed)
 
         start = state, Report(jnp.zeros((bundle.most_steps, bundle.seeds)), jnp.zeros(()))
         if bundle.most_steps == 1:
             return take(0, start)
-        return jax.lax.fori_loop(0, bundle.steps, take, start)
+        return jax.lax.fori_loop(
+            0, bundle.most_steps if fixed_length else bundle.steps, take, start
+        )
 
     def _take(
-        self, state: TrainState, bundle: Bundle, step: Any, signal: Array
+        self, state: TrainState, bundle: Bundle, entry: Entry, signal: Array, counts: Array | None
     ) -> tuple[TrainState, Array, Array]:
-        entry, device = bundle.entry(step), jax.lax.axis_index(AXIS)
+        device = jax.lax.axis_index(AXIS)
 
-        def shares(state: TrainState, seed: Array, number: Array, *batch: Any) -> Any:
+        def shares(state: TrainState, seed: Array, number: Array, batch: Batch, real: Array) -> Any:
             # The seed is an input, not a constant, so that JAX's compilation cache serves all.
             key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), device)
-            return self._objective.shares(state, key, *batch)
+            rows = None
+            if self._skips_rows:
+                tokens = max(table_rows.most_tokens(own.shapes.inputs) for own in bundle.layouts)
+                rows, batch = table_rows.used_rows(state.params, batch, tokens)
+            state = state._replace(params=table_rows.take_rows(state.params, rows))
+            return self._objective.shares(state, key, batch, real), rows
 
         def shares_of(layout: Layout) -> Any:
             batches = bundle.batches(layout, entry.start)
             counters = entry.seeds, entry.numbers
             return _for_each_seed(shares, state, *counters, batches, entry.real_rows)
 
-        own = jax.lax.switch(
+        own, rows = jax.lax.switch(
             entry.layout, [functools.partial(shares_of, x) for x in bundle.layouts]
         )
         # One sum for all, in which each device has a place for its signal.
-        place = jnp.arange(jax.device_count()) == device
+        place = jnp.arange(devices.count()) == device
         (loss, gradients), signals = devices.total((own, place * signal))
-        update = jax.vmap(self._update) if loss.ndim else self._update
-        return update(state, gradients, entry.numbers.reshape(loss.shape)), loss, signals.max()
+        update: Callable = functools.partial(self._update, counts)
+        update = jax.vmap(update) if loss.ndim else update
+        state = update(state, gradients, entry.numbers.reshape(loss.shape), rows)
+        return state, loss, signals.max()
 
-    def _update(self, state: TrainState, gradients: Any, number: Array) -> TrainState:
-        updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
-        params = optax.tree.add_scale(state.params, jnp.squeeze(state.rate_factor), updates)
+    def _update(
+        self,
+        counts: Array | None,
+        state: TrainState,
+        gradients: Any,
+        number: Array,
+        rows: Array | None,
+    ) -> TrainState:
+        def if_it_counts(new: Any, old: Any) -> Any:
+            return new if counts is None else optax.tree.where(counts, new, old)
+
+        whole = state.params, state.optimizer
+        before = params, optimizer = table_rows.take_rows(whole, rows)
+        updates, optimizer = self._optimizer.update(gradients, optimizer, params)
+        params = optax.tree.add_scale(params, jnp.squeeze(state.rate_factor), updates)
+        after = if_it_counts((params, optimizer), before)
+        params, optimizer = table_rows.put_rows(after, whole, rows)
         if state.average is not None:
             # The plain mean at first, so that the initial weights do not linger.
             share = jnp.maximum(1 - self._average_decay, 1 / (number + 1))
-            state = state._replace(average=optax.incremental_update(params, state.average, share))
+            average = optax.incremental_update(params, state.average, share)
+            state = state._replace(average=if_it_counts(average, state.average))
         return state._replace(params=params, optimizer=optimizer)

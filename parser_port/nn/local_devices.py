@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -16,8 +16,8 @@ AXIS = "devices"
 _CALLS_AHEAD = 2
 
 
-def _mesh() -> jax.sharding.Mesh:
-    return jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
+def _mesh(devices: Sequence[Any] | None = None) -> jax.sharding.Mesh:
+    return jax.sharding.Mesh(np.array(devices or jax.local_devices()), (AXIS,))
 
 
 def replicate(tree: Any) -> Any:
@@ -32,25 +32,41 @@ def distribute(tree: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=16)
-def _compiled(function: Callable, graph: nnx.GraphDef) -> Callable:
+def _mapped(
+    function: Callable, graph: nnx.GraphDef, precision: str, mesh: jax.sharding.Mesh
+) -> Callable:
     """Networks of one architecture, such as those of a run's dev scorings, compile once."""
 
     def forward(state: nnx.State, batch: tuple) -> Any:
-        # Accelerators round float32 products by default, and a score should not depend on one.
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision(precision):
             return function(nnx.merge(graph, state), *batch)
 
     specs: dict[str, Any] = {"in_specs": (jax.P(), jax.P(AXIS)), "out_specs": jax.P(AXIS)}
     # Not a pmap, which would span all hosts.
-    return jax.jit(jax.shard_map(forward, mesh=_mesh(), check_vma=False, **specs))
+    return jax.jit(jax.shard_map(forward, mesh=mesh, check_vma=False, **specs))
 
 
 class Forward:
-    """A network's weights on every device."""
+    """A network's weights on every device, and the matmul precision in which it runs.
 
-    def __init__(self, network: nnx.Module):
-        self._graph, state = nnx.split(network)
-        self._state = replicate(state)
+    With `targets`, it only compiles, for those devices, and the weights may be shapes alone.
+    """
+
+    def __init__(self, network: nnx.Module, precision: str, targets: Sequence[Any] | None = None):
+        (graph, state), mesh = nnx.split(network), _mesh(targets)
+        if targets:
+            whole = jax.NamedSharding(mesh, jax.P())
+            state = jax.tree.map(
+                lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=whole), state
+            )
+        self._state = state if targets else replicate(state)
+        # Held here too, so that other networks cannot push its programs out of the shared cache.
+        self._mapped = functools.cache(lambda function: _mapped(function, graph, precision, mesh))
+
+    def compile(self, function: Callable, batch: tuple) -> Any:
+        """Compiles `function(network, *batch)`, which `run` then need not do for this shape."""
+        require_unforked()
+        return self._mapped(function).lower(self._state, batch).compile()
 
     def run(
         self, function: Callable, calls: Iterable[T], stack: Callable[[T], tuple]
@@ -60,7 +76,7 @@ class Forward:
         The devices work on the next calls while the caller reads a result.
         """
         require_unforked()
-        compiled = _compiled(function, self._graph)
+        compiled = self._mapped(function)
         running: collections.deque[tuple[T, Any]] = collections.deque()
 
         def finished(leave: int) -> Iterator[tuple[T, Any]]:

@@ -72,13 +72,14 @@ def _recur_backward(how: _Scan, saved: tuple, states_grad: Array) -> tuple:
         output_grad, gates, memory, real = inputs
         _, pullback = jax.vjp(functools.partial(_cell, real=real), gates, memory)
         gates_grad, memory_grad = pullback((carry[0] + output_grad, carry[1]))
+        gates_grad = gates_grad.astype(kernel.dtype)  # Once, for all the matmuls that read it.
         return (product(gates_grad[:, :fed], turned) * keep, memory_grad), gates_grad
 
     zeros, by_time = jnp.zeros_like(keep), (states_grad, gates, memories, mask)
     gates_grad = jax.lax.scan(step, (zeros, zeros), by_time, reverse=not reverse, unroll=unroll)[1]
     before = jnp.concatenate([states[1:], zeros[None]] if reverse else [zeros[None], states[:-1]])
     kernel_grad = kernel_gradient(before * keep, gates_grad[..., :fed], kernel.dtype)
-    return gates_grad, kernel_grad, None, None
+    return gates_grad.astype(gates.dtype), kernel_grad, None, None
 
 
 _recur.defvjp(_recur_forward, _recur_backward)
@@ -110,12 +111,21 @@ class Direction(nnx.Module):
         packing: Packing,
         rate: float,
         rngs: nnx.Rngs | None,
+        spare_units: int = 0,
     ) -> tuple[Array, ...]:
-        """What `_recur` takes. The packing is time-major."""
-        projected = packing.padded(product(inputs, self.input_kernel[...]))
-        projected += jnp.pad(self.bias[...], (0, projected.shape[-1] - self.bias.shape[0]))
-        keep = dropout(jnp.ones((projected.shape[1], self.state_kernel.shape[0])), rate, rngs)
-        return projected, self.state_kernel[...], packing.mask[..., None].astype(jnp.float32), keep
+        """What `_recur` takes. The packing is time-major. Any `spare_units` stay zero."""
+        size = self.state_kernel.shape[0]
+
+        def widened(blocks: Array) -> Array:
+            by_block = blocks.reshape(-1, size)
+            return jnp.pad(by_block, ((0, 0), (0, spare_units))).reshape(*blocks.shape[:-1], -1)
+
+        bias, kernel = widened(self.bias[...]), widened(self.state_kernel[...])
+        projected = packing.padded(product(inputs, widened(self.input_kernel[...])))
+        projected += jnp.pad(bias, (0, projected.shape[-1] - len(bias)))
+        keep = widened(dropout(jnp.ones((projected.shape[1], size)), rate, rngs))
+        mask = packing.mask[..., None].astype(jnp.float32)
+        return projected, jnp.pad(kernel, ((0, spare_units), (0, 0))), mask, keep
 
 
 class BiLstm(nnx.Module):
@@ -149,10 +159,13 @@ class BiLstm(nnx.Module):
         room: ArrayLike | None = None,
     ) -> Float[Array, "batch tokens width"]:
         states, packing = inputs.swapaxes(0, 1), Packing.of(mask.T, room)
+        # Tensor cores take multiples of 8, and XLA would pad to them again for every token.
+        size, rate = self.forward[0].state_kernel.shape[0], self.dropout_rate
+        spare = -size % 8 if self.joined else 0
         for layer in itertools.zip_longest(self.forward, self.backward):
-            listed = packing.listed(dropout(states, self.dropout_rate, rngs, shared_axis=0))
-            both = [way.operands(listed, packing, self.dropout_rate, rngs) for way in layer if way]
-            states = jnp.concatenate(self._both_ways(*both), axis=-1)
+            listed = packing.listed(dropout(states, rate, rngs, shared_axis=0))
+            both = [way.operands(listed, packing, rate, rngs, spare) for way in layer if way]
+            states = jnp.concatenate([own[..., :size] for own in self._both_ways(*both)], axis=-1)
         return states.swapaxes(0, 1)
 
     def _both_ways(self, onwards: tuple, backwards: tuple = ()) -> list[Array]:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 BUCKETS = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+FILLER = -1  # The index of an empty example, for rows that only fill a batch's shape.
 
 
 def bucket_lengths(lengths: ArrayLike, buckets: Sequence[int] = BUCKETS) -> np.ndarray:
@@ -13,12 +14,3 @@ def bucket_lengths(lengths: ArrayLike, buckets: Sequence[int] = BUCKETS) -> np.n
     lengths, largest = np.asarray(lengths, np.int64), buckets[-1]
     within = np.take(buckets, np.searchsorted(buckets, lengths), mode="clip")
     return np.where(lengths <= largest, within, lengths + -lengths % largest)
-
-
-def pad_stack(arrays: Sequence[np.ndarray], rows: int, *sizes: int) -> np.ndarray:
-    """Stacks arrays into `rows` rows, with their leading axes zero-padded to `sizes`."""
-    first = arrays[0]
-    stacked = np.zeros((rows, *sizes, *first.shape[len(sizes) :]), first.dtype)
-    for row, array in enumerate(arrays):
-        stacked[row][tuple(slice(size) for size in array.shape)] = array
-    return stacked

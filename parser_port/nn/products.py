@@ -9,9 +9,28 @@ from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
+from jax.ad_checkpoint import checkpoint_name
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
+
+
+_KEPT = "kept_for_gradient"
+# For `jax.checkpoint`: it keeps what `kept_for_gradient` marks, and computes the rest again.
+KEEP_MARKED = jax.checkpoint_policies.save_only_these_names(_KEPT)
+
+
+def kept_for_gradient(values: Array) -> Array:
+    """Marks a matmul's result, after its rounding, as worth keeping for the backward pass."""
+    return checkpoint_name(values, _KEPT)
+
+
+def score_precision() -> str:
+    """The matmul precision for attention scores: the one in force, or else full float32.
+
+    JAX's own default would round float32 vectors on an accelerator without being asked.
+    """
+    return jax.config.jax_default_matmul_precision or "highest"  # type: ignore[attr-defined]
 
 
 def product(
@@ -31,10 +50,12 @@ def kernel_gradient(
 
 
 def transposed(matrix: Float[Array, "rows columns"]) -> Float[Array, "columns rows"]:
-    if matrix.dtype == jnp.float32 or jax.default_backend() != "cpu":
+    def copied(matrix: Array) -> Array:  # Flat, since XLA would otherwise merely relabel the axes.
+        return jax.lax.optimization_barrier(matrix.T.ravel()).reshape(matrix.shape[::-1])
+
+    if matrix.dtype == jnp.float32:
         return matrix.T
-    # A flat copy, since XLA would otherwise merely relabel the axes.
-    return jax.lax.optimization_barrier(matrix.T.ravel()).reshape(matrix.shape[::-1])
+    return jax.lax.platform_dependent(matrix, cpu=copied, default=jnp.transpose)
 
 
 def _summed(values: Array, kernel: Array) -> Array:

@@ -1,7 +1,8 @@
 """The choices that depend on the kind of device. None changes a result beyond rounding."""
 
 import os
-from typing import NamedTuple
+import sys
+from typing import Any, NamedTuple
 
 import jax
 
@@ -9,45 +10,79 @@ from parser_port.errors import InputError
 
 
 class Tuning(NamedTuple):
-    tokens_a_call: int  # What one device takes at once, in prediction and parsing.
+    # The padded tokens of one device's small, middling and large batch, in prediction and parsing.
+    batch_tokens: tuple[int, int, int]
     call_cost: int  # A call takes at least as long as so many more tokens would.
-    coarse_lengths: bool  # Whether prediction and parsing pad to powers of two.
+    fine_lengths: bool  # Whether prediction also pads to lengths between the powers of two.
+    scans_prediction: bool  # Whether prediction loops over a transformer's layers.
     most_shapes: int  # That a training run compiles.
     packs: bool  # Whether training's dense layers skip padding.
     light_step: float  # Up to so many parameters times rows a device, steps share a call.
-    joined_lstms: bool  # Whether both directions of both sentences share one loop in training.
+    # Whether a step may branch, or loop for a length that it reads from its input. A GPU would wait
+    # for the host each time.
+    branches: bool
+    joined_lstms: bool  # Whether both directions of both sentences share one loop.
     unrolled_tokens: int  # Of an LSTM, in one turn of its loop.
+    # JAX's matmul precision for float32 arrays: in a bfloat16 training step, and in prediction.
+    bfloat16_precision: str | None = None
+    prediction_precision: str = "highest"
+    fused_attention_from: int = sys.maxsize  # The least length at which attention is one kernel.
 
 
 TUNINGS = {
     "cpu": Tuning(
-        tokens_a_call=2048,
+        batch_tokens=(0, 512, 2048),
         call_cost=32,
-        coarse_lengths=False,
+        fine_lengths=True,
+        scans_prediction=False,
         most_shapes=100,
         packs=True,
         light_step=1e6,
+        branches=True,
         joined_lstms=False,
         unrolled_tokens=1,
     ),
     # An accelerator runs a shape in milliseconds, padded or not, and takes seconds to compile it.
     "accelerator": Tuning(
-        tokens_a_call=16384,
+        batch_tokens=(512, 4096, 16384),
         call_cost=1024,
-        coarse_lengths=True,
+        fine_lengths=False,
+        scans_prediction=True,
         most_shapes=4,
         packs=True,
         light_step=1e9,
+        branches=False,
         joined_lstms=True,
-        unrolled_tokens=4,
+        unrolled_tokens=8,
+        bfloat16_precision="BF16_BF16_F32",
     ),
 }
+# A100, H100 and B200. On other cards, such as an L4, three passes in TF32 are slower than float32.
+_FAST_TF32 = (8.0, 9.0, 10.0)
+_FUSED_ATTENTION_FROM = 256
 
 
-def current_tuning(default: str | None = None) -> Tuning:
-    """The one that NLI_JAX_TUNING names, or else `default`, or else this machine's."""
+def compute_capability(device: Any) -> float:
+    """The generation of an NVIDIA GPU, such as 9.0 for an H100, and 0 for any other device."""
+    text = str(getattr(device, "compute_capability", ""))
+    return float(text) if text.replace(".", "").isdigit() else 0.0
+
+
+def current_tuning(default: str | None = None, device: Any = None) -> Tuning:
+    """Returns the tuning that NLI_JAX_TUNING names, or else `default`, or else that of `device`.
+
+    The device is this machine's unless one is given. A recent GPU adds what only it can run.
+    """
+    device = device or jax.local_devices()[0]
     name = os.environ.get("NLI_JAX_TUNING") or default
-    name = name or ("cpu" if jax.default_backend() == "cpu" else "accelerator")
+    name = name or ("cpu" if device.platform == "cpu" else "accelerator")
     if name not in TUNINGS:
         raise InputError(f"NLI_JAX_TUNING must be {' or '.join(TUNINGS)}, not {name!r}.")
-    return TUNINGS[name]
+    tuning, generation = TUNINGS[name], compute_capability(device)
+    if 0 < generation < 8:  # These cannot multiply in bfloat16.
+        tuning = tuning._replace(bfloat16_precision=None)
+    if generation >= 8:
+        tuning = tuning._replace(fused_attention_from=_FUSED_ATTENTION_FROM)
+    if generation in _FAST_TF32:
+        tuning = tuning._replace(prediction_precision="TF32_TF32_F32_X3")
+    return tuning

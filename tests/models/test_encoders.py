@@ -18,9 +18,9 @@ from nli_jax.convert.encoder_config import encoder_sizes
 from nli_jax.convert.export import export_classifier
 from nli_jax.convert.tensor_names import full_sources
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.models.encoders import modernbert
+from nli_jax.models.encoders import attention
 from nli_jax.models.encoders.table import ARCHITECTURES
-from nli_jax.training.stacked_layers import Stacking
+from nli_jax.models.stacked_layers import Stacking
 from nli_jax.training.step import initial_state
 from nli_jax.training.tasks.pair_examples import pair_losses
 from parser_port.io import weights
@@ -60,7 +60,8 @@ def test_every_architecture_has_a_variant():
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_logits_survive_convert_and_export(variant, made, torch, tmp_path, monkeypatch):
     if variant == "modernbert-biased":
-        monkeypatch.setattr(modernbert, "LONG_PAIR", 0)
+        monkeypatch.setattr(attention, "LONG_PAIR", 1)
+        monkeypatch.setattr(attention, "QUERY_BLOCK", 8)
     source, ours = made(variant)
     expected, names = transformers_logits(torch, source, TEXTS)
     assert np.ptp(expected, axis=0).max() > 0.01

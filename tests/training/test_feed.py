@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from nli_jax.data.batch import Batch
-from nli_jax.data.flat import FILLER, Flat
+from nli_jax.data.flat import Flat
 from nli_jax.data.shapes import rooms_needed
 from nli_jax.inference.encoded import EncodedPieces
 from nli_jax.models.inputs import Syntax
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches, Examples
 from nli_jax.training.feed import Feed
-from parser_port.nn.padding import bucket_lengths
+from parser_port.nn.padding import FILLER, bucket_lengths
 from parser_port.nn.tuning import TUNINGS
 
 SEEDS = range(4)

@@ -10,7 +10,7 @@ import pytest
 import nli_jax
 from nli_jax import InputError
 from nli_jax.syntax import cache
-from nli_jax.training.preparation import dry_run
+from nli_jax.training.dry_run import dry_run
 from nli_jax.training.step import Step
 from nli_jax.training.workdir.checkpoints import Checkpoints
 from parser_port.io import weights

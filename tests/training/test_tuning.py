@@ -7,11 +7,11 @@ import pytest
 from flax import nnx
 
 import nli_jax
+from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from nli_jax.training.feed import Feed
 from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.stacked_layers import Stacking
 from nli_jax.training.step import initial_state
 from parser_port.nn.dropout import dropout
 from parser_port.nn.local_devices import replicate

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from flax import nnx
 
-from nli_jax.models.encoders.base import Context, Encoder, EncoderSizes, LayerStack
+from nli_jax.models.encoders.attention import Bias, Context, attend, by_head
+from nli_jax.models.encoders.base import Encoder, EncoderSizes, LayerStack
 from nli_jax.models.encoders.bert import BertLayer, positions_of
-from nli_jax.models.encoders.parts import Bias, attend, bert_linear, by_head, layer_norm, table
+from nli_jax.models.encoders.parts import bert_linear, layer_norm, table
 from nli_jax.models.inputs import PiecePairs
 from parser_port.nn.dropout import dropout
 from parser_port.nn.packing import Packing
@@ -52,14 +53,14 @@ class _DecoderLayer(BertLayer):
     ) -> Float[Array, "rows size"]:
         packing, encoded, places = context.packing, context.shared, context.packing.numbers
 
-        def attended(*parts: Array, allowed: Array | None = None) -> Array:
+        def attended(*parts: Array, window: tuple[int, int] | None = None) -> Array:
             heads = self.sizes.decoder_attention_heads
             query, key, value = (by_head(packing.padded(part), heads) for part in parts)
-            scores = self.scores(query, key, context, rngs)
-            return packing.listed(attend(scores, value, packing, self.sizes, rngs, allowed))
+            found = attend(query, key, value, context, self.sizes, rngs, window=window)
+            return packing.listed(found)
 
-        so_far = jnp.tri(packing.mask.shape[1], dtype=bool)
-        own = attended(self.query(states), self.key(states), self.value(states), allowed=so_far)
+        so_far = packing.mask.shape[1], 0
+        own = attended(self.query(states), self.key(states), self.value(states), window=so_far)
         states = self.attention_norm(
             states + self.dropped(self.attention_output(own), places, rngs)
         )

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 from flax import nnx
 
-from nli_jax.models.encoders.parts import Bias
+from nli_jax.models.encoders.attention import Bias, Context
 from nli_jax.models.inputs import PiecePairs
-from parser_port.nn.packing import Packing
+from parser_port.nn.products import KEEP_MARKED
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
-
-_KEPT = jax.checkpoint_policies.dots_saveable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,23 +65,14 @@ class EncoderSizes:
         return self.max_position_embeddings - self.counts_from_padding * (self.pad_token_id + 1)
 
 
-class Context(NamedTuple):
-    """What a layer gets beside its states. `shared` is the same for all layers; `own` is not."""
-
-    packing: Packing
-    bias: Bias | None = None
-    shared: Any = None
-    own: Any = None
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _run_layer(first_only: bool, common: tuple, states: Array, own: tuple) -> Array:
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run_layer(first_only: bool, fused: bool, common: tuple, states: Array, own: tuple) -> Array:
     """Runs one layer.
 
     Takes a key, not `Rngs`, so that running it again gives the same masks.
     """
     (packing, term, shared), (layer, weights, extra, key) = common, own
-    context = Context(packing, None if term is None else Bias(term, weights), shared, extra)
+    context = Context(packing, None if term is None else Bias(term, weights), shared, extra, fused)
     return layer(states, context, first_only, None if key is None else nnx.Rngs(dropout=key))
 
 
@@ -96,6 +86,7 @@ class LayerStack(nnx.Module):
         self.layers = nnx.List(layers)
         self.stacked_layers: nnx.Module | None = nnx.data(None)
         self.depth, self.leading, self.rematerialize = len(layers), leading, False
+        self.fused_from = sys.maxsize  # The least length at which attention is one kernel.
 
     def run_layers(
         self,
@@ -109,14 +100,19 @@ class LayerStack(nnx.Module):
 
         Here the context's `own` and its bias's weights have a leading axis of layers.
         """
-        packing, bias, shared, extra = context
+        packing, bias, shared, extra, _ = context
+        common, fused = (
+            (packing, bias and bias.term, shared),
+            packing.mask.shape[1] >= self.fused_from,
+        )
         keys = None if rngs is None else jax.random.split(rngs.dropout(), self.depth)
 
-        def run(states: Array, own: tuple, last: bool = False) -> Array:
-            apply = functools.partial(_run_layer, last, (packing, bias and bias.term, shared))
-            # A scan copies all that it keeps for the gradient, so it keeps only the products.
-            kept = None if self.rematerialize else _KEPT
-            return jax.checkpoint(apply, policy=kept, prevent_cse=False)(states, own)
+        def run(states: Array, own: tuple, last: bool = False, scanned: bool = False) -> Array:
+            apply = functools.partial(_run_layer, last, fused, common)
+            # A scan copies all that it keeps for the gradient, so it keeps only the matmuls'
+            # results, and never the scores. Outside a scan, XLA would merge the two computations.
+            kept = None if self.rematerialize else KEEP_MARKED
+            return jax.checkpoint(apply, policy=kept, prevent_cse=not scanned)(states, own)
 
         def own(layer: nnx.Module, place: int | slice) -> tuple:
             by_layer = bias and bias.weights, extra, keys
@@ -127,8 +123,10 @@ class LayerStack(nnx.Module):
             states = run(states, own(layer, number))
             states = states if number else after_first(states)
         if self.stacked_layers is not None:
-            scanned = own(self.stacked_layers, slice(len(others), self.depth - 1))
-            states = jax.lax.scan(lambda *both: (run(*both), None), states, scanned)[0]
+            stacked = own(self.stacked_layers, slice(len(others), self.depth - 1))
+            states = jax.lax.scan(lambda *both: (run(*both, scanned=True), None), states, stacked)[
+                0
+            ]
         if self.depth == 1 and self.leading:
             return packing.padded(after_first(run(states, own(final, 0))))
         states = run(states, own(final, self.depth - 1), last=first_only)

@@ -7,17 +7,9 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from flax import nnx
 
-from nli_jax.models.encoders.base import Context, Encoder, EncoderSizes
-from nli_jax.models.encoders.parts import (
-    ACTIVATIONS,
-    Bias,
-    attend,
-    bert_linear,
-    by_head,
-    dot_products,
-    layer_norm,
-    table,
-)
+from nli_jax.models.encoders.attention import Bias, Context, attend, by_head
+from nli_jax.models.encoders.base import Encoder, EncoderSizes
+from nli_jax.models.encoders.parts import ACTIVATIONS, bert_linear, layer_norm, table
 from nli_jax.models.inputs import PiecePairs
 from parser_port.nn.dropout import dropout
 from parser_port.nn.packing import Packing
@@ -41,8 +33,10 @@ class BertLayer(nnx.Module):
         self.contract = bert_linear(sizes.intermediate_size, size, rngs)
         self.output_norm = layer_norm(sizes, rngs)
 
-    def scores(self, query: Array, key: Array, context: Context, rngs: nnx.Rngs | None) -> Array:
-        return dot_products(query, key) * query.shape[-1] ** -0.5
+    def attend(
+        self, query: Array, key: Array, value: Array, context: Context, rngs: nnx.Rngs | None
+    ) -> Array:
+        return attend(query, key, value, context, self.sizes, rngs)
 
     def __call__(
         self,
@@ -51,16 +45,13 @@ class BertLayer(nnx.Module):
         first_only: bool,
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "_ size"]:
-        sizes, packing, heads = self.sizes, context.packing, self.sizes.num_attention_heads
+        packing, heads = context.packing, self.sizes.num_attention_heads
         key, value = (by_head(packing.padded(own(states)), heads) for own in (self.key, self.value))
         if first_only:
             states = packing.padded(states)[:, 0]
         query = self.query(states)
         query = by_head(query[:, None] if first_only else packing.padded(query), heads)
-        scores = self.scores(query, key, context, rngs)
-        if context.bias is not None:
-            scores = context.bias.added_to(scores)
-        attended = attend(scores, value, packing, sizes, rngs)
+        attended = self.attend(query, key, value, context, rngs)
         attended = self.attention_output(attended[:, 0] if first_only else packing.listed(attended))
         places = None if first_only else packing.numbers
         states = self.attention_norm(states + self.dropped(attended, places, rngs))

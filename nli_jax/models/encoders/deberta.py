@@ -15,21 +15,15 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from nli_jax.models.encoders.base import Context, Encoder, EncoderSizes
+from nli_jax.models.encoders.attention import Bias, Context, attend, by_head
+from nli_jax.models.encoders.base import Encoder, EncoderSizes
 from nli_jax.models.encoders.bert import BertLayer, positions_of
-from nli_jax.models.encoders.parts import (
-    ACTIVATIONS,
-    Bias,
-    bert_linear,
-    by_head,
-    dot_products,
-    layer_norm,
-    table,
-)
+from nli_jax.models.encoders.parts import ACTIVATIONS, bert_linear, layer_norm, table
 from nli_jax.models.inputs import PiecePairs
 from nli_jax.models.layers import Frozen
 from parser_port.nn.dropout import dropout
 from parser_port.nn.packing import Packing
+from parser_port.nn.products import score_precision
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int
@@ -96,7 +90,7 @@ def _skewed(products: Float[Array, "*batch length 2*length-1"]) -> Array:
 
 
 def _by_distance(content: Array, distances: Float[Array, "heads 2*length-1 size"]) -> Array:
-    options: dict[str, Any] = {"precision": "highest", "preferred_element_type": jnp.float32}
+    options: dict[str, Any] = {"precision": score_precision(), "preferred_element_type": float}
     return jnp.einsum("bhid,hmd->bhim", content, distances, **options)
 
 
@@ -108,30 +102,34 @@ class _Layer(BertLayer):
         self.distance_key = bert_linear(size, size, rngs) if c2p else None
         self.distance_query = bert_linear(size, size, rngs) if p2c else None
 
-    def projected(self, distances: Float[Array, "rows size"]) -> dict[str, Array]:
-        """The distances' keys and queries, by the kind of product that uses them."""
+    def projected(self, distances: Float[Array, "rows size"]) -> list[Array]:
+        """The distances' keys and queries, for each kind of product that uses them."""
         linears = {"c2p": self.distance_key or self.key, "p2c": self.distance_query or self.query}
-        return {kind: linears[kind](distances) for kind in self.sizes.kinds}
+        return [linears[kind](distances) for kind in self.sizes.kinds]
 
-    def scores(self, query: Array, key: Array, context: Context, rngs: nnx.Rngs | None) -> Array:
+    def attend(
+        self, query: Array, key: Array, value: Array, context: Context, rngs: nnx.Rngs | None
+    ) -> Array:
         sizes, length, first_only = self.sizes, key.shape[2], query.shape[2] < key.shape[2]
-        scores, rows, projected = dot_products(query, key), sizes.distance_rows(length), context.own
+        terms, rows, projected = [], sizes.distance_rows(length), context.own
         if context.shared is not None:  # Only the rows that a pair of this length can reach.
             places = jnp.arange(rows[0], rows[-1] + 1)
             distances = self.dropped(context.shared[rows[0] : rows[-1] + 1], places, rngs)
             projected, rows = self.projected(distances), rows - rows[0]
-        for kind, values in (projected or {}).items():
+        for kind, values in zip(sizes.kinds, () if projected is None else projected, strict=False):
             own = by_head(values[rows][None], sizes.num_attention_heads)[0]
             backwards = own[:, ::-1]
             if kind == "c2p" and first_only:
-                scores += _by_distance(query, backwards[:, length - 1 :])
+                terms.append(_by_distance(query, backwards[:, length - 1 :]))
             elif kind == "c2p":
-                scores += _skewed(_by_distance(query, backwards))
+                terms.append(_skewed(_by_distance(query, backwards)))
             elif first_only:
-                scores += (key.astype(float) * backwards[:, length - 1 :]).sum(axis=-1)[:, :, None]
+                terms.append((key.astype(float) * backwards[:, length - 1 :]).sum(-1)[:, :, None])
             else:
-                scores += _skewed(_by_distance(key, own)).mT
-        return scores * (query.shape[-1] * (1 + len(sizes.kinds))) ** -0.5
+                terms.append(_skewed(_by_distance(key, own)).mT)
+        scale = (query.shape[-1] * (1 + len(sizes.kinds))) ** -0.5
+        scores = sum(terms[1:], terms[0]) if terms else None
+        return attend(query, key, value, context, sizes, rngs, scale=scale, position_scores=scores)
 
 
 class _Convolution(nnx.Module):
@@ -150,10 +148,9 @@ class _Convolution(nnx.Module):
 
 
 @jax.jit
-def _all_projected(layers: Any, distances: Array) -> dict[str, Array]:
+def _all_projected(layers: Any, distances: Array) -> Float[Array, "layers kinds rows size"]:
     with jax.default_matmul_precision("highest"):
-        each = [layer.projected(distances) for layer in layers]
-    return jax.tree.map(lambda *own: jnp.stack(own), *each)
+        return jnp.array([layer.projected(distances) for layer in layers])
 
 
 class Deberta(Encoder):

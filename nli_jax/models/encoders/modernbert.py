@@ -6,22 +6,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from nli_jax.models.encoders.base import Context, Encoder, EncoderSizes
-from nli_jax.models.encoders.parts import (
-    ACTIVATIONS,
-    Bias,
-    attend,
-    bert_linear,
-    by_head,
-    dot_products,
-    layer_norm,
-    table,
-)
+from nli_jax.models.encoders.attention import Bias, Context, attend, by_head
+from nli_jax.models.encoders.base import Encoder, EncoderSizes
+from nli_jax.models.encoders.parts import ACTIVATIONS, bert_linear, layer_norm, table
 from nli_jax.models.inputs import PiecePairs
 from nli_jax.models.layers import masked_sum
 from parser_port.nn.dropout import dropout
@@ -32,7 +23,6 @@ if TYPE_CHECKING:
 
 _FULL, _LOCAL = "full_attention", "sliding_attention"
 _THETAS = {_FULL: "global_rope_theta", _LOCAL: "local_rope_theta"}
-LONG_PAIR = 1024  # Beyond so many pieces, heads take turns: at 8,192, all their scores are 3 GB.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,25 +82,6 @@ class _Layer(nnx.Module):
         self.expand = bert_linear(size, 2 * inner, rngs, sizes.mlp_bias)
         self.contract = bert_linear(inner, size, rngs, sizes.mlp_bias)
 
-    def _attended(
-        self, query: Array, key: Array, value: Array, context: Context, rngs: nnx.Rngs | None
-    ) -> Array:
-        (packing, bias, _, (frequencies, reach)), sizes = context, self.sizes
-        query, key = _rotated(query, frequencies), _rotated(key, frequencies)
-        near = abs(jnp.arange(query.shape[2])[:, None] - jnp.arange(key.shape[2])) <= reach
-
-        def of_heads(query: Array, key: Array, value: Array, weights: Any) -> Array:
-            scores = dot_products(query, key) * query.shape[-1] ** -0.5
-            scores = scores if bias is None else Bias(bias.term, weights).added_to(scores)
-            return attend(scores, value, packing, sizes, rngs, near)
-
-        drops = rngs is not None and sizes.attention_probs_dropout_prob
-        if key.shape[2] <= LONG_PAIR or drops:
-            return of_heads(query, key, value, bias and bias.weights)
-        heads = [own.swapaxes(0, 1)[:, :, None] for own in (query, key, value)]
-        each = jax.lax.map(lambda own: of_heads(*own), (*heads, bias and bias.weights[:, None]))
-        return jnp.concatenate(list(each), axis=-1)
-
     def __call__(
         self, states: Array, context: Context, first_only: bool, rngs: nnx.Rngs | None
     ) -> Float[Array, "_ size"]:
@@ -120,7 +91,9 @@ class _Layer(nnx.Module):
         query, key, value = (by_head(part, sizes.num_attention_heads) for part in parts)
         if first_only:
             query, states = query[:, :, :1], packing.padded(states)[:, 0]
-        attended = self._attended(query, key, value, context, rngs)
+        frequencies, reach = context.own
+        query, key = _rotated(query, frequencies), _rotated(key, frequencies)
+        attended = attend(query, key, value, context, sizes, rngs, window=(reach, reach))
         attended = self.attention_output(attended[:, 0] if first_only else packing.listed(attended))
         places = None if first_only else packing.numbers
         states += dropout(attended, sizes.attention_probs_dropout_prob, rngs, places=places)

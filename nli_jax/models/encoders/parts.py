@@ -1,20 +1,18 @@
-"""The pieces that transformers are made of: dense layers, norms, activations and attention."""
+"""The pieces that transformers are made of: dense layers, norms and activations."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from nli_jax.models.layers import masked_softmax
-from parser_port.nn.dropout import dropout
-from parser_port.nn.packing import Packing
+from parser_port.nn.products import kept_for_gradient
 
 if TYPE_CHECKING:
-    from jaxtyping import Array, Bool, Float
+    from jaxtyping import Array
 
 
 def _gelu(values: Array) -> Array:
@@ -35,8 +33,15 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 _normal = nnx.initializers.normal(0.02)
 
 
+class _Dense(nnx.Linear):
+    """A linear layer whose result the backward pass keeps, in the run's precision."""
+
+    def __call__(self, inputs: Array, out_sharding: None = None) -> Array:
+        return kept_for_gradient(super().__call__(inputs))
+
+
 def bert_linear(input_size: int, size: int, rngs: nnx.Rngs, bias: bool = True) -> nnx.Linear:
-    return nnx.Linear(input_size, size, use_bias=bias, kernel_init=_normal, rngs=rngs)
+    return _Dense(input_size, size, use_bias=bias, kernel_init=_normal, rngs=rngs)
 
 
 def table(rows: int, size: int, rngs: nnx.Rngs) -> nnx.Param:
@@ -52,43 +57,3 @@ def layer_norm(sizes: Any, rngs: nnx.Rngs, size: int = 0) -> nnx.LayerNorm:
         use_fast_variance=False,
         rngs=rngs,
     )
-
-
-class Bias(NamedTuple):
-    """A term that joins the attention scores, with a weight for each head."""
-
-    term: Float[Array, "batch pieces pieces"]
-    weights: Float[Array, "*layers heads"]
-
-    def added_to(self, scores: Float[Array, "batch heads rows pieces"]) -> Array:
-        return scores + self.weights[:, None, None] * self.term[:, None, : scores.shape[2]]
-
-
-def by_head(
-    values: Float[Array, "batch pieces size"], heads: int
-) -> Float[Array, "batch heads pieces head_size"]:
-    return values.reshape(*values.shape[:2], heads, -1).swapaxes(1, 2)
-
-
-def dot_products(
-    query: Float[Array, "*batch rows size"], key: Float[Array, "*batch columns size"]
-) -> Float[Array, "*batch rows columns"]:
-    return jnp.matmul(query, key.mT, precision="highest", preferred_element_type=jnp.float32)
-
-
-def attend(
-    scores: Float[Array, "batch heads rows pieces"],
-    value: Float[Array, "batch heads pieces head_size"],
-    packing: Packing,
-    sizes: Any,
-    rngs: nnx.Rngs | None,
-    allowed: Bool[Array, "rows pieces"] | None = None,
-) -> Float[Array, "batch rows size"]:
-    """The softmax over real pieces, dropout, and the heads' weighted values side by side."""
-    heads, mask = scores.shape[1], packing.mask[:, None, None]
-    weights = masked_softmax(scores, mask if allowed is None else mask & allowed)
-    places = heads * packing.rows[:, None, : scores.shape[2]] + jnp.arange(heads)[:, None]
-    rate = sizes.attention_probs_dropout_prob
-    weights = dropout(weights, rate, rngs, places=places, stride=sizes.max_pieces)
-    attended = (weights.astype(value.dtype) @ value).swapaxes(1, 2)
-    return attended.reshape(*attended.shape[:2], -1)

@@ -1,7 +1,7 @@
 """MT-DNN's multi-task training: one encoder, and batches in proportion to each task's size."""
 
+import collections
 import dataclasses
-import functools
 import itertools
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from nli_jax.data.batch import Batch
-from nli_jax.data.flat import FILLER
 from nli_jax.data.labels import class_numbers
 from nli_jax.data.pairs import Pair, digest
 from nli_jax.data.sets.named import dev_split
@@ -30,6 +29,7 @@ from nli_jax.training.batches import Examples, Request
 from nli_jax.training.settings import ModelSettings
 from nli_jax.training.tasks.nli import PipelineTask, check_labels, saved_scores
 from nli_jax.training.tasks.piece_start import PieceStart
+from parser_port.nn.padding import FILLER
 
 
 def _mixed_examples(datasets: list[Dataset]) -> Examples:
@@ -104,16 +104,27 @@ class MultiTaskTraining(PipelineTask):
         inputs, (targets, tasks) = batch.inputs, batch.targets
         states, key = model.encoder(inputs, rngs), rngs.dropout()
 
-        def task_losses(name: str) -> Array:
-            outputs = model.answer(name, states, inputs, nnx.Rngs(dropout=key)).astype(jnp.float32)
-            if self._tasks[name].regression:
-                return (outputs[:, 0] - targets) ** 2
-            return optax.softmax_cross_entropy_with_integer_labels(
-                outputs, targets.astype(jnp.int32)
+        def losses_of_like_tasks(names: list[str]) -> Array:
+            """Runs one head with the weights of the batch's task, and gives zeros for another's."""
+            is_own = jnp.array([list(self._tasks).index(name) for name in names]) == tasks[0]
+            head = jax.tree.map(
+                lambda *weights: jax.lax.select_n(is_own.argmax(), *weights),
+                *(model.heads[name] for name in names),
+            )
+            outputs = model.answer(head, states, inputs, nnx.Rngs(dropout=key)).astype(jnp.float32)
+            own = jnp.where(is_own.any(), targets, 0)
+            if self._tasks[names[0]].regression:
+                return is_own.any() * (outputs[:, 0] - own) ** 2
+            return is_own.any() * optax.softmax_cross_entropy_with_integer_labels(
+                outputs, own.astype(jnp.int32)
             )
 
-        # One program serves all tasks, so the encoder compiles once for each length.
-        return jax.lax.switch(tasks[0], [functools.partial(task_losses, n) for n in self._tasks])
+        # One program serves all tasks, so the encoder compiles once for each length. It runs a head
+        # of each form, since a branch on the task would make a GPU wait for the host.
+        alike = collections.defaultdict(list)
+        for name in self._tasks:
+            alike[self._heads[name]["kind"], len(self._heads[name]["labels"])].append(name)
+        return jnp.stack(list(map(losses_of_like_tasks, alike.values()))).sum(axis=0)
 
     def _score(self, model: MultiTask, name: str, split: str, final: bool) -> dict[str, Any]:
         dataset = self._prepare(self.pipeline, name, self._tasks[name].splits[split])

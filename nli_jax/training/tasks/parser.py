@@ -12,7 +12,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from nli_jax.data.batch import Batch
-from nli_jax.data.flat import FILLER, Flat
+from nli_jax.data.flat import Flat
 from nli_jax.data.sets.named import treebank_files, with_dev
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.vectors.files import read_vectors
@@ -25,7 +25,7 @@ from parser_port.folder import Networks
 from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
 from parser_port.networks import TAG_COLUMNS, ParserSizes, TaggerSizes, token_mask
-from parser_port.nn.padding import BUCKETS, bucket_lengths
+from parser_port.nn.padding import BUCKETS, FILLER, bucket_lengths
 from parser_port.parser import Parser, ParserSpec
 from parser_port.scorer import arc_log_probabilities
 from parser_port.tagger import Tagger, TaggerSpec
@@ -122,7 +122,7 @@ class ParserTask:
         scores = model.parser.scorer(states, rngs)
         labels = model.parser.scorer.labels_given(scores, jnp.pad(targets.heads, ((0, 0), (1, 0))))
         by_token = (
-            cross_entropy(arc_log_probabilities(scores, mask)[:, 1:], targets.heads)
+            cross_entropy(arc_log_probabilities(scores, mask[:, None])[:, 1:], targets.heads)
             + cross_entropy(labels[:, 1:], targets.labels)
             + sum(cross_entropy(tag_logits[c], targets.tags[c]) for c in TAG_COLUMNS)
         )

@@ -1,13 +1,17 @@
 """What the loop needs to know of the thing that it trains."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from flax import nnx
-from jaxtyping import Array, Float
 
 from nli_jax.data.batch import Batch
 from nli_jax.training.batches import Examples
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
 
 
 class Task(Protocol):

@@ -1,8 +1,8 @@
-"""While a transformer trains, its layers' arrays are stacked, so that one layer is compiled.
+"""Stacks the arrays of a transformer's layers, so that one layer is compiled and a loop runs all.
 
-That holds for the weights and for all that the optimiser keeps of them. The last layer stays apart,
-since it computes less, and so does a first that is unlike the rest.
-Everything that is saved or scored goes by layer.
+Training does so, for the weights and for all that the optimiser keeps of them, and so does
+prediction on an accelerator. The last layer stays apart, since it computes less, and so does a
+first that is unlike the rest. Everything that is saved goes by layer.
 """
 
 import functools

@@ -1,0 +1,84 @@
+"""Attention as one GPU kernel that keeps the scores on the chip: Tokamax's FlashAttention."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import logging
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+
+from parser_port.nn.products import score_precision
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+# The kernel's tiles of wider heads do not fit the shared memory of every card.
+_WIDEST_HEAD_BYTES = 512
+
+
+@functools.cache
+def _tokamax() -> Any:
+    import tokamax
+    from absl import flags
+
+    if not flags.FLAGS.is_parsed():  # Tokamax would parse the command line, and refuse our flags.
+        flags.FLAGS.mark_as_parsed()
+    if jax.default_backend() == "cpu":  # The program is for a card that this machine lacks.
+        flags.FLAGS.tokamax_cross_compile = True
+    # It prints a page for each shape for which it has no tuned tile sizes, and uses its defaults.
+    logging.getLogger("absl").addFilter(lambda record: "Autotuning cache" not in str(record.msg))
+    return tokamax
+
+
+def supports(vectors: Array) -> bool:
+    """Says whether Tokamax is installed, and its kernel suits heads of this width and precision."""
+    if vectors.dtype == jnp.float32 and score_precision() == "highest":
+        return False  # Off the tensor cores, the kernel's matmuls are no match for cuBLAS's.
+    narrow = 16 <= vectors.shape[-1] <= _WIDEST_HEAD_BYTES // vectors.dtype.itemsize
+    return narrow and importlib.util.find_spec("tokamax") is not None
+
+
+def within(
+    window: tuple[ArrayLike, ArrayLike] | None, queries: Int[Array, " rows"], keys: int
+) -> Bool[Array, "rows keys"] | bool:
+    """Marks the keys that lie at most `window[0]` before a query and `window[1]` after it."""
+    if window is None:
+        return True
+    distances = jnp.arange(keys) - queries[:, None]
+    return (-distances <= window[0]) & (distances <= window[1])
+
+
+def attend(
+    query: Float[Array, "batch heads rows size"],
+    key: Float[Array, "batch heads keys size"],
+    value: Float[Array, "batch heads keys value_size"],
+    mask: Bool[Array, "batch 1 1 keys"],
+    bias: Float[Array, "batch heads rows keys"] | None,
+    scale: float,
+    window: tuple[ArrayLike, ArrayLike] | None = None,
+    kept: Bool[Array, "batch heads rows keys"] | None = None,
+) -> Float[Array, "batch heads rows value_size"]:
+    """Computes `(softmax(scale * query · key + bias) * kept) @ value` over the keys in `mask`.
+
+    A query that has no key gets a finite result without meaning.
+    """
+    if kept is not None:
+        # The kernel's gradient knows no dropout. So each key stands twice, the second time with a
+        # value of zero, and a query sees the first copy if dropout keeps it and else the second.
+        mask = mask & within(window, jnp.arange(query.shape[2]), key.shape[2])
+        mask, window = jnp.concatenate([mask & kept, mask & ~kept], -1), None
+        key, value = jnp.tile(key, (2, 1)), jnp.concatenate([value, jnp.zeros_like(value)], 2)
+        bias = None if bias is None else jnp.tile(bias, 2)
+    attended = _tokamax().dot_product_attention(
+        *(array.swapaxes(1, 2) for array in (query, key, value)),
+        bias,
+        mask,
+        scale=scale,
+        local_window_size=window,
+        precision=score_precision(),
+        implementation="triton",
+    )
+    return attended.swapaxes(1, 2)

@@ -1,0 +1,139 @@
+"""Plans a run without training: its steps, its shapes, and the memory of its compiled step."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from nli_jax.runtime import devices
+from nli_jax.runtime.cards import CARDS, Card, compile_only_devices
+from nli_jax.training.config_reading import read_settings
+from nli_jax.training.preparation import checked_task
+from nli_jax.training.run import Location
+from nli_jax.training.settings import Settings
+from nli_jax.training.setup import Setup
+from nli_jax.training.tasks.task import Task
+from parser_port.nn.tuning import current_tuning
+
+logger = logging.getLogger(__name__)
+_CLOSE_ENOUGH = 0.95  # The search for the largest batch ends once one fills so much of the memory.
+_MOST_TRIES = 5  # Each compiles the step again.
+
+
+def dry_run(
+    config: ConfigDict, location: Location, accelerators: int | None, card: str | None = None
+) -> dict[str, Any]:
+    """Plans the run for this machine's devices, or for so many `accelerators`.
+
+    With the name of a `card`, the step is compiled for that GPU, and must fit its memory.
+    """
+    whole = read_settings(config)
+    settings, cluster = whole.train, devices.Cluster.present()
+    dtype = devices.chosen_dtype(settings.dtype)
+    if card:
+        targets = compile_only_devices(CARDS[card], accelerators or 1)
+        cluster = devices.Cluster.of(targets)
+        dtype = devices.chosen_dtype(settings.dtype, targets[0])
+    elif accelerators:
+        cluster = devices.Cluster(current_tuning("accelerator"), hosts=accelerators)
+        dtype = "bfloat16" if settings.dtype == "auto" else dtype
+    task, step = checked_task(whole, location, parse=False)
+    setup = Setup(task, settings, whole.optimizer, cluster, dtype)
+    batches = setup.batches(task, whole.seed)
+    feed, own_rows = setup.feed([batches]), batches.rows // cluster.devices
+    if filler := batches.rows - batches.order.largest:
+        logger.warning(
+            "A batch of %d is not divisible by %d device(s) x %d micro-batch(es), so %d empty "
+            "row(s) pad every step. train.batch_size=%d would take the same time.",
+            *(batches.order.largest, cluster.devices, settings.micro_batches, filler, batches.rows),
+        )
+    plan = {
+        "train_count": task.size,
+        "parameters": setup.parameters,
+        "devices": cluster.devices,
+        "dtype": dtype,
+        "rows_a_device": own_rows,
+        "empty_rows": filler,
+        "shapes": feed.shapes.all,
+        "steps_per_epoch": setup.timetable.steps_per_epoch,
+        "steps": setup.timetable.last_step,
+        "steps_done": step,
+        "steps_per_call": feed.steps_per_call,
+    }
+    if card:
+        return plan | _fit(task, whole, cluster, dtype, CARDS[card], batches.rows)
+    largest = jax.tree.map(lambda a: a[:own_rows], batches.empty(max(feed.shapes.all, key=sum)))
+    return plan | {"memory_gb_a_device": _gigabytes(_estimated_memory(setup, largest))}
+
+
+def _gigabytes(size: int) -> float:
+    return float(f"{size / 1e9:.3g}")
+
+
+def _estimated_memory(setup: Setup, batch: Any) -> int:
+    """Adds the state and what this machine's compiler sets aside for one device's gradients."""
+    state = jax.eval_shape(
+        lambda state: setup.stacking.stacked(state, jnp.stack), setup.abstract_state
+    )
+    gradients = jax.jit(setup.objective.shares, keep_unused=True)
+    return devices.program_memory(gradients.lower(state, jax.random.key(0), batch, 1).compile())
+
+
+def _fit(
+    task: Task, settings: Settings, cluster: devices.Cluster, dtype: str, card: Card, rows: int
+) -> dict[str, Any]:
+    """Compiles the step for the card, at the run's batch of `rows` and then at others."""
+    unit = cluster.devices * settings.train.micro_batches
+
+    def memory(units: int) -> int:
+        logger.info(
+            "Compiling a batch of %d for %d x %s.", units * unit, cluster.devices, card.name
+        )
+        changed = settings.train._replace(batch_size=units * unit)
+        setup = Setup(task, changed, settings.optimizer, cluster, dtype)
+        feed = setup.feed([setup.batches(task, settings.seed)])
+        return devices.program_memory(setup.program(feed, max(feed.shapes.all, key=sum)))
+
+    needed, examples = memory(rows // unit), len(task.examples.buckets)
+    most = math.ceil(examples / unit)
+    largest = unit * largest_fitting(memory, {rows // unit: needed}, card.usable_bytes, most)
+    if needed > card.usable_bytes:
+        logger.warning(
+            "The run does not fit. %s train.micro_batches and train.rematerialize save memory.",
+            f"train.batch_size={largest} would." if largest else "No batch size would.",
+        )
+    return {
+        "card": card.name,
+        "memory_gb_a_device": _gigabytes(needed),
+        "card_memory_gb": _gigabytes(card.usable_bytes),
+        "fits": needed <= card.usable_bytes,
+        "largest_batch_size": min(largest, examples),
+    }
+
+
+def largest_fitting(
+    memory: Callable[[int], int], known: dict[int, int], limit: int, most: int
+) -> int:
+    """Finds nearly the largest size up to `most` whose `memory` is within `limit`, or else 0.
+
+    `known` has the memory of at least one size. Memory grows about linearly, so a line through two
+    measured sizes points to the next one to try. The result is always one that was measured.
+    """
+    known, aim = dict(known), limit * (1 + _CLOSE_ENOUGH) / 2
+    while True:
+        low = max((size for size in known if known[size] <= limit), default=0)
+        high = min((size for size in known if size > low), default=most + 1)
+        if high == low + 1 or (low and known[low] >= _CLOSE_ENOUGH * limit):
+            return low
+        if low and len(known) > _MOST_TRIES:
+            return low
+        (size, used), *others = sorted(known.items(), key=lambda item: abs(item[1] - aim))
+        other_size, other_used = others[0] if others else (0, 0)
+        slope = max(1.0, (used - other_used) / (size - other_size))
+        guess = min(max(int(size + (aim - used) / slope), low + 1), high - 1)
+        guess = min(guess, high // 2) if len(known) > _MOST_TRIES else guess
+        known[guess] = memory(guess)
