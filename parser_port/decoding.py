@@ -45,12 +45,13 @@ def maximum_arborescence(
         cycle = _find_cycle(heads.tolist())
         if cycle is None:
             break
-        outside = np.setdiff1d(np.arange(len(weights)), cycle)
-        entering = weights[np.ix_(cycle, outside)] - weights[cycle, heads[cycle], None]
-        leaving = weights[np.ix_(outside, cycle)]
+        outside = np.delete(np.arange(len(weights)), cycle)
+        entering = weights[cycle[:, None], outside] - weights[cycle, heads[cycle], None]
+        leaving = weights[outside[:, None], cycle]
         contractions.append((cycle, heads[cycle], outside, entering.argmax(0), leaving.argmax(1)))
         # The cycle becomes one node, the last.
-        weights = np.pad(weights[np.ix_(outside, outside)], (0, 1), constant_values=-np.inf)
+        kept = np.append(outside, cycle[0])
+        weights = weights[kept[:, None], kept]
         weights[-1, :-1] = entering.max(axis=0)
         weights[:-1, -1] = leaving.max(axis=1)
 

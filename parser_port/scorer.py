@@ -5,8 +5,10 @@ Positions count from the root: 0 is the root and 1 to n are the tokens.
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 
@@ -70,19 +72,25 @@ class BiaffineScorer(nnx.Module):
             arcs + self.arc_bias[...], project(self.label_head), project(self.label_dependent)
         )
 
-    def _label_queries(self, scores: Scores) -> Float[Array, "batch dependent labels label_size"]:
-        return jnp.einsum("bdj,kij->bdki", scores.as_dependent, self.label_kernel[...])
+    def _label_queries(self, scores: Scores) -> Float[Array, "... labels label_size"]:
+        return jnp.einsum("...j,kij->...ki", scores.as_dependent, self.label_kernel[...])
 
     def best_labels(
         self, scores: Scores
     ) -> tuple[Float[Array, "batch dependent head"], Int[Array, "batch dependent head"]]:
         """Returns the log-probability of each possible arc's best label, and that label."""
-        # The heads are the last axis, so that the reductions over labels run on whole vectors.
-        logits = jnp.einsum("bdki,bhi->bdkh", self._label_queries(scores), scores.as_head)
-        logits += self.label_bias[...][:, None]
-        below_best, labels = logits - logits.max(axis=2, keepdims=True), logits.shape[2]
-        best = jnp.where(below_best < 0, labels, jnp.arange(labels)[:, None]).min(axis=2)
-        return -jnp.log(jnp.exp(below_best).sum(axis=2)), best
+
+        def of_row(row: Scores) -> tuple[Array, Array]:
+            # The heads are the last axis, so that the reductions over labels run on whole vectors.
+            logits = jnp.einsum("dki,hi->dkh", self._label_queries(row), row.as_head)
+            logits += self.label_bias[...][:, None]
+            below_best, labels = logits - logits.max(axis=1, keepdims=True), logits.shape[1]
+            best = jnp.where(below_best < 0, labels, jnp.arange(labels)[:, None]).min(axis=1)
+            return -jnp.log(jnp.exp(below_best).sum(axis=1)), best
+
+        # One row's logits fit a CPU's cache, which makes this three times as fast there.
+        by_row = functools.partial(jax.lax.map, of_row)
+        return jax.lax.platform_dependent(scores, cpu=by_row, default=jax.vmap(of_row))
 
     def labels_given(
         self, scores: Scores, heads: Int[Array, "batch dependent"]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _ROW = 64  # The length of a row that several sentences share.
 _LONG = 256  # A longer sentence has a batch to itself.
+_LSTM_CALL_COST = 8  # Beside a transformer's: an LSTM reads its weights again for every token.
 
 
 class Place(NamedTuple):
@@ -74,6 +75,7 @@ def sentence_batches(sentences: Sequence[Sequence[str]], tuning: Tuning) -> Iter
     rows = [[number] for number in range(len(lengths))] if few else _shared_rows(lengths)
     used = np.array([sum(lengths[number] + 1 for number in row) - 1 for row in rows], int)
     shapes = sentence_shapes(max(lengths, default=0), tuning)
+    tuning = tuning._replace(call_cost=_LSTM_CALL_COST * tuning.call_cost)
     for indices, shape in plan_calls(used[:, None], shapes, tuning):
         places = []
         for row, index in enumerate(indices.tolist()):

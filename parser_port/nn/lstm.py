@@ -41,14 +41,14 @@ def _cell(gates: Array, memory: Array, real: Array) -> _Carry:
 
 
 def _recur_forward(
-    how: _Scan, projected: Array, kernel: Array, mask: Array, keep: Array
+    how: _Scan, projected: Array, kernel: Array, bias: Array, mask: Array, keep: Array
 ) -> tuple[Array, tuple]:
     """Runs one direction over time-major inputs. `keep` is the recurrent dropout mask."""
-    carried = projected.shape[-1] - kernel.shape[1]
 
     def step(carry: _Carry, inputs: tuple[Array, Array]) -> tuple[_Carry, tuple]:
         (state, memory), (projection, real) = carry, inputs
-        gates = projection + jnp.pad(product(state * keep, kernel), ((0, 0), (0, carried)))
+        fed, carried = jnp.split(projection, [len(bias)], axis=-1)
+        gates = jnp.hstack([fed + bias + product(state * keep, kernel), carried])
         after = _cell(gates, memory, real)
         return after, (after[0], gates, memory)
 
@@ -60,8 +60,8 @@ def _recur_forward(
 # Autodiff would keep every intermediate, transpose the kernel at each time step, and add one small
 # product to its gradient there. One large product after the scan gives the same sum.
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _recur(how: _Scan, projected: Array, kernel: Array, mask: Array, keep: Array) -> Array:
-    return _recur_forward(how, projected, kernel, mask, keep)[0]
+def _recur(how: _Scan, *operands: Array) -> Array:
+    return _recur_forward(how, *operands)[0]
 
 
 def _recur_backward(how: _Scan, saved: tuple, states_grad: Array) -> tuple:
@@ -79,7 +79,8 @@ def _recur_backward(how: _Scan, saved: tuple, states_grad: Array) -> tuple:
     gates_grad = jax.lax.scan(step, (zeros, zeros), by_time, reverse=not reverse, unroll=unroll)[1]
     before = jnp.concatenate([states[1:], zeros[None]] if reverse else [zeros[None], states[:-1]])
     kernel_grad = kernel_gradient(before * keep, gates_grad[..., :fed], kernel.dtype)
-    return gates_grad.astype(gates.dtype), kernel_grad, None, None
+    gates_grad = gates_grad.astype(gates.dtype)
+    return gates_grad, kernel_grad, gates_grad[..., :fed].sum(axis=(0, 1)), None, None
 
 
 _recur.defvjp(_recur_forward, _recur_backward)
@@ -122,10 +123,9 @@ class Direction(nnx.Module):
 
         bias, kernel = widened(self.bias[...]), widened(self.state_kernel[...])
         projected = packing.padded(product(inputs, widened(self.input_kernel[...])))
-        projected += jnp.pad(bias, (0, projected.shape[-1] - len(bias)))
         keep = widened(dropout(jnp.ones((projected.shape[1], size)), rate, rngs))
         mask = packing.mask[..., None].astype(jnp.float32)
-        return projected, jnp.pad(kernel, ((0, spare_units), (0, 0))), mask, keep
+        return projected, jnp.pad(kernel, ((0, spare_units), (0, 0))), bias, mask, keep
 
 
 class BiLstm(nnx.Module):
@@ -176,14 +176,10 @@ class BiLstm(nnx.Module):
             return [forward(*onwards)]
         if not self.joined:
             return [forward(*onwards), backward(*backwards)]
-        projected, kernel, mask, keep = backwards
-        turned = projected[::-1], kernel, mask[::-1], keep
-        states = jax.vmap(forward, (1, 0, 1, 0), 1)(
-            *(
-                jnp.stack(both, axis)
-                for *both, axis in zip(onwards, turned, (1, 0, 1, 0), strict=True)
-            )
-        )
+        projected, kernel, bias, mask, keep = backwards
+        turned, axes = (projected[::-1], kernel, bias, mask[::-1], keep), (1, 0, 0, 1, 0)
+        stacked = (jnp.stack(both, axis) for *both, axis in zip(onwards, turned, axes, strict=True))
+        states = jax.vmap(forward, axes, 1)(*stacked)
         return [states[:, 0], states[::-1, 1]]
 
     def each(
