@@ -33,6 +33,7 @@ from nli_jax.runtime.interrupts import insistent_interrupts
 from nli_jax.runtime.process_settings import keep_to_this_host, pass_over_absent_gpu
 from nli_jax.runtime.user_code import import_code
 from parser_port.errors import InputError
+from parser_port.nn.full_device import advice_if_full
 
 _COMMANDS = {
     "train": train,
@@ -50,6 +51,7 @@ _COMMANDS = {
     "report": report,
 }
 _OVERRIDE = "--config."
+_SMALLER = "Try NLI_JAX_TUNING=cpu, whose batch sizes are smaller, or a smaller model."
 
 
 def _argument_parser() -> argparse.ArgumentParser:
@@ -101,7 +103,9 @@ def _run(words: Sequence[str]) -> None:
         keep_to_this_host()
     for name in getattr(arguments, "imports", ()):
         import_code(name)
-    _COMMANDS.get(arguments.command, train).run(arguments)
+    # Training and prediction name a batch size themselves. This is for the weights and the parser.
+    with advice_if_full(lambda: _SMALLER):
+        _COMMANDS.get(arguments.command, train).run(arguments)
     sys.stdout.flush()
 
 

@@ -20,6 +20,7 @@ from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime import devices, hosts
 from nli_jax.syntax.structures import STRUCTURES
 from parser_port.nn.calls import BatchShape, Call, batch_shapes, plan_calls
+from parser_port.nn.full_device import advice_if_full
 from parser_port.nn.local_devices import Forward
 from parser_port.nn.padding import FILLER
 from parser_port.nn.tuning import Tuning, current_tuning
@@ -92,9 +93,10 @@ class BatchedModel:
         calls = self.calls(dataset)
         stack = functools.partial(_stack, dataset)
         own = hosts.own_share(calls) if shared else calls
-        for (indices, _), outputs in self._forward.run(_outputs, own, stack):
-            real = indices != FILLER
-            yield indices[real], jax.tree.map(lambda array, real=real: array[real], outputs)
+        with advice_if_full(lambda: _smaller_batch(calls)):
+            for (indices, _), outputs in self._forward.run(_outputs, own, stack):
+                real = indices != FILLER
+                yield indices[real], jax.tree.map(lambda array, real=real: array[real], outputs)
 
     def calls(self, dataset: Dataset) -> list[Call]:
         tuning = current_tuning(device=self._target)
@@ -120,6 +122,13 @@ class BatchedModel:
         longest = max(self._pipeline.longest, int(lengths.max(initial=0)))
         rows = self._batch_size and -(-self._batch_size // jax.local_device_count())
         return batch_shapes(longest, lengths.shape[1], tuning, most, rows)
+
+
+def _smaller_batch(calls: list[Call]) -> str:
+    largest = max(calls, key=lambda call: call.shape.rows * sum(call.shape.lengths))
+    if largest.shape.rows == 1:
+        return "It had one pair at a time, so only a smaller model or shorter text helps."
+    return f"Try --batch_size={len(largest.indices) // 2} (in Python, batch_size)."
 
 
 def _stack(dataset: Dataset, call: Call) -> tuple[Batch]:

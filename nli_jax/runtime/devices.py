@@ -51,6 +51,15 @@ def total(tree: Any) -> Any:
     return jax.lax.psum(tree, AXIS) if count() > 1 else tree
 
 
+@jax.custom_vjp
+def with_total_gradient(weights: Any) -> Any:
+    """Returns the weights as they are, and sums their gradient over the devices at that point."""
+    return weights
+
+
+with_total_gradient.defvjp(lambda weights: (weights, None), lambda _, gradient: (total(gradient),))
+
+
 def parallel_update(update: Callable, targets: tuple[Any, ...] | None = None) -> Any:
     """Maps `update(state, own)` over all hosts' devices, and donates the state.
 

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from nli_jax.runtime.process_settings import turn_off_xla_flag
+from nli_jax.runtime.process_settings import set_xla_flag
 from parser_port.errors import InputError
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ def join(detect: bool, coordinator: str | None, count: int | None, index: int | 
     jax.config.update("jax_enable_preemption_service", False)
     # XLA would share out the tuning of a GPU's kernels and wait for every host's part. A host that
     # finds the program in its compilation cache never sends one, and only process 0 writes there.
-    turn_off_xla_flag("--xla_gpu_shard_autotuning")
+    set_xla_flag("--xla_gpu_shard_autotuning", "false")
     loopback = coordinator is not None and coordinator.startswith(("127.", "localhost:"))
     try:
         jax.distributed.initialize(

@@ -28,7 +28,10 @@ def tune_for_installed_devices() -> None:
     """
     has_plugin = importlib.util.find_spec("jax_plugins")
     if has_plugin:
-        _multiply_with_cublas()
+        # XLA would try out Triton kernels for each matmul: half a minute for one parser shape.
+        set_xla_flag("--xla_gpu_enable_triton_gemm", "false")
+        # A layer's gradients are then summed over the devices while the next one's are computed.
+        set_xla_flag("--xla_gpu_enable_pipelined_all_reduce", "true")
     on_cpu = not has_plugin or os.environ.get("JAX_PLATFORMS") == "cpu"
     if on_cpu and not importlib.util.find_spec("libtpu"):
         _keep_freed_memory()
@@ -58,19 +61,11 @@ def keep_to_this_host() -> None:
         os.environ["TPU_PROCESS_BOUNDS"] = os.environ["TPU_HOST_BOUNDS"] = "1,1,1"
 
 
-def _multiply_with_cublas() -> None:
-    """Turns off XLA's Triton products, unless the user has chosen.
-
-    XLA would try out Triton kernels for each product: half a minute for one parser shape.
-    """
-    turn_off_xla_flag("--xla_gpu_enable_triton_gemm")
-
-
-def turn_off_xla_flag(name: str) -> None:
-    """Sets one of XLA's flags to false, unless the user has set it. XLA reads them as it starts."""
+def set_xla_flag(name: str, value: str) -> None:
+    """Sets one of XLA's flags, unless the user has. XLA reads them when JAX first uses a device."""
     flags = os.environ.get("XLA_FLAGS", "")
     if name not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} {name}=false".strip()
+        os.environ["XLA_FLAGS"] = f"{flags} {name}={value}".strip()
 
 
 def _keep_freed_memory() -> None:

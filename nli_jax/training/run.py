@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 from ml_collections import ConfigDict
 
 from nli_jax.config import settings_digest
@@ -15,7 +16,7 @@ from nli_jax.models.registry import PARSER, model_kind
 from nli_jax.runtime import devices, hosts
 from nli_jax.training.config_reading import read_settings
 from nli_jax.training.loop import train
-from nli_jax.training.settings import Settings
+from nli_jax.training.settings import Settings, TrainSettings
 from nli_jax.training.setup import Setup
 from nli_jax.training.supervisor import Run
 from nli_jax.training.tasks.multitask import MultiTaskTraining
@@ -28,6 +29,7 @@ from nli_jax.training.workdir.results import discard_results, write_results
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json
 from parser_port.nn.forks import require_unforked
+from parser_port.nn.full_device import advice_if_full
 
 logger = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
@@ -74,10 +76,22 @@ def train_together(
         task, settings, _ = runs[0]
         digests, dtype = split_digests(settings.data), devices.chosen_dtype(settings.train.dtype)
         setup = Setup(task, settings.train, settings.optimizer, devices.Cluster.present(), dtype)
+        with advice_if_full(lambda: _smaller_batch(settings.train)):
+            outcomes = train(runs, setup)
         return [
             _results(run, outcome, digests, dtype) if isinstance(outcome, Progress) else outcome
-            for run, outcome in zip(runs, train(runs, setup), strict=True)
+            for run, outcome in zip(runs, outcomes, strict=True)
         ]
+
+
+def _smaller_batch(settings: TrainSettings) -> str:
+    size, parts = settings.batch_size, settings.micro_batches
+    if size <= parts * jax.device_count():
+        return "A device has one example at a time, so only a smaller model or shorter text helps."
+    return (
+        f"Try --config.train.batch_size={size // 2}, or keep the batch size with "
+        f"--config.train.micro_batches={2 * parts}."
+    )
 
 
 def _results(run: Run, progress: Progress, digests: dict[str, str], dtype: str) -> dict[str, Any]:

@@ -15,7 +15,9 @@ import optax
 from flax import nnx
 
 from nli_jax.data.batch import Batch
+from nli_jax.models.encoders.base import LayerStack
 from nli_jax.models.execution import set_form
+from nli_jax.models.stacked_layers import is_stacked
 from nli_jax.runtime import devices
 from nli_jax.training import table_rows
 from nli_jax.training.bundle import Bundle, Entry, Layout
@@ -103,12 +105,20 @@ class Objective:
     micro_batches: int = 1
     rematerialize: bool = False
 
-    def shares(self, state: TrainState, key: Array, batch: Batch, real_rows: Array) -> Any:
-        """One device's share of the batch's mean loss, and of its gradients."""
+    def shares(
+        self, state: TrainState, key: Array, batch: Batch, real_rows: Array, by_layer: bool = False
+    ) -> Any:
+        """One device's share of the batch's mean loss, and of its gradients.
+
+        With `by_layer`, the stacked layers' gradients are already summed over the devices.
+        """
 
         def share_of_loss(params: Any, key: Array, part: Batch) -> Array:
             model = assemble(self.graph, state._replace(params=params, average=None))
             set_form(model, self.dtype, self.tuning, self.rematerialize)
+            for _, module in nnx.iter_modules(model) if by_layer else ():
+                if isinstance(module, LayerStack):
+                    module.each_stacked = devices.with_total_gradient
             by_row = self.losses(model, part, nnx.Rngs(dropout=key))
             return jnp.where(part.real, by_row, 0).sum() / real_rows
 
@@ -123,6 +133,14 @@ def _for_each_seed(function: Callable, state: TrainState, *by_seed: Any) -> Any:
     if np.ndim(state.rate_factor) > 1:
         return jax.vmap(function)(state, *by_seed)
     return function(state, *jax.tree.map(lambda array: array[0], by_seed))
+
+
+def _total(tree: Any, but_stacked: bool) -> Any:
+    """Sums each array over the devices, but for the stacked layers' if those are summed already."""
+    return jax.tree.map_with_path(
+        lambda path, array: array if but_stacked and is_stacked(path) else devices.total(array),
+        tree,
+    )
 
 
 class Step:
@@ -190,7 +208,9 @@ class Step:
     def _take(
         self, state: TrainState, bundle: Bundle, entry: Entry, signal: Array, counts: Array | None
     ) -> tuple[TrainState, Array, Array]:
-        device = jax.lax.axis_index(AXIS)
+        device, objective = jax.lax.axis_index(AXIS), self._objective
+        # A sum within the backward pass overlaps its matmuls, but each micro-batch would repeat it.
+        by_layer = objective.tuning.sums_by_layer and objective.micro_batches == 1
 
         def shares(state: TrainState, seed: Array, number: Array, batch: Batch, real: Array) -> Any:
             # The seed is an input, not a constant, so that JAX's compilation cache serves all.
@@ -200,7 +220,7 @@ class Step:
                 tokens = max(table_rows.most_tokens(own.shapes.inputs) for own in bundle.layouts)
                 rows, batch = table_rows.used_rows(state.params, batch, tokens)
             state = state._replace(params=table_rows.take_rows(state.params, rows))
-            return self._objective.shares(state, key, batch, real), rows
+            return objective.shares(state, key, batch, real, by_layer=by_layer), rows
 
         def shares_of(layout: Layout) -> Any:
             batches = bundle.batches(layout, entry.start)
@@ -210,9 +230,9 @@ class Step:
         own, rows = jax.lax.switch(
             entry.layout, [functools.partial(shares_of, x) for x in bundle.layouts]
         )
-        # One sum for all, in which each device has a place for its signal.
+        # One sum for all the rest, in which each device has a place for its signal.
         place = jnp.arange(devices.count()) == device
-        (loss, gradients), signals = devices.total((own, place * signal))
+        (loss, gradients), signals = _total((own, place * signal), but_stacked=by_layer)
         update: Callable = functools.partial(self._update, counts)
         update = jax.vmap(update) if loss.ndim else update
         state = update(state, gradients, entry.numbers.reshape(loss.shape), rows)

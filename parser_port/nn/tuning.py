@@ -21,6 +21,7 @@ class Tuning(NamedTuple):
     # Whether a step may branch, or loop for a length that it reads from its input. A GPU would wait
     # for the host each time.
     branches: bool
+    sums_by_layer: bool  # Whether devices sum a transformer's gradients a layer at a time.
     joined_lstms: bool  # Whether both directions of both sentences share one loop.
     unrolled_tokens: int  # Of an LSTM, in one turn of its loop.
     # JAX's matmul precision for float32 arrays: in a bfloat16 training step, and in prediction.
@@ -39,6 +40,7 @@ TUNINGS = {
         packs=True,
         light_step=1e6,
         branches=True,
+        sums_by_layer=False,
         joined_lstms=False,
         unrolled_tokens=1,
     ),
@@ -52,6 +54,7 @@ TUNINGS = {
         packs=True,
         light_step=1e9,
         branches=False,
+        sums_by_layer=True,
         joined_lstms=True,
         unrolled_tokens=8,
         bfloat16_precision="BF16_BF16_F32",

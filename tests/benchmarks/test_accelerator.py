@@ -61,7 +61,9 @@ def test_a_row_is_checked_timed_and_written(tmp_path, capsys):
 
 def test_the_check_fails_on_a_wrong_gradient(monkeypatch):
     shares = Objective.shares
-    monkeypatch.setattr(Objective, "shares", lambda *given: shares(*given[:-1], 1.001 * given[-1]))
+    monkeypatch.setattr(
+        Objective, "shares", lambda *given, **how: shares(*given[:-1], 1.001 * given[-1], **how)
+    )
     check = agreement.Agreement("da_sa", Plan("cpu", "float32", True, ("scitail",), 1))
     check.warm_up()
     found = check.measure()

@@ -76,6 +76,10 @@ def _run_layer(first_only: bool, fused: bool, common: tuple, states: Array, own:
     return layer(states, context, first_only, None if key is None else nnx.Rngs(dropout=key))
 
 
+def _unchanged(value: Any) -> Any:
+    return value
+
+
 class LayerStack(nnx.Module):
     """Layers that run one after another, each as `layer(states, context, first_only, rngs)`.
 
@@ -87,6 +91,7 @@ class LayerStack(nnx.Module):
         self.stacked_layers: nnx.Module | None = nnx.data(None)
         self.depth, self.leading, self.rematerialize = len(layers), leading, False
         self.fused_from = sys.maxsize  # The least length at which attention is one kernel.
+        self.each_stacked: Callable = _unchanged  # Applied to each stacked layer as its turn comes.
 
     def run_layers(
         self,
@@ -94,7 +99,7 @@ class LayerStack(nnx.Module):
         context: Context,
         rngs: nnx.Rngs | None,
         first_only: bool = False,
-        after_first: Callable[[Array], Array] = lambda states: states,
+        after_first: Callable[[Array], Array] = _unchanged,
     ) -> Float[Array, "batch _ size"]:
         """Runs all layers on the listed states, and gives them back padded.
 
@@ -123,10 +128,12 @@ class LayerStack(nnx.Module):
             states = run(states, own(layer, number))
             states = states if number else after_first(states)
         if self.stacked_layers is not None:
+
+            def scanned(states: Array, own: tuple) -> tuple[Array, None]:
+                return run(states, (self.each_stacked(own[0]), *own[1:]), scanned=True), None
+
             stacked = own(self.stacked_layers, slice(len(others), self.depth - 1))
-            states = jax.lax.scan(lambda *both: (run(*both, scanned=True), None), states, stacked)[
-                0
-            ]
+            states = jax.lax.scan(scanned, states, stacked)[0]
         if self.depth == 1 and self.leading:
             return packing.padded(after_first(run(states, own(final, 0))))
         states = run(states, own(final, self.depth - 1), last=first_only)
