@@ -24,7 +24,6 @@ from benchmarks.recipes import RECIPES
 from benchmarks.settings import CHECK, COMPILED_ROWS, OURS, Plan
 from benchmarks.workers import Worker, alternate, call_apart
 from nli_jax.runtime import cards
-from nli_jax.runtime.process_settings import tune_for_installed_devices
 from parser_port.errors import InputError
 from parser_port.io.storage import write_json
 
@@ -156,7 +155,6 @@ def _timed(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
 
 def _counted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
     cards.prepare_compiler()
-    tune_for_installed_devices()
     from benchmarks import compiled
 
     card, rows = cards.CARDS[arguments.card].name, dict[str, Any]()

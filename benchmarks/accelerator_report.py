@@ -65,6 +65,8 @@ def _remarks(results: dict[str, Any]) -> Iterator[str]:
         ]
         if errors:
             yield f"{name}: loss and gradients differ from the CPU's by {', '.join(errors)}."
+        if (error := sides.get(CHECK, {}).get("logit_error")) is not None:
+            yield f"{name}: predicted logits differ from the CPU's by {error:.0e}."
         if together := sides.get(OURS, {}).get("together"):
             yield "{}: {seeds} seeds take {times_one_seed:.2f} times one.".format(name, **together)
     yield from results["errors"]

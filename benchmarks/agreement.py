@@ -1,6 +1,7 @@
-"""Checks the step's loss and gradients, on any device, against plain float32 on the CPU."""
+"""Checks a device's loss, gradients and predictions against plain float32 on the CPU."""
 
 import functools
+import sys
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from benchmarks.recipes import RECIPES
 from benchmarks.settings import Plan
 from benchmarks.stepping import OurTrial
 from nli_jax.data.batch import Batch
+from nli_jax.inference.predictor import Predictor
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
@@ -23,7 +25,8 @@ from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.nn.local_devices import replicate
 
 # Of the error's norm over the reference's. TF32, which float32 must not mean, is near 1e-3.
-_TOLERANCES = {"float32": 2e-4, "bfloat16": 0.15}
+_TOLERANCES = {"float32": 2e-4, "bfloat16": 0.15, "fused": 0.15}
+_LOGIT_TOLERANCE = 1e-4
 _KEEPING_GRADIENTS = optax.GradientTransformation(
     optax.tree.zeros_like, lambda gradients, *_: (optax.tree.zeros_like(gradients), gradients)
 )
@@ -68,16 +71,32 @@ class Agreement(OurTrial):
 
         bundle, self._errors = Feed([batches], 1).call([step], 1).bundle, {}
         stacking = Stacking(model)
-        for dtype in dict.fromkeys(["float32", self._plan.dtype]):
-            objective = Objective(stacking.graph, _losses, cluster.tuning, dtype)
+        forms = {dtype: (dtype, cluster.tuning) for dtype in ("float32", self._plan.dtype)}
+        if self._recipe.is_bert and cluster.tuning.fused_attention_from < sys.maxsize:
+            # These pairs are too short to get the kernel by themselves.
+            forms["fused"] = self._plan.dtype, cluster.tuning._replace(fused_attention_from=0)
+        for form, (dtype, tuning) in forms.items():
+            objective = Objective(stacking.graph, _losses, tuning, dtype)
             before = replicate(jax.tree.map(np.copy, stacking.stacked(state)))
             after, report = jax.device_get(Step(objective, _KEEPING_GRADIENTS)(before, bundle))
-            self._errors[dtype] = {
+            self._errors[form] = {
                 "loss_error": relative_error(report.losses[0, 0], loss),
                 "gradient_error": relative_error(stacking.by_layer(after.optimizer), gradients),
             }
 
+        def logits(model: Any, batch: Batch) -> jax.Array:
+            return model(batch.inputs, batch.syntax)
+
+        indices = plain.order[step]
+        expected = jax.jit(logits)(*on_cpu((model, self._dataset.batch(indices))))
+        pairs = [self._dataset.pairs[index] for index in indices]
+        found = Predictor(self._pipeline, model).logits(
+            random_models.make_dataset(self._pipeline, pairs)
+        )
+        self._logit_error = float(np.abs(found - expected).max())
+
     def measure(self) -> dict[str, Any]:
         errors = self._errors.items()
         passed = all(e <= _TOLERANCES[dtype] for dtype, own in errors for e in own.values())
-        return {"passed": passed, **self._errors}
+        passed &= self._logit_error <= _LOGIT_TOLERANCE
+        return {"passed": passed, "logit_error": self._logit_error, **self._errors}

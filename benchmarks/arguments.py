@@ -24,7 +24,16 @@ def count(text: str) -> int:
 
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for name in ("jax", "flax", "libtpu", "tokamax", "torch", "transformers", "onnxruntime"):
+    for name in (
+        "jax",
+        "flax",
+        "libtpu",
+        "tokamax",
+        "torch",
+        "transformers",
+        "onnxruntime",
+        "spacy",
+    ):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found[name] = importlib.metadata.version(name)
     return found

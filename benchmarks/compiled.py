@@ -53,7 +53,8 @@ def _made_up(row: CompiledRow, config: Any) -> tuple[Pipeline, Dataset]:
         second = pairs[0].hypothesis if "encoder" in config else long
         pairs = [Pair(long, second, label) for label in ("entailment", "neutral")] * 64
     workload = Workload(pairs, [], "", dataclasses.asdict(EncoderSizes()) | row.encoder)
-    recipe = Recipe.of(config)._replace(**{"max_pieces": row.length} if row.length else {})
+    recipe = Recipe.of(config)
+    recipe = recipe._replace(max_pieces=row.length or recipe.max_pieces)
     pipeline = random_models.make_pipeline(recipe, workload).cutting_at(None, row.length)
     return pipeline, random_models.make_dataset(pipeline, pairs)
 

@@ -79,6 +79,9 @@ def _remarks(summary: dict[str, Any]) -> Iterator[str]:
     for name, sides in summary["rows"].items():
         if source := sides.get(OURS, {}).get("taken_from"):
             yield f"{name}: our step is that of {source}, to save a quick run's time."
+    for side, values in summary["rows"].get("parse", {}).items():
+        if rate := values.get("tokens_per_second"):
+            yield f"parse ({side}): {rate:,.0f} tokens a second on one core."
     for name, share in summary["flops_shares"].items():
         ceiling = summary["rows"][name][OURS]["product_flops_per_second"] / 1e9
         yield (

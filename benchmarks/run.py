@@ -18,7 +18,7 @@ from typing import Any
 from benchmarks.arguments import count, names_among, versions
 from benchmarks.report import as_text, summarise
 from benchmarks.schedule import Schedule
-from benchmarks.settings import FULL, ONNX, OURS, QUICK, ROWS, Settings
+from benchmarks.settings import FULL, ONNX, OURS, QUICK, ROWS, SPACY, SPACY_MODEL, Settings
 from benchmarks.workers import call_apart
 from benchmarks.workload import Workload
 from parser_port.errors import InputError
@@ -97,8 +97,10 @@ def _peers(arguments: argparse.Namespace, device: str) -> dict[str, str | None]:
 
 
 def _usual_rows(peers: Collection[str]) -> list[str]:
+    """Lists all rows but those whose own peer is not installed."""
     has_onnx = peers and all(map(importlib.util.find_spec, ("onnx", ONNX)))
-    return [name for name, row in ROWS.items() if has_onnx or row.peer != ONNX]
+    usable = {ONNX: has_onnx, SPACY: not peers or importlib.util.find_spec(SPACY_MODEL)}
+    return [name for name, row in ROWS.items() if usable.get(row.peer, True)]
 
 
 def _earlier_rows(path: Path, conditions: dict[str, Any]) -> dict[str, Any]:

@@ -6,10 +6,17 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from benchmarks.settings import ONNX, OURS, ROWS, Settings
+from benchmarks.settings import OURS, ROWS, Settings
 from benchmarks.workers import Worker, alternate
 
 CACHE_FILL = "cache_fill"
+_TRAINING = "benchmarks.ours:Training", "benchmarks.peers.trials:Training"
+_TRIALS = {  # Ours and the peer's, by the kind of row.
+    "step": _TRAINING,
+    "run": _TRAINING,
+    "predict": ("benchmarks.ours:Prediction", "benchmarks.peers.trials:Prediction"),
+    "parse": ("benchmarks.parsing:Ours", "benchmarks.parsing:Spacy"),
+}
 Measured = dict[str, dict[str, dict[str, Any]]]  # By row, then by side.
 
 
@@ -47,18 +54,17 @@ class Schedule:
 
     def _row(self, name: str) -> dict[str, dict[str, Any]]:
         row, effort = ROWS[name], self.settings.effort
-        kind = "Prediction" if row.kind == "predict" else "Training"
-        peers = {ONNX: None} if row.peer == ONNX and self.peers else self.peers
+        ours, theirs = _TRIALS[row.kind]
+        peers = {row.peer: None} if row.peer != "torch" and self.peers else self.peers
         sides = [*[OURS] * (name not in self._described), *peers]
         with contextlib.ExitStack() as running:
             workers = {side: running.enter_context(Worker(self.settings.scratch)) for side in sides}
             if OURS in workers:
-                workers[OURS].build(f"benchmarks.ours:{kind}", row, self.settings)
+                workers[OURS].build(ours, row, self.settings)
                 self._described[name] = workers[OURS].wait() or {}
             for side, mode in peers.items():
-                given = [self._described[name].get("batches")] if kind == "Training" else []
-                trial = f"benchmarks.peers.trials:{kind}"
-                workers[side].build(trial, row, self.settings, mode, *given)
+                given = [self._described[name].get("batches")] * (row.kind in ("step", "run"))
+                workers[side].build(theirs, row, self.settings, mode, *given)
             everyone = list(workers.values())
             for worker in everyone:
                 worker.wait()

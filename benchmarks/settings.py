@@ -34,7 +34,7 @@ PARSER_TAGS = 47
 VECTOR_SIZE = 300
 VECTOR_DEVIATION = 0.4  # About GloVe's.
 OURS, CHECK = "ours", "check"  # Sides of a row. Any other is a peer.
-ONNX = "onnxruntime"
+ONNX, SPACY, SPACY_MODEL = "onnxruntime", "spacy", "en_core_web_sm"
 
 
 class Row(NamedTuple):
@@ -44,7 +44,7 @@ class Row(NamedTuple):
     widens BERT's output layer.
     """
 
-    kind: Literal["step", "predict", "run"]
+    kind: Literal["step", "predict", "run", "parse"]
     config: str
     epochs: int = 1
     quick_stand_in: str | None = None
@@ -68,6 +68,7 @@ ROWS = {
     "step_deiste": Row("step", "deiste"),
     "run_da_sa": Row("run", "da_sa", epochs=10),
     "run_esim_sa": Row("run", "esim_sa", epochs=10),
+    "parse": Row("parse", "parser", peer=SPACY),
 }
 
 

@@ -23,8 +23,8 @@ from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.nn.local_devices import replicate
 
 # Every option is off: each field has its type's zero.
-_ZEROS = {name: kind() for name, kind in TrainSettings.__annotations__.items()}
-_PLAIN_TRAINING = TrainSettings(**_ZEROS | {"epochs": 10**4, "micro_batches": 1})
+_ZEROS: Any = {name: kind() for name, kind in TrainSettings.__annotations__.items()}
+_PLAIN_TRAINING = TrainSettings(**_ZEROS)._replace(epochs=10**4, micro_batches=1)
 
 
 class OurTrial(Trial):

@@ -202,7 +202,7 @@ class Parser:
         return Forward(network, current_tuning().prediction_precision)
 
 
-def _checked_tags(tokens: list[list[str]], tags: Tags) -> list[Sequence[str] | None]:
+def _checked_tags(tokens: list[list[str]], tags: Tags) -> Sequence[Sequence[str] | None]:
     given = [None] * len(tokens) if tags is None else list(tags)
     if len(given) != len(tokens):
         raise InputError(f"There are {len(tokens)} sentences but {len(given)} lists of tags.")

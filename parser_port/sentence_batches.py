@@ -55,7 +55,7 @@ class SentenceBatch(NamedTuple):
         return array
 
     def words(self, lexicon: Lexicon, sentences: Sequence[Sequence[str]]) -> Words:
-        return Words(*map(self.padded, lexicon.encode(self.joined(sentences))))
+        return jax.tree.map(self.padded, lexicon.encode(self.joined(sentences)))
 
 
 def sentence_shapes(longest: int, tuning: Tuning) -> list[BatchShape]:

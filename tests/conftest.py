@@ -9,7 +9,7 @@ import pytest
 import nli_jax
 from nli_jax import cli
 from nli_jax.runtime import downloads, locations
-from nli_jax.runtime.cards import prepare_compiler
+from nli_jax.runtime.cards import CARDS, compile_only_devices, prepare_compiler
 from parser_port import folder as parser_folder
 from tests import samples
 
@@ -99,6 +99,15 @@ def command(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def h100():
+    """A device that only compiles."""
+    try:
+        return compile_only_devices(CARDS["h100"])[0]
+    except nli_jax.InputError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture

@@ -11,9 +11,11 @@ from nli_jax.training.step import Objective, Step
 from parser_port.nn.tuning import TUNINGS
 
 
-def make_step(model, losses, optimizer, tuning="cpu", average_decay=0.0, **options):
+def make_step(
+    model, losses, optimizer, tuning="cpu", average_decay=0.0, skips_rows=False, **options
+):
     objective = Objective(Stacking(model).graph, losses, TUNINGS[tuning], **options)
-    return Step(objective, optimizer, average_decay)
+    return Step(objective, optimizer, average_decay, skips_rows)
 
 
 def bundle_of(batch, number=0):

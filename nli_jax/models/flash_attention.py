@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # The kernel's tiles of wider heads do not fit the shared memory of every card.
 _WIDEST_HEAD_BYTES = 512
+_TILE = 64  # It reads the bias and the mask in whole tiles, so a length must fill its last one.
 
 
 @functools.cache
@@ -27,18 +28,22 @@ def _tokamax() -> Any:
     if not flags.FLAGS.is_parsed():  # Tokamax would parse the command line, and refuse our flags.
         flags.FLAGS.mark_as_parsed()
     if jax.default_backend() == "cpu":  # The program is for a card that this machine lacks.
-        flags.FLAGS.tokamax_cross_compile = True
+        flags.FLAGS["tokamax_cross_compile"].value = True
     # It prints a page for each shape for which it has no tuned tile sizes, and uses its defaults.
     logging.getLogger("absl").addFilter(lambda record: "Autotuning cache" not in str(record.msg))
     return tokamax
 
 
-def supports(vectors: Array) -> bool:
-    """Says whether Tokamax is installed, and its kernel suits heads of this width and precision."""
+def supports(vectors: Float[Array, "... length size"]) -> bool:
+    """Says whether Tokamax is installed, and its kernel suits this length, width and precision."""
     if vectors.dtype == jnp.float32 and score_precision() == "highest":
         return False  # Off the tensor cores, the kernel's matmuls are no match for cuBLAS's.
     narrow = 16 <= vectors.shape[-1] <= _WIDEST_HEAD_BYTES // vectors.dtype.itemsize
-    return narrow and importlib.util.find_spec("tokamax") is not None
+    return (
+        narrow
+        and vectors.shape[-2] % _TILE == 0
+        and importlib.util.find_spec("tokamax") is not None
+    )
 
 
 def within(

@@ -123,7 +123,7 @@ class FeedForward(nnx.Module):
         for number, layer in enumerate(self.layers):
             joined = nnx.relu(layer(joined))
             if keys is not None:
-                own_keys = jnp.where(in_first, *keys[:, number])
+                own_keys = jnp.where(in_first, keys[0, number], keys[1, number])
                 kept = dropout_mask(own_keys, rate, places, joined.shape[-1])
                 joined = jnp.where(kept, joined / (1 - rate), 0)
         return padded_sentences(joined, sentences)

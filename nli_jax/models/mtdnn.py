@@ -68,7 +68,7 @@ class MultiTask(PooledEncoder):
 
     def answer(
         self,
-        head: LinearHead | AnswerModule,
+        head: nnx.Module,
         states: Float[Array, "batch pieces size"],
         inputs: PiecePairs,
         rngs: nnx.Rngs | None,

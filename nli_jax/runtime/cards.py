@@ -10,6 +10,7 @@ import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nli_jax.runtime.process_settings import tune_gpu_compiler
 from parser_port.errors import InputError
 
 _INSTALL = "pip install '.[cards]' in a clone of nli-jax, on Linux"
@@ -83,6 +84,7 @@ def prepare_compiler() -> None:
     """Sets up this process to compile for a card. It must come before JAX first uses a device."""
     # The plugin registers itself without a driver only if it is not asked to run anything.
     os.environ["JAX_PLATFORMS"] = "cpu"
+    tune_gpu_compiler()
     if toolkit := _cuda_toolkit():
         os.environ.setdefault("CUDA_ROOT", str(toolkit))
     import jax

@@ -28,13 +28,17 @@ def tune_for_installed_devices() -> None:
     """
     has_plugin = importlib.util.find_spec("jax_plugins")
     if has_plugin:
-        # XLA would try out Triton kernels for each matmul: half a minute for one parser shape.
-        set_xla_flag("--xla_gpu_enable_triton_gemm", "false")
-        # A layer's gradients are then summed over the devices while the next one's are computed.
-        set_xla_flag("--xla_gpu_enable_pipelined_all_reduce", "true")
+        tune_gpu_compiler()
     on_cpu = not has_plugin or os.environ.get("JAX_PLATFORMS") == "cpu"
     if on_cpu and not importlib.util.find_spec("libtpu"):
         _keep_freed_memory()
+
+
+def tune_gpu_compiler() -> None:
+    # XLA would try out Triton kernels for each matmul: half a minute for one parser shape.
+    set_xla_flag("--xla_gpu_enable_triton_gemm", "false")
+    # A layer's gradients are then summed over the devices while the next one's are computed.
+    set_xla_flag("--xla_gpu_enable_pipelined_all_reduce", "true")
 
 
 def pass_over_absent_gpu() -> None:

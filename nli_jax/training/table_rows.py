@@ -7,11 +7,13 @@ gradient of the whole table's size is ever made.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax.tree_util import DictKey
 
@@ -39,7 +41,7 @@ def can_skip_rows(model: nnx.Module, params: Any, optimizer: OptimizerSettings) 
 
 def most_tokens(inputs: WordPairs) -> int:
     """The most real tokens that a batch of this shape can hold."""
-    return sum((side.ids if side.room is None else side.room).size for side in inputs)
+    return sum(math.prod(np.shape(side.ids if side.room is None else side.room)) for side in inputs)
 
 
 def used_rows(params: Any, batch: Batch, tokens: int) -> tuple[Int[Array, " rows"], Batch]:

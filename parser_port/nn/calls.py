@@ -67,6 +67,7 @@ def batch_shapes(
     Lengths in between get what is left. Examples of one sequence, a transformer's, are packed.
     """
     doubling = [(length,) * sequences for length in doubling_lengths(longest)]
+    between: list[tuple[int, ...]]
     between = [(3 * n // 4,) if sequences == 1 else (n, n // 2) for n, *_ in doubling]
     between = [(_SHORTEST // 2,) * sequences, *between[sequences == 1 :]] * tuning.fine_lengths
     small, middling, large = tuning.batch_tokens

@@ -34,7 +34,7 @@ def distribute(tree: Any) -> Any:
 @functools.lru_cache(maxsize=16)
 def _mapped(
     function: Callable, graph: nnx.GraphDef, precision: str, mesh: jax.sharding.Mesh
-) -> Callable:
+) -> Any:
     """Networks of one architecture, such as those of a run's dev scorings, compile once."""
 
     def forward(state: nnx.State, batch: tuple) -> Any:

@@ -49,6 +49,22 @@ def test_a_row_runs_from_a_saved_workload(torch, workload_file, tmp_path, capsys
     assert f"{results['ratios']['step_da']:.2f}x" in capsys.readouterr().out
 
 
+def test_the_parser_is_timed_in_tokens_a_second(workload_file, tmp_path):
+    output = tmp_path / "out.json"
+    run.main(
+        [
+            "--quick",
+            "--only=parse",
+            "--no-peers",
+            f"--workload={workload_file}",
+            f"--output={output}",
+        ]
+    )
+    ours = json.loads(output.read_text())["rows"]["parse"]["ours"]
+    tokens = sum(len(text.split()) for text in {row["premise"] for row in samples.rows(70, 0)})
+    assert ours["tokens_per_second"] * ours["median_seconds"] == pytest.approx(tokens)
+
+
 def test_missing_scitail_is_named_and_not_downloaded(tmp_path):
     with pytest.raises(SystemExit, match=r"SciTailV1\.1\.zip.*NLI_JAX_DATA"):
         run.main([f"--save-workload={tmp_path / 'workload'}"])

@@ -13,6 +13,7 @@ from parser_port import InputError, treebank
 from parser_port.folder import BUNDLED
 from parser_port.nn.dropout import dropout
 from parser_port.nn.lstm import BiLstm
+from parser_port.tokenizer import tokenize
 from tests import samples
 
 CONLLU = """\
@@ -184,3 +185,13 @@ def test_parse_keeps_comments_and_misc_as_written(assets, tmp_path, command):
     )
     (tmp_path / "in").write_text(lines[3].replace("\t", "  "))
     assert "tabs" in command(*words).err
+
+
+@pytest.mark.parametrize("tuning", ["cpu", "accelerator"])
+def test_sentences_that_share_a_row_are_parsed_as_they_are_alone(bundled, tuning, monkeypatch):
+    words = tokenize("the old dog that we saw in a park barked at two cats and ran home.")
+    random = np.random.default_rng(0)
+    sentences = [list(random.choice(words, n)) for n in [0, 1, 31, 32, 63, 64, *range(2, 14)]]
+    alone = [bundled.parse([sentence])[0] for sentence in sentences]
+    monkeypatch.setenv("NLI_JAX_TUNING", tuning)
+    assert bundled.parse(sentences) == alone

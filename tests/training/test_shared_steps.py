@@ -101,3 +101,14 @@ def test_every_family_draws_its_own_dropout_beside_another_seed(name, eventful, 
     ours, theirs = ((tmp_path / w / "metrics.jsonl").read_text() for w in ("1", "alone"))
     for row, expected in zip(samples.read_rows(ours), samples.read_rows(theirs), strict=True):
         assert row == pytest.approx(expected, abs=1e-4)
+
+
+def test_calls_of_fixed_length_end_alike_and_resume_exactly(eventful, alone, tmp_path, monkeypatch):
+    monkeypatch.setenv("NLI_JAX_TUNING", "accelerator")
+    nli_jax.train_and_evaluate(eventful(train__steps_per_call=3), tmp_path / "whole")
+    assert_same_run(tmp_path / "whole", alone[0])
+    for steps in (7, 14, 0):
+        config = eventful(train__steps_per_call=3, train__max_steps=steps)
+        last = nli_jax.train_and_evaluate(config, tmp_path / "parts")["steps"]
+    whole, parts = (tmp_path / name / "checkpoints" / str(last) for name in ("whole", "parts"))
+    assert samples.checkpoint_bits(parts) == samples.checkpoint_bits(whole)

@@ -7,12 +7,19 @@ import pytest
 from flax import nnx
 
 import nli_jax
+from nli_jax.models.encoders.table import build_encoder
+from nli_jax.models.execution import set_form
+from nli_jax.models.inputs import PiecePairs, WordIds, WordPairs
+from nli_jax.models.layers import FeedForward, join_sentences
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
+from nli_jax.training.config_reading import read_settings
 from nli_jax.training.feed import Feed
 from nli_jax.training.optimizers import make_optimizer
-from nli_jax.training.step import initial_state
+from nli_jax.training.setup import Setup
+from nli_jax.training.step import initial_state, joint_state
+from nli_jax.training.table_rows import can_skip_rows
 from parser_port.nn.dropout import dropout
 from parser_port.nn.local_devices import replicate
 from parser_port.nn.lstm import BiLstm
@@ -134,3 +141,66 @@ def test_the_lstm_backward_pass_matches_finite_differences(highway):
             for c in (change, -change)
         )
         assert np.vdot(gradient, change) == pytest.approx(float(up - down) / 2, rel=0.01, abs=3e-6)
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_updating_only_the_used_rows_is_exact(assets, seeds, monkeypatch):
+    config = samples.tiny_config("deiste", assets, train__batch_size=2, train__average_decay=0.5)
+    config.optimizer.clip_norm = 0.1
+    settings, task = read_settings(config), samples.task(config)
+    task.pipeline.spec.architecture["words"] = 200
+    model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
+
+    def after_steps():
+        setup = Setup(task, settings.train, settings.optimizer, Cluster.present(), "float32")
+        feed = setup.feed([setup.batches(task, seed) for seed in range(seeds)])
+        state = jax.tree.map(np.array, joint_state([setup.initial_state(model)] * seeds))
+        bundle = feed.call([0] * seeds, 6).bundle
+        text = jax.jit(setup.step()).lower(state, bundle).as_text()
+        whole_table = any("sqrt" in line and "200x5x" in line for line in text.splitlines())
+        return whole_table, jax.tree.leaves(setup.step()(replicate(state), bundle)[0])
+
+    whole_table, sparse = after_steps()
+    assert not whole_table
+    monkeypatch.setattr("nli_jax.training.setup.can_skip_rows", lambda *_: False)
+    whole_table, dense = after_steps()
+    assert whole_table
+    for found, expected in zip(sparse, dense, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("change", [{"name": "adam"}, {"weight_decay": 0.1}])
+def test_an_optimiser_that_moves_unused_rows_updates_them(assets, change):
+    config = samples.tiny_config("deiste", assets)
+    model, usual = samples.task(config).pipeline.abstract_model(), read_settings(config).optimizer
+    params = nnx.to_pure_dict(nnx.state(model, nnx.Param))
+    assert can_skip_rows(model, params, usual)
+    assert not can_skip_rows(model, params, usual._replace(**change))
+
+
+def test_both_sentences_at_once_get_the_dropout_of_one_after_the_other():
+    random = np.random.default_rng(0)
+    layers = FeedForward(3, (9, 7), 0.4, nnx.Rngs(0))
+    words = WordPairs(WordIds(np.ones((2, 5), int)), WordIds(np.ones((2, 4), int)))
+    vectors = [random.normal(size=(*side.ids.shape, 3)) for side in words]
+    together, apart = nnx.Rngs(dropout=1), nnx.Rngs(dropout=1)
+    found = layers.for_sentences(join_sentences(vectors, words), words, together)
+    for ours, own, side in zip(found, vectors, words, strict=True):
+        np.testing.assert_allclose(ours, layers(own, apart, side.places), atol=1e-6)
+    assert together.dropout() == apart.dropout()
+
+
+@pytest.mark.parametrize("tuning", TUNINGS)
+def test_bfloat16_keeps_under_three_fifths_of_the_memory_for_the_gradient(tuning):
+    def kept_bytes(dtype, rows):
+        def summary(encoder):
+            set_form(encoder := nnx.clone(encoder), dtype, TUNINGS[tuning])
+            ids = np.ones((rows, 128), int)
+            return encoder.summary(PiecePairs(ids, ids, ids > 0), nnx.Rngs(dropout=0)).sum()
+
+        kept = jax.eval_shape(lambda: jax.vjp(summary, build_encoder({}, nnx.Rngs(0)))[1])
+        return sum(a.size * a.dtype.itemsize for a in jax.tree.leaves(kept))
+
+    # The difference between two batch sizes leaves out the weights.
+    half, full = (kept_bytes(dtype, 2) - kept_bytes(dtype, 1) for dtype in ("bfloat16", "float32"))
+    assert 0.5 < half / full <= 0.6

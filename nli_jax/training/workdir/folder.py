@@ -33,6 +33,8 @@ _MAY_CHANGE = (
     "train.steps_per_call",
     "train.profile_steps",
 )
+# A run that filled its device before it saved anything may start again with less.
+_MAY_CHANGE_UNTIL_SAVED = ("train.batch_size", "train.micro_batches", "train.rematerialize")
 
 
 def default_workdir(config_name: str, config: ConfigDict) -> Path:
@@ -165,10 +167,12 @@ class Workdir(WorkdirPaths):
         added = flatten(ADDED_FIELDS)
         saved = added | flatten(read_versioned(self.config, FORMAT_VERSION))
         wanted = added | flatten(config)
+        has_saved = (self.model / WEIGHTS).exists() or Checkpoints(self.checkpoints).steps()
+        may_change = _MAY_CHANGE + (() if has_saved else _MAY_CHANGE_UNTIL_SAVED)
         differences = [
             f"  {field}: {saved.get(field, 'absent')!r} there, {wanted.get(field, 'absent')!r} now"
             for field in sorted(saved.keys() | wanted.keys())
-            if saved.get(field) != wanted.get(field) and field not in _MAY_CHANGE
+            if saved.get(field) != wanted.get(field) and field not in may_change
         ]
         if differences:
             lines = [f"The workdir {self} holds a run with a different config:", *differences]
