@@ -69,7 +69,7 @@ class Flat:
             rows, widths = np.arange(shape[0]), widths[:, None]
             starts = np.where(rows < shapes[:, :1], starts[:, None] + rows * widths, zeros)
         found = _runs(self.values, starts, width)
-        found *= _runs(_step(width, self.values.dtype), width - widths, width)
+        found *= _runs(_step(width, self.values.dtype), width - widths.clip(max=width), width)
         if missing := shape[-1] - width:
             return np.concatenate([found, np.zeros((*starts.shape, missing), found.dtype)], -1)
         return found

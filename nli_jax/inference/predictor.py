@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.runtime import hosts
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
+from parser_port.nn.tuning import current_tuning
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -56,23 +58,20 @@ def _normalised(logits: Float[np.ndarray, "*pairs classes"]) -> Float[np.ndarray
         return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
 
 
-def _encoded_ahead(
-    pairs: Iterable[Pair], pipeline: Pipeline, most: int
-) -> Iterator[tuple[list[Pair], Dataset]]:
-    """Yields chunks of pairs with their ids. A thread tokenises the next while the device works."""
-    remaining = iter(pairs)
-    with reported_cuts() as cuts, ThreadPoolExecutor(1, "tokenize") as thread:
-        chunk = take(remaining, most, lambda pair: pair.characters)
-        dataset = pipeline.encode(chunk, cuts) if chunk else None
-        while dataset is not None:
+def _one_ahead(encode: Callable, chunks: Iterator[list[Pair]]) -> Iterator[Any]:
+    """Maps `encode` over the chunks. A thread encodes the next while the caller works on one."""
+    coming: collections.deque[Future] = collections.deque()
+    with ThreadPoolExecutor(1, "tokenize") as thread:
+        while True:
             try:
-                following = take(remaining, most, lambda pair: pair.characters)
-            except Exception:  # The pairs before a bad row still get their results.
-                yield chunk, dataset
+                coming.append(thread.submit(encode, next(chunks)))
+            except Exception as error:  # The pairs before a bad row still get their results.
+                yield from (future.result() for future in coming)
+                if isinstance(error, StopIteration):
+                    return
                 raise
-            coming = thread.submit(pipeline.encode, following, cuts) if following else None
-            yield chunk, dataset
-            chunk, dataset = following, coming.result() if coming else None
+            if len(coming) > 1:
+                yield coming.popleft().result()
 
 
 class Predictor:
@@ -193,8 +192,12 @@ class Predictor:
     ) -> Iterator[tuple[Pair, np.ndarray]]:
         """Each pair with its row of `compute`, which is given a chunk of them at a time."""
         pipeline, most = pipeline or self.pipeline, max(_CHUNK_PAIRS, self._batch_size or 0)
-        for chunk, dataset in _encoded_ahead(pairs, pipeline, most):
-            yield from zip(chunk, compute(pipeline.with_syntax(dataset, cache=cache)), strict=True)
+        remaining, mapped = iter(pairs), _one_ahead if current_tuning().tokenizes_ahead else map
+        chunks = iter(lambda: take(remaining, most, lambda pair: pair.characters), [])
+        with reported_cuts() as cuts:
+            for chunk, dataset in mapped(lambda own: (own, pipeline.encode(own, cuts)), chunks):
+                parsed = pipeline.with_syntax(dataset, cache=cache)
+                yield from zip(chunk, compute(parsed), strict=True)
 
     def _vectors(self, dataset: Dataset) -> np.ndarray:
         found = ((indices, outputs.vectors) for indices, outputs in self._batched.run(dataset))

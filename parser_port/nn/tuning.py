@@ -15,6 +15,7 @@ class Tuning(NamedTuple):
     call_cost: int  # A call takes at least as long as so many more tokens would.
     fine_lengths: bool  # Whether prediction also pads to lengths between the powers of two.
     scans_prediction: bool  # Whether prediction loops over a transformer's layers.
+    tokenizes_ahead: bool  # Whether the host tokenises the next pairs while the device predicts.
     most_shapes: int  # That a training run compiles.
     packs: bool  # Whether training's dense layers skip padding.
     light_step: float  # Up to so many parameters times rows a device, steps share a call.
@@ -36,6 +37,7 @@ TUNINGS = {
         call_cost=32,
         fine_lengths=True,
         scans_prediction=False,
+        tokenizes_ahead=False,
         most_shapes=100,
         packs=True,
         light_step=1e6,
@@ -50,6 +52,7 @@ TUNINGS = {
         call_cost=1024,
         fine_lengths=False,
         scans_prediction=True,
+        tokenizes_ahead=True,
         most_shapes=4,
         packs=True,
         light_step=1e9,

@@ -8,7 +8,7 @@ import pytest
 
 import nli_jax
 from nli_jax.config import config_names, field_meanings, flatten
-from nli_jax.training import preparation
+from nli_jax.training import dry_run
 from nli_jax.training.workdir.folder import default_workdir
 from tests import samples
 
@@ -44,7 +44,7 @@ def test_the_quickstart_has_the_makefiles_workdir(first, command, tmp_path, monk
         return Path(json.loads(outcome.out)["workdir"])
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(preparation, "dry_run", lambda *_: {})
+    monkeypatch.setattr(dry_run, "dry_run", lambda *_: {})
     assert f"--model={workdir()} " in (samples.ROOT / "Makefile").read_text()
     assert workdir("--config.seed=1") != workdir()
     (begun := default_workdir("quickstart", nli_jax.get_config("quickstart"))).mkdir(parents=True)

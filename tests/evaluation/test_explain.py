@@ -61,9 +61,11 @@ def test_the_drawn_alignment_gives_the_models_prediction(name, changes, titles, 
     assert np.ptp(explanation.scores - parts) < 1e-5
 
     def as_drawn(keys, values, masks, term):
-        """Attention that ignores the model's keys and term. Both sentences are padded to 8."""
+        """Attention that ignores the model's keys and term."""
         scores, rows, columns = (
-            np.pad(matrix, ((0, 1), (0, 5)))[None]
+            np.pad(matrix, [(0, m.shape[1] - n) for m, n in zip(masks, matrix.shape, strict=True)])[
+                None
+            ]
             for matrix in (
                 explanation.scores,
                 *(drawn.get(f"{side} attends", 0 * parts) for side in ("Premise", "Hypothesis")),

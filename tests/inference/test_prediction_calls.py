@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import nli_jax
+from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.inference import predictor
 from nli_jax.inference.pipeline import Pipeline
 from parser_port.nn.calls import batch_shapes, plan_calls
@@ -103,6 +104,7 @@ def test_nothing_compiles_after_warm_up(name, tuning, trained, compilations, mon
 def test_the_next_chunk_is_tokenised_while_the_device_works(trained, monkeypatch):
     model, encode, tokenised = nli_jax.load(trained("bert_sa")), Pipeline.encode, threading.Event()
     monkeypatch.setattr(predictor, "_CHUNK_PAIRS", 5)
+    monkeypatch.setenv("NLI_JAX_TUNING", "accelerator")
 
     def watched(pipeline, pairs, cuts):
         dataset = encode(pipeline, pairs, cuts)
@@ -118,6 +120,11 @@ def test_the_next_chunk_is_tokenised_while_the_device_works(trained, monkeypatch
     monkeypatch.setattr(Pipeline, "encode", watched)
     monkeypatch.setattr(model, "logits", after_the_next)
     assert [p.logits for p in model.predict(ROWS)] == [pytest.approx(e, abs=1e-5) for e in expected]
+
+    stream = model.stream(itertools.starmap(pair_from_item, enumerate([*ROWS[:5], "no pair"])))
+    assert len(list(itertools.islice(stream, 5))) == 5
+    with pytest.raises(nli_jax.InputError):
+        next(stream)
 
 
 def test_a_full_device_names_a_batch_size(trained, command, tmp_path, monkeypatch):

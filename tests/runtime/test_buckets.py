@@ -11,7 +11,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 import nli_jax
 from nli_jax import InputError
 from nli_jax.runtime import buckets
-from nli_jax.training.preparation import dry_run
+from nli_jax.training.dry_run import dry_run
 from nli_jax.training.workdir import lease
 from nli_jax.training.workdir.folder import Workdir
 from tests import samples

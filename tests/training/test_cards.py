@@ -35,7 +35,7 @@ def programs(monkeypatch):
 
 def test_a_dry_run_compiles_the_step_for_several_cards(h100, run, programs, tmp_path):
     words = "--dry-run", "--card=h100", "--devices=8"
-    plan = json.loads(run("mtdnn_multitask", *words, train__batch_size=32).out)
+    plan = json.loads(run("hypothesis_only", *words, train__batch_size=32).out)
     assert (plan["devices"], plan["dtype"], plan["fits"]) == (8, "bfloat16", True)
     assert plan["largest_batch_size"] == 30 and not (tmp_path / "run").exists()
     text = programs[0].as_text()

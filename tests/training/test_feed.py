@@ -43,6 +43,11 @@ def test_arrays_of_one_shape_are_padded_too(shape):
             np.testing.assert_array_equal(flat.padded(indices, *expected.shape[1:]), expected)
 
 
+def test_a_wide_matrix_without_rows_is_padded_too():
+    """It is +SA's term for an empty premise."""
+    assert not Flat.of([np.ones((0, 5))]).padded(np.array([0, FILLER]), 8, 8).any()
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_term_by_pieces_is_what_a_loop_over_cells_gives(seed):
     random, owners, terms = np.random.default_rng(seed), [], []

@@ -116,10 +116,11 @@ def test_the_step_lowers_with_bfloat16_products_and_float32_softmax(tasks, name,
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_float32_asks_a_tpu_for_float32_products(tasks, name):
+def test_float32_asks_a_tpu_for_float32_products_and_never_branches(tasks, name):
     text = lowered(*tasks(name), ["tpu"]).mlir_module()
     products = re.findall(r"stablehlo\.dot_general.*", text)
     assert products and all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+    assert "stablehlo.case" not in text, "on a GPU, a branch would wait for the host"
 
 
 def test_rematerialisation_computes_the_layers_again(tasks):
