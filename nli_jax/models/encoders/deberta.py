@@ -91,7 +91,11 @@ def _skewed(products: Float[Array, "*batch length 2*length-1"]) -> Array:
 
 def _by_distance(content: Array, distances: Float[Array, "heads 2*length-1 size"]) -> Array:
     options: dict[str, Any] = {"precision": score_precision(), "preferred_element_type": float}
-    return jnp.einsum("bhid,hmd->bhim", content, distances, **options)
+    # Not an einsum, which would put the distances before the pieces, where `_skewed` is slow.
+    by_head_first = content.swapaxes(0, 1)
+    rows = by_head_first.reshape(len(distances), -1, content.shape[-1])
+    products = jnp.matmul(rows, distances.mT, **options)
+    return products.reshape(*by_head_first.shape[:3], -1).swapaxes(0, 1)
 
 
 class _Layer(BertLayer):
