@@ -1,7 +1,6 @@
 """Checks a device's loss, gradients and predictions against plain float32 on the CPU."""
 
 import functools
-import sys
 from typing import Any
 
 import jax
@@ -56,6 +55,8 @@ class Agreement(OurTrial):
         batches = Batches(examples, self._recipe.batch_size, 0, cluster)
         steps = range(batches.order.steps_per_epoch)
         step = sorted(steps, key=batches.need_at)[len(steps) // 2]
+        if self._recipe.is_bert:  # The fused kernel takes only multiples of 64 pieces.
+            step = next((n for n in steps if batches.build(n).inputs.ids.shape[1] == 64), step)
         model = random_models.with_random_weights(self._pipeline.abstract_model())
         graph, state = nnx.graphdef(model), jax.device_get(initial_state(model, _KEEPING_GRADIENTS))
 
@@ -72,9 +73,9 @@ class Agreement(OurTrial):
         bundle, self._errors = Feed([batches], 1).call([step], 1).bundle, {}
         stacking = Stacking(model)
         forms = {dtype: (dtype, cluster.tuning) for dtype in ("float32", self._plan.dtype)}
-        if self._recipe.is_bert and cluster.tuning.fused_attention_from < sys.maxsize:
-            # These pairs are too short to get the kernel by themselves.
-            forms["fused"] = self._plan.dtype, cluster.tuning._replace(fused_attention_from=0)
+        if self._recipe.is_bert and (limits := cluster.tuning.fused_attention):
+            limits = limits._replace(shortest=0)
+            forms["fused"] = self._plan.dtype, cluster.tuning._replace(fused_attention=limits)
         for form, (dtype, tuning) in forms.items():
             objective = Objective(stacking.graph, _losses, tuning, dtype)
             before = replicate(jax.tree.map(np.copy, stacking.stacked(state)))

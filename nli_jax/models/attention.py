@@ -15,6 +15,7 @@ from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax
 from nli_jax.models.layers import masked_softmax
 from parser_port.nn.products import score_precision
+from parser_port.nn.tuning import KernelLimits
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float
@@ -89,25 +90,21 @@ def align_on_gpu(
     masks: Sequence[Bool[Array, "batch _"]],
     term: Float[Array, "batch premise hypothesis"] | None,
     *,
-    fused_from: int,
+    limits: KernelLimits,
 ) -> tuple[Alignment, Alignment]:
-    """`align` through the fused GPU kernel, if both sentences have at least `fused_from` tokens.
+    """`align` through the fused GPU kernel, if both sentences are within its `limits`.
 
     The scores are still in the result, but XLA computes them only for a model that reads them.
     """
-    scores, attended = _with_xla(keys, values, masks, term)
-    arrays = (*keys, *values)
-    alike = len({array.dtype for array in arrays}) == 1
-    if alike and min(scores.shape[1:]) >= fused_from and all(map(flash_attention.supports, arrays)):
 
-        def attend(own: int, other: int, bias: Array | None) -> Array:
-            query, key, value = (a[:, None] for a in (keys[own], keys[other], values[other]))
-            mask, bias = masks[other][:, None, None], None if bias is None else bias[:, None]
-            return (
-                flash_attention.attend(query, key, value, mask, bias, 1.0)
-                * mask.any(-1, keepdims=True)
-            )[:, 0]
+    def attend(own: int, other: int, bias: Array | None) -> Array:
+        query, key, value = (array[:, None] for array in (keys[own], keys[other], values[other]))
+        mask, bias = masks[other][:, None, None], None if bias is None else bias[:, None]
+        attended = flash_attention.attend(query, key, value, mask, bias, scale=1.0)
+        return (attended * mask.any(axis=-1, keepdims=True))[:, 0]
 
+    (scores, attended), arrays = _with_xla(keys, values, masks, term), (*keys, *values)
+    if all(a.dtype == keys[0].dtype and flash_attention.suits(a, limits) for a in arrays):
         attended = attend(0, 1, term), attend(1, 0, None if term is None else term.mT)
     return _both_views(scores, attended)
 

@@ -12,7 +12,14 @@ from nli_jax.models.attention import KERNELS, SyntacticTerm
 from nli_jax.models.classifier import Classifier
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
-from nli_jax.models.layers import FeedForward, WordEmbedding, masked_max, masked_sum
+from nli_jax.models.layers import (
+    FeedForward,
+    WordEmbedding,
+    join_sentences,
+    masked_max,
+    masked_sum,
+    padded_sentences,
+)
 from parser_port.nn.dropout import dropout
 from parser_port.nn.lstm import BiLstm
 
@@ -71,14 +78,27 @@ class Esim(Classifier):
         masks = [words.mask for words in inputs]
         encoded = run(self.encoder, self.embedding(inputs))
         alignments = self.align(encoded, encoded, masks, self.term(syntax))
-        enhanced = []
-        for words, own, (_, other) in zip(inputs, encoded, alignments, strict=True):
-            own, other = map(words.packing.listed, (own, other))
-            features = jnp.concatenate([own, other, own - other, own * other], axis=-1)
-            enhanced.append(words.packing.padded(self.enhance(features, rngs)))
+        own, other = (
+            join_sentences(x, inputs) for x in (encoded, [a.attended for a in alignments])
+        )
+        enhanced = padded_sentences(self._enhanced(own, other), inputs)
         pooled = []
         for states, mask in zip(run(self.inference, enhanced), masks, strict=True):
             lengths = jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
             pooled += [masked_sum(states, mask) / lengths, masked_max(states, mask)]
         summary = dropout(late_fusion(pooled, syntax), self.dropout_rate, rngs)
         return self.hidden(summary, rngs)
+
+    def _enhanced(
+        self, own: Float[Array, "tokens size"], other: Float[Array, "tokens size"]
+    ) -> Float[Array, "tokens enhanced"]:
+        """Runs the enhancement layers on [own; other; own - other; own * other]."""
+        if not self.enhance.layers:
+            return jnp.hstack([own, other, own - other, own * other])
+        # The difference is linear in the first two parts, so its weights can join theirs. That
+        # spares a quarter of the model's widest matmul.
+        folded = nnx.clone(self.enhance)
+        kernel = folded.layers[0].kernel
+        of_own, of_other, of_difference, of_product = jnp.split(kernel[...], 4)
+        kernel.set_value(jnp.vstack([of_own + of_difference, of_other - of_difference, of_product]))
+        return folded(jnp.hstack([own, other, own * other]), None)

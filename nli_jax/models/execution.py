@@ -12,7 +12,7 @@ from nli_jax.models.attention import align, align_on_gpu
 from nli_jax.models.encoders.base import Encoder, LayerStack
 from parser_port.nn.lstm import BiLstm, Direction
 from parser_port.nn.products import product
-from parser_port.nn.tuning import Tuning
+from parser_port.nn.tuning import KernelLimits, Tuning
 
 if TYPE_CHECKING:
     from jaxtyping import Array
@@ -51,14 +51,14 @@ def set_form(model: nnx.Module, dtype: str, tuning: Tuning, rematerialize: bool 
         if isinstance(module, BiLstm):
             module.joined, module.unroll = tuning.joined_lstms, tuning.unrolled_tokens
         elif isinstance(module, LayerStack):
-            module.rematerialize, module.fused_from = rematerialize, tuning.fused_attention_from
-        elif getattr(module, "align", None) is align:
-            module.align = _align_fused_from(tuning.fused_attention_from)  # type: ignore[attr-defined]
+            module.rematerialize, module.fused = rematerialize, tuning.fused_attention
+        elif tuning.fused_attention and getattr(module, "align", None) is align:
+            module.align = _align_within(tuning.fused_attention)  # type: ignore[attr-defined]
 
 
 @functools.cache  # Equal functions let models of one architecture share their compiled programs.
-def _align_fused_from(length: int) -> Any:
-    return functools.partial(align_on_gpu, fused_from=length)
+def _align_within(limits: KernelLimits) -> Any:
+    return functools.partial(align_on_gpu, limits=limits)
 
 
 def fix_weights(model: nnx.Module) -> None:

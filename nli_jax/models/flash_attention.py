@@ -11,13 +11,12 @@ import jax
 import jax.numpy as jnp
 
 from parser_port.nn.products import score_precision
+from parser_port.nn.tuning import KernelLimits
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-# The kernel's tiles of wider heads do not fit the shared memory of every card.
-_WIDEST_HEAD_BYTES = 512
-_TILE = 64  # It reads the bias and the mask in whole tiles, so a length must fill its last one.
+_TILE = 64  # The kernel reads the bias and the mask in whole tiles, so a length must fill them.
 
 
 @functools.cache
@@ -34,16 +33,16 @@ def _tokamax() -> Any:
     return tokamax
 
 
-def supports(vectors: Float[Array, "... length size"]) -> bool:
-    """Says whether Tokamax is installed, and its kernel suits this length, width and precision."""
+def suits(vectors: Float[Array, "... length size"], limits: KernelLimits | None) -> bool:
+    """Says whether the kernel is installed, and suits the device and vectors of this shape."""
+    *_, length, size = vectors.shape
+    if limits is None or length < limits.shortest or length % _TILE:
+        return False
     if vectors.dtype == jnp.float32 and score_precision() == "highest":
         return False  # Off the tensor cores, the kernel's matmuls are no match for cuBLAS's.
-    narrow = 16 <= vectors.shape[-1] <= _WIDEST_HEAD_BYTES // vectors.dtype.itemsize
-    return (
-        narrow
-        and vectors.shape[-2] % _TILE == 0
-        and importlib.util.find_spec("tokamax") is not None
-    )
+    # A float32 tile has twice the bytes, and is held in two parts.
+    widest = limits.widest_head // (4 if vectors.dtype == jnp.float32 else 1)
+    return 16 <= size <= widest and importlib.util.find_spec("tokamax") is not None
 
 
 def within(

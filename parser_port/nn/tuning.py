@@ -1,12 +1,18 @@
 """The choices that depend on the kind of device. None changes a result beyond rounding."""
 
 import os
-import sys
 from typing import Any, NamedTuple
 
 import jax
 
 from parser_port.errors import InputError
+
+
+class KernelLimits(NamedTuple):
+    """Which attention runs as one GPU kernel."""
+
+    shortest: int  # In tokens. Below it, the scores are a small part of what a step moves.
+    widest_head: int  # In bfloat16. The kernel's tiles must fit the card's shared memory.
 
 
 class Tuning(NamedTuple):
@@ -28,7 +34,7 @@ class Tuning(NamedTuple):
     # JAX's matmul precision for float32 arrays: in a bfloat16 training step, and in prediction.
     bfloat16_precision: str | None = None
     prediction_precision: str = "highest"
-    fused_attention_from: int = sys.maxsize  # The least length at which attention is one kernel.
+    fused_attention: KernelLimits | None = None
 
 
 TUNINGS = {
@@ -63,8 +69,9 @@ TUNINGS = {
         bfloat16_precision="BF16_BF16_F32",
     ),
 }
-# A100, H100 and B200. On other cards, such as an L4, three passes in TF32 are slower than float32.
-_FAST_TF32 = (8.0, 9.0, 10.0)
+# A100, H100 and B200. Other cards, such as an L4, have half their shared memory, and there three
+# passes in TF32 are slower than float32.
+_LARGE_CARDS = (8.0, 9.0, 10.0)
 _FUSED_ATTENTION_FROM = 256
 
 
@@ -88,7 +95,8 @@ def current_tuning(default: str | None = None, device: Any = None) -> Tuning:
     if 0 < generation < 8:  # These cannot multiply in bfloat16.
         tuning = tuning._replace(bfloat16_precision=None)
     if generation >= 8:
-        tuning = tuning._replace(fused_attention_from=_FUSED_ATTENTION_FROM)
-    if generation in _FAST_TF32:
+        widest = 256 if generation in _LARGE_CARDS else 128
+        tuning = tuning._replace(fused_attention=KernelLimits(_FUSED_ATTENTION_FROM, widest))
+    if generation in _LARGE_CARDS:
         tuning = tuning._replace(prediction_precision="TF32_TF32_F32_X3")
     return tuning

@@ -14,6 +14,8 @@ from nli_jax.models.attention import align, align_on_gpu
 from nli_jax.models.encoders import attention
 from nli_jax.models.encoders.table import build_encoder
 from nli_jax.models.inputs import PiecePairs
+from nli_jax.runtime.cards import CARDS, compile_only_devices
+from parser_port.nn.tuning import KernelLimits, current_tuning
 from tests import samples
 
 SIZES = samples.TINY_BERT | {"hidden_size": 32, "max_position_embeddings": 128}
@@ -79,8 +81,8 @@ def loss_and_gradients(name, fused_from):
     ids, target = random.integers(4, 20, mask.shape), random.normal(size=(*mask.shape, 32))
     encoder = samples.randomised(lambda: build_encoder(ENCODERS[name], nnx.Rngs(0)), 0, 0.2)
     for _, module in nnx.iter_modules(encoder):
-        if hasattr(module, "fused_from"):
-            module.fused_from = fused_from
+        if hasattr(module, "fused"):
+            module.fused = KernelLimits(fused_from, 512)
 
     def loss(encoder, bias):
         states = encoder(PiecePairs(ids, 0 * ids, mask), nnx.Rngs(dropout=0), bias)
@@ -121,7 +123,33 @@ def test_two_sentences_align_alike_through_the_kernel(kernels):
         jax.jit(jax.value_and_grad(functools.partial(loss, how), (0, 1, 2)))(
             keys, values, np.random.default_rng(1).normal(0, 9, (3, 128, 64))
         )
-        for how in (functools.partial(align_on_gpu, fused_from=64), align)
+        for how in (functools.partial(align_on_gpu, limits=KernelLimits(64, 512)), align)
     )
     assert_close(found, expected)
     assert any("vjp" in name for name in kernels)
+
+
+@pytest.mark.parametrize(
+    ("card", "dtype"), [("l4", "bfloat16"), ("a100", "bfloat16"), ("a100", "float32")]
+)
+def test_the_widest_head_fits_the_cards_shared_memory(h100, card, dtype):
+    """An H100 has more than either. Only prediction takes the kernel in float32."""
+    pytest.importorskip("tokamax")
+    (device,) = compile_only_devices(CARDS[card])
+    tuning, place = current_tuning(device=device), jax.sharding.SingleDeviceSharding(device)
+    size = tuning.fused_attention.widest_head // (4 if dtype == "float32" else 1)
+
+    def total(heads, bias):
+        assert flash_attention.suits(heads, tuning.fused_attention)
+        mask = bias[:, :1, :1] > 0
+        return flash_attention.attend(heads, 2 * heads, 3 * heads, mask, bias, 1.0).sum()
+
+    trains = dtype == "bfloat16"
+    heads = jax.ShapeDtypeStruct((2, 2, 256, size), dtype, sharding=place)
+    bias = jax.ShapeDtypeStruct((2, 2, 256, 256), "float32", sharding=place)
+    precision = tuning.bfloat16_precision if trains else tuning.prediction_precision
+    with jax.default_matmul_precision(precision):
+        compiled = (
+            jax.jit(jax.grad(total, (0, 1)) if trains else total).lower(heads, bias).compile()
+        )
+    assert "triton" in compiled.as_text()

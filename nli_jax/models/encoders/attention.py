@@ -14,6 +14,7 @@ from nli_jax.models.layers import masked_softmax
 from parser_port.nn.dropout import dropout_mask
 from parser_port.nn.packing import Packing
 from parser_port.nn.products import kept_for_gradient, score_precision
+from parser_port.nn.tuning import KernelLimits
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
@@ -32,15 +33,15 @@ class Bias(NamedTuple):
 class Context(NamedTuple):
     """What a layer gets beside its states.
 
-    `shared` is the same for all layers, and `own` is not. `fused` says that the device and the
-    length suit the fused kernel.
+    `shared` is the same for all layers, and `own` is not. `fused` is set on a device that has
+    the fused kernel.
     """
 
     packing: Packing
     bias: Bias | None = None
     shared: Any = None
     own: Any = None
-    fused: bool = False
+    fused: KernelLimits | None = None
 
 
 def by_head(
@@ -96,7 +97,7 @@ def attend(
         weights = weights if kept is None else jnp.where(kept, weights / (1 - rate), 0)
         return weights.astype(value.dtype) @ value
 
-    if context.fused and rows == length and flash_attention.supports(query):
+    if flash_attention.suits(query, context.fused):
         bias, kept = bias_and_kept(0, rows)
         bias = None if bias is None else bias.astype(query.dtype)  # The kernel adds it in float32.
         attended = flash_attention.attend(query, key, value, mask, bias, scale, window, kept)

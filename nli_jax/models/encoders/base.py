@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,6 +13,7 @@ from flax import nnx
 from nli_jax.models.encoders.attention import Bias, Context
 from nli_jax.models.inputs import PiecePairs
 from parser_port.nn.products import KEEP_MARKED
+from parser_port.nn.tuning import KernelLimits
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float
@@ -66,7 +66,9 @@ class EncoderSizes:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _run_layer(first_only: bool, fused: bool, common: tuple, states: Array, own: tuple) -> Array:
+def _run_layer(
+    first_only: bool, fused: KernelLimits | None, common: tuple, states: Array, own: tuple
+) -> Array:
     """Runs one layer.
 
     Takes a key, not `Rngs`, so that running it again gives the same masks.
@@ -90,7 +92,7 @@ class LayerStack(nnx.Module):
         self.layers = nnx.List(layers)
         self.stacked_layers: nnx.Module | None = nnx.data(None)
         self.depth, self.leading, self.rematerialize = len(layers), leading, False
-        self.fused_from = sys.maxsize  # The least length at which attention is one kernel.
+        self.fused: KernelLimits | None = None
         self.each_stacked: Callable = _unchanged  # Applied to each stacked layer as its turn comes.
 
     def run_layers(
@@ -106,14 +108,11 @@ class LayerStack(nnx.Module):
         Here the context's `own` and its bias's weights have a leading axis of layers.
         """
         packing, bias, shared, extra, _ = context
-        common, fused = (
-            (packing, bias and bias.term, shared),
-            packing.mask.shape[1] >= self.fused_from,
-        )
+        common = packing, bias and bias.term, shared
         keys = None if rngs is None else jax.random.split(rngs.dropout(), self.depth)
 
         def run(states: Array, own: tuple, last: bool = False, scanned: bool = False) -> Array:
-            apply = functools.partial(_run_layer, last, fused, common)
+            apply = functools.partial(_run_layer, last, self.fused, common)
             # A scan copies all that it keeps for the gradient, so it keeps only the matmuls'
             # results, and never the scores. Outside a scan, XLA would merge the two computations.
             kept = None if self.rematerialize else KEEP_MARKED
