@@ -9,6 +9,7 @@ would do.
 
 import argparse
 import contextlib
+import dataclasses
 import importlib.util
 import os
 import sys
@@ -40,6 +41,7 @@ def _argument_parser() -> argparse.ArgumentParser:
     add("--quick", action="store_true", help="for a CPU: two batches of one shape, a small BERT")
     add("--output", type=Path, default=Path("runs/accelerator.json"), metavar="FILE.json")
     add("--card", choices=cards.CARDS, help="compile for this GPU and count, in place of timing")
+    add("--length", type=count, metavar="N", help="with --card: give every pair this length")
     rows = f"{', '.join(_ROWS)}; with --card: {', '.join(COMPILED_ROWS)}"
     add("--only", metavar="NAME,...", help=rows)
     add("--no-peers", action="store_true", help="time only our side")
@@ -161,7 +163,9 @@ def _counted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
     results = {"card": card, "compiled": rows, "versions": versions(), "errors": []}
     for name in arguments.only:
         print(f"Compiling {name}.", file=sys.stderr)
-        rows[name] = compiled.compile_row(COMPILED_ROWS[name], arguments.card).counts()
+        row = COMPILED_ROWS[name]
+        row = dataclasses.replace(row, length=arguments.length or row.length)
+        rows[name] = compiled.compile_row(row, arguments.card).counts()
         write_json(arguments.output, results)
     return results, f"{card}\n\n{compiled.as_text(rows)}"
 
@@ -169,6 +173,8 @@ def _counted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
 def main(words: Sequence[str] | None = None) -> None:
     parser = _argument_parser()
     arguments = parser.parse_args(words)
+    if arguments.length and not arguments.card:
+        parser.error("--length is for --card")
     known = COMPILED_ROWS if arguments.card else _ROWS
     try:
         arguments.only = names_among(known)(arguments.only or ",".join(known))

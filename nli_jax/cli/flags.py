@@ -54,7 +54,7 @@ def add_model_options(parser: ArgumentParser) -> None:
     )
     add("--max_pieces", type=count, metavar="N", help="cut pairs here; default: the model's")
     add("--task", metavar="NAME", help="the head of a multi-task model")
-    add("--batch_size", type=count, metavar="N", help="pairs a call; default: by device and length")
+    add("--batch_size", type=count, metavar="N", help="most pairs at once; default: by device")
     add(
         "--dtype",
         choices=("float32", "bfloat16", "auto"),

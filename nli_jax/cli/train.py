@@ -73,9 +73,8 @@ def run(arguments: Namespace) -> None:
     trains = not (arguments.plan_only or arguments.prepare)
     if not (trains and (arguments.distributed or arguments.coordinator)):
         keep_to_this_host()
-    if arguments.card:
-        cards.prepare_compiler()
-    prepare_process()
+    # What is compiled for an absent card has no tuned kernels, so it stays out of the cache.
+    (cards.prepare_compiler if arguments.card else prepare_process)()
     from nli_jax.config import get_config, override
 
     config = get_config(arguments.config)

@@ -65,7 +65,7 @@ def dry_run(
         "steps_per_call": feed.steps_per_call,
     }
     if card:
-        return plan | _fit(task, whole, cluster, dtype, CARDS[card], batches.rows)
+        return plan | _fit(task, whole, cluster, dtype, CARDS[card])
     largest = jax.tree.map(lambda a: a[:own_rows], batches.empty(max(feed.shapes.all, key=sum)))
     return plan | {"memory_gb_a_device": _gigabytes(_estimated_memory(setup, largest))}
 
@@ -84,23 +84,22 @@ def _estimated_memory(setup: Setup, batch: Any) -> int:
 
 
 def _fit(
-    task: Task, settings: Settings, cluster: devices.Cluster, dtype: str, card: Card, rows: int
+    task: Task, settings: Settings, cluster: devices.Cluster, dtype: str, card: Card
 ) -> dict[str, Any]:
-    """Compiles the step for the card, at the run's batch of `rows` and then at others."""
-    unit = cluster.devices * settings.train.micro_batches
+    """Compiles the step's largest shape for the card, at the run's batch size and then at others."""
 
-    def memory(units: int) -> int:
-        logger.info(
-            "Compiling a batch of %d for %d x %s.", units * unit, cluster.devices, card.name
-        )
-        changed = settings.train._replace(batch_size=units * unit)
+    def memory(batch_size: int) -> int:
+        logger.info("Compiling a batch of %d for %d x %s.", batch_size, cluster.devices, card.name)
+        changed = settings.train._replace(batch_size=batch_size)
         setup = Setup(task, changed, settings.optimizer, cluster, dtype)
         feed = setup.feed([setup.batches(task, settings.seed)])
         return devices.program_memory(setup.program(feed, max(feed.shapes.all, key=sum)))
 
-    needed, examples = memory(rows // unit), len(task.examples.buckets)
-    most = math.ceil(examples / unit)
-    largest = unit * largest_fitting(memory, {rows // unit: needed}, card.usable_bytes, most)
+    # The search counts the rows of one micro-batch on one device.
+    parts, examples = cluster.devices * settings.train.micro_batches, len(task.examples.buckets)
+    needed, most = memory(settings.train.batch_size), math.ceil(examples / parts)
+    known = {min(most, math.ceil(settings.train.batch_size / parts)): needed}
+    largest = parts * largest_fitting(lambda n: memory(n * parts), known, card.usable_bytes, most)
     if needed > card.usable_bytes:
         logger.warning(
             "The run does not fit. %s train.micro_batches and train.rematerialize save memory.",

@@ -94,7 +94,7 @@ def current_tuning(default: str | None = None, device: Any = None) -> Tuning:
     tuning, generation = TUNINGS[name], compute_capability(device)
     if 0 < generation < 8:  # These cannot multiply in bfloat16.
         tuning = tuning._replace(bfloat16_precision=None)
-    if generation >= 8:
+    if generation >= 8 and not os.environ.get("NLI_JAX_NO_FUSED_ATTENTION"):
         widest = 256 if generation in _LARGE_CARDS else 128
         tuning = tuning._replace(fused_attention=KernelLimits(_FUSED_ATTENTION_FROM, widest))
     if generation in _LARGE_CARDS:

@@ -9,7 +9,6 @@ import pytest
 from benchmarks import accelerator
 from benchmarks.compiled import compile_row
 from benchmarks.settings import COMPILED_ROWS
-from parser_port.nn import tuning
 
 pytestmark = pytest.mark.usefixtures("h100")
 
@@ -62,7 +61,7 @@ def test_modernbert_trains_on_its_longest_pair_in_ten_gigabytes():
 def test_the_fused_kernel_halves_the_bytes_of_a_long_prediction(monkeypatch):
     pytest.importorskip("tokamax")
     fused = program("predict_bert_sa", length=512).counts()
-    monkeypatch.setattr(tuning, "_FUSED_ATTENTION_FROM", 1024)
+    monkeypatch.setenv("NLI_JAX_NO_FUSED_ATTENTION", "1")
     plain = program("predict_bert_sa", length=512).counts()
     assert fused["bytes_moved"] < plain["bytes_moved"] / 2
     assert_busy_tensor_cores(plain)
