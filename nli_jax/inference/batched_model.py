@@ -128,7 +128,10 @@ def _smaller_batch(calls: list[Call]) -> str:
     largest = max(calls, key=lambda call: call.shape.rows * sum(call.shape.lengths))
     if largest.shape.rows == 1:
         return "It had one pair at a time, so only a smaller model or shorter text helps."
-    return f"Try --batch_size={len(largest.indices) // 2} (in Python, batch_size)."
+    return (
+        f"Try --batch_size={len(largest.indices) // 2}, or for a training run's own scoring "
+        "NLI_JAX_TUNING=cpu."
+    )
 
 
 def _stack(dataset: Dataset, call: Call) -> tuple[Batch]:

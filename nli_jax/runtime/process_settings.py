@@ -69,7 +69,7 @@ def set_xla_flag(name: str, value: str) -> None:
     """Sets one of XLA's flags, unless the user has. XLA reads them when JAX first uses a device."""
     flags = os.environ.get("XLA_FLAGS", "")
     if name not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} {name}={value}".strip()
+        os.environ["XLA_FLAGS"] = f"{name}={value} {flags}".strip()
 
 
 def _keep_freed_memory() -> None:

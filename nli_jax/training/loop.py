@@ -174,7 +174,7 @@ class _Loop:
         copy = jax.tree.map(np.array, self._state) if due else None
         for number, own in due:
             place = number if len(self._seeds) > 1 else ...
-            state = jax.tree.map(lambda array, place=place: array[place], copy)
+            state = jax.tree.map(lambda array, place=place: np.asarray(array[place]), copy)
             state = self._setup.stacking.by_layer(state)
             _attempt(own, self._errors, own.save, state, self._timetable.scores(self._sent[number]))
         factors = np.reshape(

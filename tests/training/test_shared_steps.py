@@ -2,6 +2,7 @@
 
 import json
 
+import jax
 import numpy as np
 import pytest
 
@@ -9,6 +10,7 @@ import nli_jax
 from nli_jax import InputError
 from nli_jax.training.batches import Batches
 from nli_jax.training.run import train_together
+from nli_jax.training.workdir.checkpoints import Checkpoints
 from parser_port.io import weights
 from tests import samples
 from tests.stepping import before_each_call
@@ -74,6 +76,29 @@ def test_a_run_resumes_with_other_steps_a_call(eventful, alone, tmp_path):
 def test_seeds_that_share_a_step_resume_from_their_own_steps(eventful, alone, tmp_path):
     nli_jax.train_and_evaluate(eventful(seed=1, train__max_steps=7), tmp_path / "1")
     train_together([(eventful(seed=seed), tmp_path / str(seed)) for seed in range(3)])
+    for seed in range(3):
+        assert_same_run(tmp_path / str(seed), alone[seed])
+
+
+@pytest.mark.parametrize("as_scalars", [False, True])
+def test_checkpoints_of_seeds_that_shared_a_step_resume(
+    as_scalars, eventful, alone, tmp_path, monkeypatch
+):
+    """Checkpoint format 2 may hold their counts as scalars, and not as arrays."""
+    save = Checkpoints.save
+    with monkeypatch.context() as patched:
+        if as_scalars:
+            patched.setattr(
+                Checkpoints,
+                "save",
+                lambda self, state, progress: save(
+                    self, jax.tree.map(lambda a: a[()], state), progress
+                ),
+            )
+        train_together(
+            [(eventful(seed=n, train__max_steps=7), tmp_path / str(n)) for n in range(3)]
+        )
+    train_together([(eventful(seed=n), tmp_path / str(n)) for n in range(3)])
     for seed in range(3):
         assert_same_run(tmp_path / str(seed), alone[seed])
 

@@ -173,6 +173,10 @@ class Checkpoints:
                 arrays = _by_name(orbax.restore((path / "state").resolve(), args=PyTreeRestore()))
         except Exception as error:  # Orbax reports unreadable arrays as a bare Exception.
             raise _DamagedError(_first_line(error)) from error
+        # Seeds that shared a step once saved their counts as scalars, which Orbax widens.
+        for name in arrays.keys() & target.keys():
+            if np.isscalar(arrays[name]):
+                arrays[name] = np.asarray(arrays[name], target[name].dtype)
         if checksum != _checksum(arrays, values):
             raise _DamagedError("its checksum is wrong")
         if jax.tree.map(np.shape, arrays) != {name: a.shape for name, a in target.items()}:
