@@ -86,7 +86,7 @@ def _estimated_memory(setup: Setup, batch: Any) -> int:
 def _fit(
     task: Task, settings: Settings, cluster: devices.Cluster, dtype: str, card: Card
 ) -> dict[str, Any]:
-    """Compiles the step's largest shape for the card, at the run's batch size and then at others."""
+    """Compiles the largest shape for the card, at the run's batch size and then at others."""
 
     def memory(batch_size: int) -> int:
         logger.info("Compiling a batch of %d for %d x %s.", batch_size, cluster.devices, card.name)
