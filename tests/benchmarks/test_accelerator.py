@@ -18,6 +18,7 @@ from tests import samples
 _ONLY_JAX = """
 import sys, flax.nnx, jax, numpy, optax
 def packages(): return {name.partition(".")[0] for name in sys.modules} - sys.stdlib_module_names
+jax.devices()  # JAX imports its plugins only now.
 before = packages()
 from benchmarks import accelerator, agreement, device_trials, settings
 plan = settings.Plan("cpu", "float32", True, ("scitail",), 1)
