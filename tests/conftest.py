@@ -8,6 +8,7 @@ import pytest
 
 import nli_jax
 from nli_jax import cli
+from nli_jax.models import flash_attention
 from nli_jax.runtime import downloads, locations
 from nli_jax.runtime.cards import CARDS, compile_only_devices, prepare_compiler
 from parser_port import folder as parser_folder
@@ -108,6 +109,12 @@ def h100():
         return compile_only_devices(CARDS["h100"])[0]
     except nli_jax.InputError as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture
+def tokamax():
+    if not flash_attention.is_installed():
+        pytest.skip("the fused-attention extra is not installed")
 
 
 @pytest.fixture

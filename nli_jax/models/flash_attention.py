@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
+import importlib.metadata
 import logging
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 _TILE = 64  # The kernel reads the bias and the mask in whole tiles, so a length must fill them.
+
+
+@functools.cache
+def is_installed() -> bool:
+    """Says whether this environment has the versions whose kernel the tests check.
+
+    Later versions of Tokamax have another kernel, which cannot be interpreted without a GPU.
+    """
+    versions = [found.version for found in importlib.metadata.distributions(name="tokamax")]
+    return versions[:1] == ["0.0.12"] and jax.__version_info__ < (0, 11)
 
 
 @functools.cache
@@ -42,7 +52,7 @@ def suits(vectors: Float[Array, "... length size"], limits: KernelLimits | None)
         return False  # Off the tensor cores, the kernel's matmuls are no match for cuBLAS's.
     # A float32 tile has twice the bytes, and is held in two parts.
     widest = limits.widest_head // (4 if vectors.dtype == jnp.float32 else 1)
-    return 16 <= size <= widest and importlib.util.find_spec("tokamax") is not None
+    return 16 <= size <= widest and is_installed()
 
 
 def within(

@@ -58,8 +58,7 @@ def test_modernbert_trains_on_its_longest_pair_in_ten_gigabytes():
     assert_busy_tensor_cores(counts)
 
 
-def test_the_fused_kernel_halves_the_bytes_of_a_long_prediction(monkeypatch):
-    pytest.importorskip("tokamax")
+def test_the_fused_kernel_halves_the_bytes_of_a_long_prediction(tokamax, monkeypatch):
     fused = program("predict_bert_sa", length=512).counts()
     monkeypatch.setenv("NLI_JAX_NO_FUSED_ATTENTION", "1")
     plain = program("predict_bert_sa", length=512).counts()

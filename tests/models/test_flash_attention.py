@@ -36,9 +36,8 @@ def mask_of(length, *real):
 
 
 @pytest.fixture
-def kernels(monkeypatch):
+def kernels(tokamax, monkeypatch):
     """Has Pallas interpret its kernels, and lists their names."""
-    pytest.importorskip("tokamax")
     names, call, program_id = [], pallas.pallas_call, pallas.program_id
 
     def interpreted(kernel, *given, name, **options):
@@ -132,9 +131,8 @@ def test_two_sentences_align_alike_through_the_kernel(kernels):
 @pytest.mark.parametrize(
     ("card", "dtype"), [("l4", "bfloat16"), ("a100", "bfloat16"), ("a100", "float32")]
 )
-def test_the_widest_head_fits_the_cards_shared_memory(h100, card, dtype):
+def test_the_widest_head_fits_the_cards_shared_memory(h100, tokamax, card, dtype):
     """An H100 has more than either. Only prediction takes the kernel in float32."""
-    pytest.importorskip("tokamax")
     (device,) = compile_only_devices(CARDS[card])
     tuning, place = current_tuning(device=device), jax.sharding.SingleDeviceSharding(device)
     size = tuning.fused_attention.widest_head // (4 if dtype == "float32" else 1)
