@@ -43,7 +43,8 @@ class Outputs(NamedTuple):
 def _outputs(model: Any, batch: Batch) -> Outputs:
     given = batch.inputs, batch.syntax
     vectors = model.represent(*given) if hasattr(model, "represent") else None
-    # For any other model, XLA merges the work that the two calls have in common.
+    # A `Classifier`'s logits follow from its vectors. Any other model is called twice, and XLA
+    # merges the work that the two calls have in common.
     plain = vectors is not None and type(model).__call__ is Classifier.__call__
     logits = model.output(vectors) if plain else model(*given)
     return jax.tree.map(lambda array: array.astype(np.float32), Outputs(logits, vectors))
