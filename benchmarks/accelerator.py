@@ -25,8 +25,8 @@ from benchmarks.recipes import RECIPES
 from benchmarks.settings import CHECK, COMPILED_ROWS, OURS, Plan
 from benchmarks.workers import Worker, alternate, call_apart
 from nli_jax.runtime import cards
+from nli_jax.runtime.outputs import json_output
 from parser_port.errors import InputError
-from parser_port.io.storage import write_json
 
 PARSER = "parser"
 _ROWS = (*RECIPES, PARSER)
@@ -151,7 +151,7 @@ class _Benchmark:
 def _timed(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
     with tempfile.TemporaryDirectory(prefix="nli-jax-benchmark-") as scratch:
         for results in _Benchmark(arguments, Path(scratch)).run():
-            write_json(arguments.output, results)
+            json_output(arguments.output, results)
     return results, accelerator_report.as_text(results)
 
 
@@ -166,7 +166,7 @@ def _counted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
         row = COMPILED_ROWS[name]
         row = dataclasses.replace(row, length=arguments.length or row.length)
         rows[name] = compiled.compile_row(row, arguments.card).counts()
-        write_json(arguments.output, results)
+        json_output(arguments.output, results)
     return results, f"{card}\n\n{compiled.as_text(rows)}"
 
 

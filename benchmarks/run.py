@@ -21,8 +21,9 @@ from benchmarks.schedule import Schedule
 from benchmarks.settings import FULL, ONNX, OURS, QUICK, ROWS, SPACY, SPACY_MODEL, Settings
 from benchmarks.workers import call_apart
 from benchmarks.workload import Workload
+from nli_jax.runtime.outputs import json_output
 from parser_port.errors import InputError
-from parser_port.io.storage import read_json, write_json
+from parser_port.io.storage import read_json
 
 _DEVICES = {"cpu": "cpu", "gpu": "cuda"}
 _MOST_JOBS = 3  # A row's sides.
@@ -133,7 +134,7 @@ def _benchmark(arguments: argparse.Namespace, scratch: Path) -> dict[str, Any]:
             measured[name] |= {side: old for side, old in earlier[name].items() if side != OURS}
         results = summarise(measured) | context
         if arguments.output:  # After every row, so that a run which is cut short leaves its rows.
-            write_json(arguments.output, results)
+            json_output(arguments.output, results)
     return results
 
 

@@ -14,6 +14,7 @@ def get_config() -> ConfigDict:
                 "test": "",
                 "encoding": "",
                 "made_pairs": 0.0,
+                "ways": 0,
             },
             "train": {
                 "batch_size": 64,

@@ -31,6 +31,7 @@ ADDED_FIELDS: dict[str, Any] = {
     "train.checkpoint_minutes": 0.0,
     "data.encoding": "",
     "data.made_pairs": 0.0,
+    "data.ways": 0,
     "train.freeze": "",
     "train.class_weights": "",
     "optimizer.decay_biases_and_norms": True,
@@ -42,7 +43,7 @@ def config_names() -> list[str]:
 
 
 def _find(name: str | os.PathLike[str]) -> Path:
-    path = Path(name)
+    path = Path(name).expanduser()
     if str(name) in (*config_names(), *_BASES):
         path = _CONFIGS / f"{name}.py"
     elif not path.is_file() and path.parent == Path("configs") and path.stem in config_names():

@@ -22,7 +22,15 @@ Block = list[str]  # A sentence's lines, comments among them.
 
 def annotate_file(parser: Parser, path: Path, encoding: str = "") -> Iterator[str]:
     """Yields a CoNLL-U block a sentence. From CoNLL-U, all but tags and trees stays as written."""
-    blocks = _read_blocks(path, encoding)
+    return _annotated(parser, _read_blocks(path, encoding))
+
+
+def annotate_texts(parser: Parser, texts: Iterable[str], origin: Path) -> Iterator[str]:
+    """Yields a CoNLL-U block for each text, which is one sentence from the file `origin`."""
+    return _annotated(parser, _read_text(texts, origin))
+
+
+def _annotated(parser: Parser, blocks: Iterator[Block]) -> Iterator[str]:
     while chunk := take(blocks, _CHUNK_SENTENCES, lambda block: sum(map(len, block))):
         # Empty nodes belong to the enhanced graph, which described the old tree.
         tables = [[x.split("\t") for x in b if not re.match(r"\d+\.", x)] for b in chunk]

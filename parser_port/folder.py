@@ -27,14 +27,22 @@ class Networks(nnx.Module):
 
 def load(path: str | os.PathLike[str] | None = None) -> Parser:
     """Opens the bundled parser, or the one in a parser folder, workdir or AllenNLP archive."""
-    source = BUNDLED if path is None else Path(path).expanduser()
+    source = find_parser(BUNDLED if path is None else path)
+    if (source / "parser.json").is_file():
+        return _read(source)
+    return convert_archive(read_archive(source), load().tagger)
+
+
+def find_parser(path: str | os.PathLike[str]) -> Path:
+    """Returns the parser folder or AllenNLP archive that `path` is or holds."""
+    source = Path(path).expanduser()
     if source.is_file() or (source / "weights.th").is_file():
-        return convert_archive(read_archive(source), load().tagger)
+        return source
     if not source.exists():
         raise InputError(f"There is no parser at {source}: no such file or folder.")
     for folder in (source, source / "model", source / "parser", source / "model" / "parser"):
         if (folder / "parser.json").is_file():
-            return _read(folder)
+            return folder
     raise InputError(f"{source} holds no parser: parser.json is missing.")
 
 

@@ -136,6 +136,11 @@ class Lexicon:
         counts = collections.Counter(f for token in tokens for f in _subword_features(token))
         return cls(Index.of(f for f, count in counts.items() if count >= min_count), True, vectors)
 
+    @functools.cached_property
+    def words(self) -> frozenset[str]:
+        """The words that have an embedding of their own."""
+        return frozenset(entry.removeprefix("word ") for entry in self.index.entries)
+
     def _features(self, tokens: Sequence[str]) -> Int[np.ndarray, "tokens features"]:
         if not self.subwords:
             return self.index.ids(tokens)[:, None]

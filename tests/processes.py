@@ -26,10 +26,10 @@ def tokenised_config(assets, folder, name="da_sa", **changes):
 
 
 class Process:
-    def __init__(self, config, workdir, *words, devices=1, cache="cache", **environment):
+    def __init__(self, config, workdir, *words, devices=1, cache="cache", code="", **environment):
         self.workdir, stem = workdir, workdir.parent / f"process{next(_numbers)}"
         self._files = {name: stem.with_suffix(f".{name}") for name in ("py", "out", "err", "seen")}
-        samples.write_config(self._files["py"], config)
+        samples.write_config(self._files["py"], config, code)
         environment = {
             "JAX_PLATFORMS": "cpu",
             "JAX_NUM_CPU_DEVICES": devices,

@@ -67,9 +67,9 @@ def write_rows(path, content):
     return path
 
 
-def write_config(path, config):
+def write_config(path, config, code=""):
     path.write_text(
-        "from ml_collections import ConfigDict\n"
+        f"{code}\nfrom ml_collections import ConfigDict\n"
         f"def get_config(): return ConfigDict({config.to_dict()!r})\n"
     )
     return path

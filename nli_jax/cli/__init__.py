@@ -1,7 +1,8 @@
 """The command line: which command runs, and how its errors reach the user.
 
-Each command is a module with `add_flags` and `run`, and its docstring is its help. A command
-imports what it needs inside `run`, so that `--help` is instant.
+Each command is a module with `add_flags` and `run`, and its docstring is its help. Its `OUTPUTS`
+has the flags that name an output, each with the formats that it can write. A command imports what
+it needs inside `run`, so that `--help` is instant.
 """
 
 import argparse
@@ -29,6 +30,7 @@ from nli_jax.cli import (
     sweep,
     train,
 )
+from nli_jax.cli.output_checks import check_outputs
 from nli_jax.runtime.interrupts import insistent_interrupts
 from nli_jax.runtime.process_settings import keep_to_this_host, pass_over_absent_gpu
 from nli_jax.runtime.user_code import import_code
@@ -98,6 +100,8 @@ def _run(words: Sequence[str]) -> None:
     arguments.overrides = overrides
     if mistake := train.misplaced_flags(arguments):
         parser.error(mistake)
+    if hasattr(command := _COMMANDS.get(arguments.command, train), "OUTPUTS"):
+        check_outputs(arguments, command.OUTPUTS)
     pass_over_absent_gpu()
     if arguments.command:
         keep_to_this_host()
@@ -105,7 +109,7 @@ def _run(words: Sequence[str]) -> None:
         import_code(name)
     # Training and prediction name a batch size themselves. This is for the weights and the parser.
     with advice_if_full(lambda: _SMALLER):
-        _COMMANDS.get(arguments.command, train).run(arguments)
+        command.run(arguments)
     sys.stdout.flush()
 
 

@@ -1,14 +1,14 @@
-"""make pairs that only a sentence's structure decides, as JSON Lines"""
+"""make pairs that only a sentence's structure decides"""
 
 import argparse
-import json
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from nli_jax.cli import flags
+from nli_jax.data.formats.result_rows import ROW_FORMATS, write_rows
 from nli_jax.data.settings import MOST_MADE_PAIRS
 from nli_jax.runtime.process_settings import prepare_process
-from parser_port.io.storage import text_output
+
+OUTPUTS = {"output": ROW_FORMATS}
 
 
 def share(text: str) -> float:
@@ -19,8 +19,14 @@ def share(text: str) -> float:
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--data", required=True, metavar="NAME[:SPLIT]|FILE", help="the default split is train")
-    add("--output", type=Path, metavar="FILE.jsonl", help="default: standard output")
+    add(
+        "--data",
+        action=flags.Once,
+        required=True,
+        metavar="NAME[:SPLIT]|FILE",
+        help="the default split is train",
+    )
+    flags.add_row_output(parser)
     add("--share", type=share, default=1.0, help="pairs to make for each one read; default: 1")
     add("--seed", type=int, default=0, help="default: 0, as in training")
     add("--parser", metavar="DIR", help="default: the bundled parser")
@@ -29,15 +35,13 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    flags.refuse_overwriting([arguments.data], arguments.output)
     prepare_process()
     from nli_jax.data.splits import parse_reading, read_source
-    from nli_jax.syntax.made.making import make_pairs
+    from nli_jax.syntax.made.making import MadePair, make_pairs
     from nli_jax.syntax.source import open_parser
 
     reading = parse_reading(arguments.columns, None, arguments.encoding)
     pairs = list(read_source(arguments.data, reading, usual_split="train"))
     parser = open_parser(arguments.parser or "bundled")
-    with text_output(arguments.output) as file:
-        for made in make_pairs(pairs, parser, arguments.share, arguments.seed):
-            print(json.dumps(made._asdict(), ensure_ascii=False), file=file)
+    made = make_pairs(pairs, parser, arguments.share, arguments.seed)
+    write_rows(map(MadePair._asdict, made), MadePair._fields, arguments.output)

@@ -4,13 +4,15 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from nli_jax.cli import flags
+from nli_jax.runtime.outputs import json_output, text_output
 from nli_jax.runtime.process_settings import prepare_process
 from parser_port.errors import InputError
-from parser_port.io.storage import text_output, write_json
+
+OUTPUTS = {"output": ("json",), "html": ("html",)}
 
 
 def _sources(text: str) -> list[str]:
-    return [text] if Path(text).exists() else flags.names(text)  # A name may hold a comma.
+    return [text] if flags.path(text).exists() else flags.names(text)  # A name may hold a comma.
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -24,7 +26,7 @@ def add_flags(parser: ArgumentParser) -> None:
             help="models, workdirs or files of predictions, one for each seed",
         )
     parser.add_argument(
-        "--html", type=Path, metavar="FILE", help="a page of the pairs that changed"
+        "--html", type=flags.path, metavar="FILE", help="a page of the pairs that changed"
     )
     flags.add_scoring(parser)
     flags.add_model_options(parser)
@@ -41,14 +43,8 @@ def _check(arguments: Namespace) -> None:
             raise InputError(
                 f"{','.join(side)} names one run twice, which would pass for two seeds."
             )
-    for flag, output in (("--output", arguments.output), ("--html", arguments.html)):
-        flags.refuse_overwriting([arguments.data, *sources], output, flag)
-    if (
-        arguments.html
-        and arguments.output
-        and arguments.html.resolve() == arguments.output.resolve()
-    ):
-        raise InputError("--output and --html name the same file. Give each its own.")
+    if all(map(_is_file, sources)):
+        flags.refuse_flags(arguments, "files of predictions", *flags.MODEL_FLAGS)
     if not any(map(_is_file, sources)):
         flags.refuse_flags(arguments, "models", *flags.FILE_FLAGS)
 
@@ -67,16 +63,20 @@ def run(arguments: Namespace) -> None:
     for source in filter(_is_file, sources):
         answers[source], _ = data.answers_in(Path(source).expanduser(), reading, arguments.match)
     if models := [source for source in sources if source not in answers]:
+        from nli_jax.experiments.identity import require_seeds
         from nli_jax.inference.model_folder import find_folder
 
         # All are found first, so that a mistyped name costs no prediction.
-        for source, folder in zip(models, list(map(find_folder, models)), strict=True):
+        folders = {source: find_folder(source) for source in models}
+        for side in (arguments.baseline, arguments.candidate):
+            require_seeds({source: folders[source] for source in side if source in folders})
+        for source, folder in folders.items():
             answers[source] = data.answers_of(flags.load_model(str(folder), arguments))
     sides = ({name: answers[name] for name in s} for s in (arguments.baseline, arguments.candidate))
     paired = Paired(data, *sides)
     scores = paired.scores()
     if arguments.output:
-        write_json(arguments.output, scores)
+        json_output(arguments.output, scores)
     if arguments.html:
         with text_output(arguments.html) as file:
             file.write(paired_page(paired, scores))

@@ -1,16 +1,24 @@
 """turn an AllenNLP, Hugging Face or MT-DNN checkpoint into ours"""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from nli_jax.cli import flags
+from nli_jax.runtime.outputs import FOLDER
+
+OUTPUTS = {"output": (FOLDER,)}
 
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--source", required=True, metavar="FILE|FOLDER|HUB_NAME")
-    add("--output", type=Path, required=True, metavar="DIR")
-    add("--labels", type=flags.names, metavar="a,b,c", help="the classes, in order")
+    add("--output", type=flags.path, required=True, metavar="DIR")
+    add(
+        "--labels",
+        type=flags.names,
+        action=flags.Once,
+        metavar="a,b,c",
+        help="the classes, in order",
+    )
     add(
         "--tokenizer",
         metavar="FOLDER|HUB_NAME",

@@ -5,14 +5,22 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from nli_jax.cli import flags
+from nli_jax.runtime.outputs import json_output
 from nli_jax.runtime.process_settings import prepare_process
 from parser_port.errors import InputError
-from parser_port.io.storage import write_json
+
+OUTPUTS = {"output": ("json",)}
 
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_model(parser, required=False)
-    parser.add_argument("--predictions", type=Path, metavar="FILE", help="in place of --model")
+    parser.add_argument(
+        "--predictions",
+        type=flags.path,
+        action=flags.Once,
+        metavar="FILE",
+        help="in place of --model",
+    )
     # How a sweep asks for each pair's outcome, from which a report makes paired intervals.
     parser.add_argument("--outcomes", action="store_true", help=argparse.SUPPRESS)
     flags.add_scoring(parser)
@@ -22,7 +30,6 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if (arguments.model is None) == (arguments.predictions is None):
         raise InputError("Give either --model or --predictions.")
-    flags.refuse_overwriting([arguments.data, arguments.predictions], arguments.output)
     prepare_process()
     from nli_jax.evaluation.tables import format_scores
 
@@ -31,7 +38,7 @@ def run(arguments: Namespace) -> None:
         data = flags.test_set(arguments)
         answers, matching = data.answers_of(flags.load_model(arguments.model, arguments)), {}
     else:
-        flags.refuse_flags(arguments, "--predictions", "max_pieces")
+        flags.refuse_flags(arguments, "--predictions", *flags.MODEL_FLAGS)
         data, reading = flags.test_set(arguments), flags.file_reading(arguments)
         answers, matched_by = data.answers_in(arguments.predictions, reading, arguments.match)
         matching = {"matched_by": matched_by}
@@ -39,6 +46,6 @@ def run(arguments: Namespace) -> None:
     if arguments.outcomes:
         scores["outcomes"] = data.packed_outcomes(answers)
     if arguments.output:
-        write_json(arguments.output, scores)
+        json_output(arguments.output, scores)
     if arguments.output != Path("-"):
         print(format_scores(scores))

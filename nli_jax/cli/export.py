@@ -1,14 +1,16 @@
 """write a transformer without syntax as a folder for Transformers"""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from nli_jax.cli import flags
+from nli_jax.runtime.outputs import FOLDER
+
+OUTPUTS = {"output": (FOLDER,)}
 
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_model(parser)
-    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--output", type=flags.path, required=True, metavar="DIR")
 
 
 def run(arguments: Namespace) -> None:

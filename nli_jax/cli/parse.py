@@ -1,28 +1,41 @@
 """tag and parse sentences, as CoNLL-U"""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from nli_jax.cli import flags
+from nli_jax.runtime.outputs import text_output
 from nli_jax.runtime.process_settings import prepare_process
-from parser_port.io.storage import text_output
+
+OUTPUTS = {"output": ("conllu",)}
 
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--parser", metavar="DIR", help="default: the bundled parser")
-    add("--input", type=Path, required=True, metavar="FILE", help="a sentence a line, or CoNLL-U")
-    add("--output", type=Path, metavar="FILE", help="default: standard output")
-    flags.add_encoding(parser)
+    add(
+        "--input",
+        type=flags.path,
+        action=flags.Once,
+        required=True,
+        metavar="FILE",
+        help="a sentence a line, a table, or CoNLL-U",
+    )
+    add("--output", type=flags.path, metavar="FILE", help="default: standard output")
+    flags.add_text_file_options(parser, "text")
 
 
 def run(arguments: Namespace) -> None:
-    flags.refuse_overwriting([arguments.input], arguments.output)
     prepare_process()
+    from nli_jax.data.formats.text_rows import TABLE_SUFFIXES, TEXT_NAMES
     from nli_jax.syntax.source import open_parser
-    from parser_port.annotate import annotate_file
+    from parser_port.annotate import annotate_file, annotate_texts
     from parser_port.io.text_files import check_encoding
 
     parser = open_parser(arguments.parser or "bundled")
+    if arguments.column or TABLE_SUFFIXES & {own.lower() for own in arguments.input.suffixes}:
+        texts = flags.texts_in(arguments.input, TEXT_NAMES, arguments)
+        blocks = annotate_texts(parser, (text for _, text in texts), arguments.input)
+    else:
+        blocks = annotate_file(parser, arguments.input, check_encoding(arguments.encoding))
     with text_output(arguments.output) as file:
-        file.writelines(annotate_file(parser, arguments.input, check_encoding(arguments.encoding)))
+        file.writelines(blocks)

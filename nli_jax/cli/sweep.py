@@ -12,13 +12,27 @@ def add_flags(parser: ArgumentParser) -> None:
     what = parser.add_argument_group(
         "what to run", "--config.FIELD=VALUE sets a field in every config that has it"
     )
-    what.add_argument("--configs", type=flags.names, default=[], metavar="NAME|FILE,...")
+    what.add_argument(
+        "--configs", type=flags.names, action="extend", default=[], metavar="NAME|FILE,..."
+    )
     what.add_argument(
         "--table", choices=TABLES, help="a paper's table; --configs and --data choose its rows"
     )
-    what.add_argument("--data", type=flags.names, default=[], metavar="NAME,...", help="named sets")
     what.add_argument(
-        "--seeds", type=flags.names, default=[], metavar="0,1,2", help="default: the config's"
+        "--data",
+        type=flags.names,
+        action="extend",
+        default=[],
+        metavar="NAME,...",
+        help="named sets",
+    )
+    what.add_argument(
+        "--seeds",
+        type=flags.names,
+        action="extend",
+        default=[],
+        metavar="0,1,2",
+        help="default: the config's",
     )
     what.add_argument(
         "--grid",
@@ -40,6 +54,7 @@ def add_flags(parser: ArgumentParser) -> None:
     what.add_argument(
         "--evaluate",
         type=flags.names,
+        action="extend",
         default=[],
         metavar="NAME[:SPLIT]|FILE,...",
         help="also score each finished run on these",
@@ -51,9 +66,11 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     how.add_argument("--dry-run", action="store_true", help="print the commands, and run none")
     how.add_argument(
-        "--runs", type=Path, default=Path("runs"), metavar="DIR", help="where the workdirs go"
+        "--runs", type=flags.path, default=Path("runs"), metavar="DIR", help="where the workdirs go"
     )
-    how.add_argument("--record", type=Path, metavar="DIR", help="write a record of each run here")
+    how.add_argument(
+        "--record", type=flags.path, metavar="DIR", help="write a record of each run here"
+    )
     how.add_argument("--note", default="", metavar="TEXT", help="what a reader of it must know")
     how.add_argument(
         "--commit",

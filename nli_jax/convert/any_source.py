@@ -4,26 +4,29 @@ from pathlib import Path
 
 from nli_jax.convert.allennlp import convert_nli_archive
 from nli_jax.convert.classifier import convert_classifier
-from nli_jax.convert.converted import Converted, Options
+from nli_jax.convert.converted import BERT_TOKENIZER, Converted, Options
+from nli_jax.convert.hub import refuse_file_or_address
 from nli_jax.convert.mtdnn import convert_mtdnn
 from nli_jax.inference import model_folder
 from nli_jax.runtime.locations import portable
+from nli_jax.runtime.outputs import folder_output
 from parser_port import folder as parser_folder
 from parser_port.allennlp.archive import Archive, read_archive
 from parser_port.allennlp.convert import convert_archive, is_parser
 from parser_port.errors import InputError
-from parser_port.io.storage import atomic_folder
 from parser_port.io.weights import summarise
 
 _TORCH_STARTS = (b"PK", b"\x80")  # A zip, or the older stream of pickles.
-_FILE_ENDINGS = (".gz", ".tar", ".tgz", ".pt", ".bin", ".th")
+_FILE_ENDINGS = (".gz", ".tar", ".tgz", ".pt", ".bin", ".th", ".safetensors")
 
 
 def convert(source: str, output: Path, options: Options) -> str:
     """Returns a report for the user. On any error, nothing is left at `output`."""
-    with atomic_folder(output) as folder:
+    with folder_output(output) as folder:
         found = _read(source, options)
         if isinstance(found, Archive):
+            if options.labels:
+                raise InputError(f"--labels does not apply to {source}, which is a parser.")
             parser = convert_archive(found, parser_folder.load().tagger)
             parser_folder.save(parser, folder)
             what = f"a parser with states {parser.width} wide, and the bundled tagger"
@@ -42,6 +45,7 @@ def convert(source: str, output: Path, options: Options) -> str:
 def _read(source: str, options: Options) -> Archive | Converted:
     """A converted NLI model, or a parser's archive."""
     path = Path(source).expanduser()
+    refuse_file_or_address(source)
     if not path.exists() and source.endswith(_FILE_ENDINGS):
         raise InputError(f"There is no file {source}.")
     if model_folder.is_model(path):
@@ -51,6 +55,11 @@ def _read(source: str, options: Options) -> Archive | Converted:
             if file.read(2).startswith(_TORCH_STARTS):
                 return convert_mtdnn(path, options)
     elif not (path / "weights.th").exists():
+        if options.tokenizer not in (BERT_TOKENIZER, source):
+            raise InputError(
+                f"--tokenizer does not apply to {source}, which is read with its own. To use "
+                "another, copy its files into that folder."
+            )
         return convert_classifier(source, options)
     archive = read_archive(path)
     return archive if is_parser(archive) else convert_nli_archive(archive, options)

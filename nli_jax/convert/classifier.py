@@ -5,10 +5,35 @@ import dataclasses
 from nli_jax.convert.converted import Converted, Options, choose_labels, filled
 from nli_jax.convert.encoder_config import head_dropout
 from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.data.labels import standard_label
 from nli_jax.inference.pipeline import ModelSpec, Pipeline
 from parser_port.errors import InputError
 
 _ONE_LABEL = "single_label_classification"
+
+
+def _class_names(checkpoint: Checkpoint, classes: int, options: Options) -> list[str]:
+    """Returns the checkpoint's names for its logits, or numbers if it has none to trust."""
+    numbers = [str(number) for number in range(classes)]
+    by_number = checkpoint.config.get("id2label") or {}
+    if by_number.keys() != set(numbers):  # They are left from another head.
+        return numbers
+    names = [standard_label(str(by_number[number])) or by_number[number] for number in numbers]
+    # Transformers' classification pipeline goes by id2label, and its zero-shot one by label2id.
+    by_name = {
+        standard_label(n): str(i) for n, i in (checkpoint.config.get("label2id") or {}).items()
+    }
+    if all(
+        by_name.get(name, number) == number for name, number in zip(names, numbers, strict=True)
+    ):
+        return names
+    if options.labels is None:
+        raise InputError(
+            f"In the config of {checkpoint.source}, id2label is {by_number} but label2id is "
+            f"{checkpoint.config['label2id']}. Give the right order to convert, as in "
+            f"--labels={','.join(names)}."
+        )
+    return numbers
 
 
 def convert_classifier(source: str, options: Options) -> Converted:
@@ -28,9 +53,7 @@ def convert_classifier(source: str, options: Options) -> Converted:
             f"{source} has the problem_type {problem!r}, so its scores are no softmax over "
             "classes. To train a new head on its encoder, give it as --config.encoder."
         )
-    names = checkpoint.config.get("id2label") or {}
-    names = names if len(names) == classes else {}  # Else they are left from another head.
-    own = [str(names.get(str(i), i)) for i in range(classes)]
+    own = _class_names(checkpoint, classes, options)
     reader, sizes = checkpoint.reader_and_sizes()
     reader = dataclasses.replace(reader, longer_gains=True)
     rate = head_dropout(checkpoint.config, sizes)

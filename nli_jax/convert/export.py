@@ -16,17 +16,19 @@ from nli_jax.models.encoders.table import ARCHITECTURES, saved_sizes
 from nli_jax.models.registry import model_kind
 from nli_jax.runtime.document import Block, Heading, Table, to_markdown
 from nli_jax.runtime.locations import portable
+from nli_jax.runtime.outputs import folder_output
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from parser_port.errors import InputError
 from parser_port.io import weights
-from parser_port.io.storage import atomic_folder, read_json, write_json
+from parser_port.io.storage import read_json, write_json
 
 
 def _training(config: dict[str, Any], results: dict[str, Any]) -> Iterator[Block]:
     data, start = config["data"], config["train"]["init_from"] or config["encoder"]
+    subset = f", which has {results['subset_of']:,}" if "subset_of" in results else ""
     yield (
         f"Fine-tuned from {portable(start)} on {results['train_count']:,} pairs of "
-        f"{portable(data['train']) or data['name']}. It is the best on dev, at step "
+        f"{portable(data['train']) or data['name']}{subset}. It is the best on dev, at step "
         f"{results['best_step']:,} of {results['steps']:,}."
     )
     yield Heading(2, "Scores")
@@ -66,6 +68,18 @@ def _card(spec: ModelSpec, reader: PieceReader, folder: Path) -> str:
     return f"---\n{front}\n---\n\n{to_markdown(blocks)}"
 
 
+def _for_either_version(settings: dict[str, Any], has_segments: bool) -> dict[str, Any]:
+    """Returns a tokenizer's settings under the names that Transformers 4 and 5 both read."""
+    settings = dict(settings)
+    if settings.get("tokenizer_class") == "TokenizersBackend":
+        settings["tokenizer_class"] = "PreTrainedTokenizerFast"
+    if isinstance(settings.get("extra_special_tokens"), list):
+        settings["additional_special_tokens"] = settings.pop("extra_special_tokens")
+    # The two versions have different defaults for these.
+    inputs = ["input_ids", *["token_type_ids"] * has_segments, "attention_mask"]
+    return settings | {"model_input_names": inputs}
+
+
 def export_classifier(model: str, output: Path) -> None:
     """Writes a folder for `AutoModelForSequenceClassification` and `AutoTokenizer`."""
     folder = model_folder.find_folder(model)
@@ -91,8 +105,8 @@ def export_classifier(model: str, output: Path) -> None:
     }
     config = classifier_config(sizes, spec.labels, spec.architecture["pooled_dropout"])
     cutting = {"model_max_length": reader.max_pieces, "truncation_side": reader.cut_side}
-    settings = reader.tokenizer_config | cutting
-    with atomic_folder(output) as partial:
+    settings = _for_either_version(reader.tokenizer_config, sizes.has_segments) | cutting
+    with folder_output(output) as partial:
         write_json(partial / "config.json", config)
         weights.write_arrays(partial / "model.safetensors", tensors, {"format": "pt"})
         dataclasses.replace(reader, tokenizer_config=settings).save_tokenizer(partial)

@@ -13,6 +13,22 @@ _OUR_FOLDERS = ("runs", "models")  # The docs' names for local ones.
 _PATIENCE_SECONDS = 5
 
 
+def refuse_file_or_address(source: str) -> None:
+    """Refuses a model's web page or one file of its folder, and says what to give instead."""
+    page = (
+        r"(?:https?://)?(?:www\.)?(?:huggingface|hf)\.co/([\w.-]+(?:/[\w.-]+)?)(?:/\w+/([\w.-]+))?"
+    )
+    if (found := re.match(page, source)) and not Path(source).exists():
+        name = HubName(found[1], None if found[2] == "main" else found[2])
+        raise InputError(f"{source} is a web address. Give the model's name on the hub: {name}")
+    path = Path(source).expanduser()
+    if path.is_file() and re.fullmatch(r".*\.(safetensors|json)|pytorch_model.*\.bin", path.name):
+        raise InputError(
+            f"{source} is one file of a model, which also needs its config and tokenizer. Give the "
+            f"folder that has them all, such as {path.parent}."
+        )
+
+
 class HubName(NamedTuple):
     """A repository on the hub, and perhaps a branch, tag or commit of it."""
 
@@ -52,10 +68,19 @@ class HubName(NamedTuple):
                 self.repository, revision=self.revision, timeout=_PATIENCE_SECONDS
             ).sha
 
-    def fetch(self, names: list[str]) -> Path:
-        """A folder, named for the commit, that has those of `names` that exist."""
+    def fetch(self, names: list[str], download: bool = True, again: bool = False) -> Path:
+        """Returns a folder, named for the commit, that has those of `names` that exist.
+
+        Without `download` the hub is not asked, and with `again` cached files are not trusted.
+        """
         from huggingface_hub import snapshot_download
 
         with self._asking():
-            found = snapshot_download(self.repository, revision=self.revision, allow_patterns=names)
+            found = snapshot_download(
+                self.repository,
+                revision=self.revision,
+                allow_patterns=names,
+                local_files_only=not download,
+                force_download=again,
+            )
         return Path(found)

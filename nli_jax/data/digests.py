@@ -1,33 +1,20 @@
-"""What a score's data held, so that the score is not reused once that has changed."""
+"""Hashes of the data that a score came from, so that it is not reused once the data has changed."""
 
-import functools
-import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from nli_jax.data.sets.named import NAMED_SETS, own_files, split_to_score
+from nli_jax.data.sets import glue, tfds_sets
+from nli_jax.data.sets.named import NAMED_SETS, SPLITS, own_files, split_to_score
+from nli_jax.data.sets.task_sets import task_folders
 from nli_jax.data.settings import DataSettings
-from nli_jax.runtime.locations import DataFile
-from parser_port.io.text_files import open_bytes
-
-
-def file_digest(path: Path, member: str | None = None) -> str | None:
-    """A hash of a file's content, however it is packed. None if it is absent, or a pipe."""
-    if not path.is_file():
-        return None
-    status = path.stat()
-    return _digest(path, member, (status.st_ino, status.st_size, status.st_ctime_ns))
-
-
-@functools.lru_cache(maxsize=256)
-def _digest(path: Path, member: str | None, version: tuple[int, ...]) -> str:
-    with open_bytes(path, member) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+from nli_jax.runtime.file_digests import file_digest, files_digest
 
 
 def source_digest(source: str) -> str | None:
-    """A hash of a file or of `NAME[:SPLIT]`, if that is at hand."""
+    """Returns a hash of a file or of `NAME[:SPLIT]`, or None if it is not on this machine."""
     name, _, split = source.partition(":")
+    if source.startswith(tfds_sets.PREFIX):
+        return files_digest(tfds_sets.prepared_files(split.partition(":")[0]))
     if (path := Path(source).expanduser()).is_file() or name not in NAMED_SETS:
         return file_digest(path)
     named = NAMED_SETS[name]
@@ -37,13 +24,32 @@ def source_digest(source: str) -> str | None:
 
 
 def split_digests(data: DataSettings) -> dict[str, str]:
-    """A hash of each of a config's splits that is at hand."""
-    files: dict[str, DataFile | None] = {**own_files(data)}
-    if "train" not in files and (named := NAMED_SETS.get(data.name)):
-        files = {split: named.at_hand(split) for split in named.counts} | files
-    return {split: own for split, file in files.items() if file and (own := file_digest(*file))}
+    """Returns a hash for each of a config's splits that is on this machine."""
+    found = {split: file_digest(*file) for split, file in own_files(data).items()}
+    if "train" not in found:
+        found = _named_digests(data.name) | found
+    return {split: digest for split, digest in found.items() if digest}
+
+
+def _named_digests(name: str) -> dict[str, str | None]:
+    if name in NAMED_SETS:
+        return {split: source_digest(f"{name}:{split}") for split in NAMED_SETS[name].counts}
+    if name.startswith(tfds_sets.PREFIX):
+        return {tfds_sets.PREFIX: source_digest(name)}
+    found: dict[str, str | None] = {}
+    for task, given in task_folders(name).items():
+        if folder := given or (glue.find_folder(task) if task in glue.LAYOUTS else None):
+            found[f"{task}:"] = files_digest(f for s in SPLITS for f in folder.glob(f"{s}*.*"))
+        elif task in NAMED_SETS:
+            found |= {f"{task}:{split}": own for split, own in _named_digests(task).items()}
+    return found
 
 
 def is_current(results: Mapping, digests: Mapping[str, str]) -> bool:
-    """Whether a run's results came from this data. The first release's do not say."""
-    return digests.items() <= results.get("data_digests", digests).items()
+    """Says whether a run's results came from this data.
+
+    Results that earlier releases wrote may lack the hashes, or those of tasks and TFDS sets, whose
+    keys have a colon.
+    """
+    saved = results.get("data_digests", digests)
+    return all(saved.get(key, own if ":" in key else None) == own for key, own in digests.items())

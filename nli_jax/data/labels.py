@@ -1,10 +1,11 @@
 """Label spellings. Labels are always matched by name, never by position."""
 
+import collections
 import functools
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from parser_port.errors import InputError
@@ -90,6 +91,31 @@ def require_classes(labels: list[str], source: object, *, to_learn: bool = False
             "they look like scores or free text. Name the column of classes with "
             "--columns=label=NAME (in training, data.columns)."
         )
+
+
+def refuse_misspelt(labels: Collection[str], names: LabelNames) -> None:
+    """Refuses a label that would become a class of its own by mistake, unless `names` has it.
+
+    That is an unknown label beside NLI's or FEVER's, or one that differs from another only in case.
+    `neutral` alone does not make data NLI, since sentiment and stance have it too.
+    """
+    known = {label for label in labels if label in NLI_LABELS or _letters(label) in _DIALECTS[1]}
+    is_nli = len(known) > 1 or bool(known & NLI_LABELS - {NEUTRAL})
+    by_case = collections.Counter(label.casefold() for label in labels)
+    meant = set(_renamings(names).values())
+    for label in sorted(set(labels) - known - meant):
+        if is_nli or by_case[label.casefold()] > 1:
+            raise InputError(
+                f"The training data has the label {label!r} beside "
+                f"{', '.join(sorted(set(labels) - {label})[:5])}. If it is misspelt, rename it "
+                f"with data.labels={label}=NAME; if it is a class, data.labels={label}={label}; to "
+                f"leave its rows out, data.labels={label}=-."
+            )
+
+
+def is_named(label: str, names: LabelNames) -> bool:
+    """Says whether `names` settle a label's meaning. A list for 0, 1, ... leaves no other class."""
+    return bool(names) and ("=" not in names[0] or label in _renamings(names))
 
 
 def parse_label_names(text: str | None) -> LabelNames:

@@ -40,7 +40,7 @@ class HansCase(NamedTuple):
 class Pair:
     """A premise and a hypothesis, with their label and id if they have them.
 
-    `placeholder` is what stood in the label's place where that means none, such as -1. `columns` is
+    `written_label` is the label as its file has it, such as `entails`, or -1 for none. `columns` is
     the whole row, if the reader was asked to keep it.
     """
 
@@ -49,7 +49,7 @@ class Pair:
     label: str | None = None
     id: Any = None
     hans: HansCase | None = None
-    placeholder: str | None = None
+    written_label: str = ""
     columns: Mapping[str, Any] | None = None
 
     @property
@@ -98,7 +98,10 @@ def tokenized(pairs: Sequence[Pair], max_tokens: int, cuts: Cuts | None = None) 
         done[sentence] = Sentence(text, kept, tags and tags[:max_tokens])
     with reported_cuts(cuts) as own:
         own[f"sentence(s) to data.max_tokens, {max_tokens} tokens"] += cut
-    return [Pair(done[p.premise], done[p.hypothesis], p.label, p.id, p.hans) for p in pairs]
+    return [
+        Pair(done[p.premise], done[p.hypothesis], p.label, p.id, p.hans, p.written_label)
+        for p in pairs
+    ]
 
 
 def digest(pairs: Iterable[Pair]) -> str:

@@ -6,7 +6,12 @@ MOST_MADE_PAIRS = 100  # For each real one, which is more than any sentences yie
 
 
 class DataSettings(NamedTuple):
-    """The fields of these names in a config's `data`."""
+    """The fields of these names in a config's `data`.
+
+    `dev_by_row` is no field. It marks a run that release a9703d9 or an earlier one began, which
+    keeps the data that it began with: a dev split drawn by row, a named set of any size, -1 for no
+    label, and two-way scores for a split without a contradiction.
+    """
 
     name: str = ""
     train: str = ""
@@ -16,3 +21,5 @@ class DataSettings(NamedTuple):
     columns: str = ""
     labels: str = ""
     made_pairs: float = 0.0
+    ways: int = 0
+    dev_by_row: bool = False

@@ -7,8 +7,18 @@ from typing import NamedTuple
 
 from nli_jax.data.formats.columns import parse_columns
 from nli_jax.data.formats.pair_files import AS_IT_IS, Reading, read_pairs, to_pairs
-from nli_jax.data.labels import NLI_LABELS, parse_label_names, require_classes, translations
-from nli_jax.data.pairs import Pair
+from nli_jax.data.held_out import with_dev
+from nli_jax.data.labels import (
+    LabelNames,
+    is_named,
+    label_text,
+    parse_label_names,
+    refuse_misspelt,
+    require_classes,
+    standard_label,
+    translations,
+)
+from nli_jax.data.pairs import Pair, words_of
 from nli_jax.data.sets import demonstration, tfds_sets
 from nli_jax.data.sets.named import (
     NAMED_SETS,
@@ -16,8 +26,8 @@ from nli_jax.data.sets.named import (
     dev_split,
     names_of,
     own_files,
+    require_official,
     split_to_score,
-    with_dev,
 )
 from nli_jax.data.settings import DataSettings
 from parser_port.errors import InputError
@@ -67,16 +77,7 @@ def _open_named(name: str) -> _Source:
     named = NAMED_SETS[name]
 
     def read(split: str, reading: Reading) -> Iterator[Pair]:
-        file, found = named.find(split), 0
-        for pair in read_pairs(*file, reading):
-            found += pair.label is not None
-            yield pair
-        if found != (official := named.counts[split]) and official:
-            logger.warning(
-                "%s is not the official %s:%s: it has %s labelled pairs, not %s. Scores are not "
-                "comparable with published ones.",
-                *(file.path, name, split, f"{found:,}", f"{official:,}"),
-            )
+        return read_pairs(*named.find(split), reading)
 
     def at_hand(split: str) -> bool:
         found = named.at_hand(split) is not None
@@ -114,42 +115,75 @@ def read_counted_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
     for split, (origin, pairs) in (sources | own).items():
         rows = list(pairs)
         hidden = split.startswith("test") and not gold_labels(rows)
-        splits[split] = rows if hidden else labelled(rows, origin)
+        splits[split] = rows if hidden else labelled(rows, origin, reading.labels, data.dev_by_row)
         left_out[split] = len(rows) - len(splits[split])
-    return with_dev(splits), left_out
+        if split not in own and not data.dev_by_row:
+            require_whole(origin, rows)
+    return with_dev(splits, _sentences_and_label, data.dev_by_row), left_out
 
 
-def read_source(source: str, reading: Reading = AS_IT_IS, usual_split: str = "") -> Iterator[Pair]:
-    """Streams a file, or `NAME[:SPLIT]`. With no split named at all, it is the one to score."""
+def _sentences_and_label(pair: Pair) -> tuple[list[str], str | None]:
+    """Describes a pair for `with_dev`. Case, spacing and punctuation do not make a sentence new."""
+    return [" ".join(words_of(own.text)) for own in (pair.hypothesis, pair.premise)], pair.label
+
+
+def _named_split(source: str, usual_split: str = "") -> tuple[_Source, str] | None:
+    """Returns the set and split that `NAME[:SPLIT]` stands for, or None if `source` is a file."""
     prefix = tfds_sets.PREFIX if source.startswith(tfds_sets.PREFIX) else ""
     name, _, split = source.removeprefix(prefix).partition(":")
-    path = Path(source).expanduser()
-    if path.is_file() or not (prefix or name in _NAMES):
-        if not path.exists() and path != STANDARD_INPUT:
-            raise InputError(f"{source} is neither a file nor one of: {_CHOICES}.")
-        return read_pairs(path, reading=reading)
+    if Path(source).expanduser().is_file() or not (prefix or name in _NAMES):
+        return None
     named = _open_named(prefix + name)
     split = split_to_score(split or usual_split, named.splits)
     if split not in named.splits:
         raise InputError(f"{name} has no split {split!r}; it has {', '.join(named.splits)}.")
-    return named.read(split, reading)
+    return named, split
 
 
-def labelled(pairs: Sequence[Pair], source: str) -> list[Pair]:
+def read_source(source: str, reading: Reading = AS_IT_IS, usual_split: str = "") -> Iterator[Pair]:
+    """Streams a file, or `NAME[:SPLIT]`. With no split named at all, it is the one to score."""
+    if found := _named_split(source, usual_split):
+        return found[0].read(found[1], reading)
+    if not (path := Path(source).expanduser()).exists() and path != STANDARD_INPUT:
+        raise InputError(f"{source} is neither a file nor one of: {_CHOICES}.")
+    return read_pairs(path, reading=reading)
+
+
+def require_whole(source: str, rows: Sequence[Pair]) -> None:
+    """Refuses rows that were read under a published split's name, but are not that split."""
+    if (name := source.partition(":")[0]) in NAMED_SETS and (found := _named_split(source)):
+        count = sum(standard_label(row.written_label) is not None for row in rows)
+        require_official(name, found[1], count)
+
+
+def labelled(
+    pairs: Sequence[Pair], source: str, names: LabelNames = (), as_before: bool = False
+) -> list[Pair]:
+    """Returns the pairs that have a label. `names` are what `--labels` said of them.
+
+    Beside fewer than three classes, -1 may be the third, so it is refused unless `as_before`.
+    """
     kept = [pair for pair in pairs if pair.label is not None]
-    marks = sorted({pair.placeholder for pair in pairs if pair.placeholder is not None})
-    written = f", whose label is {' or '.join(map(repr, marks[:5]))}" if marks else ""
-    cure = " If -1 is a class, name it with --labels=-1=NAME,..." * ("-1" in marks)
-    if not kept and marks:
-        raise InputError(
-            f"All labels of {source} are hidden or empty ({marks[0]!r}), as in many test sets. "
-            f"Try its dev split.{cure}"
-        )
+    marks = sorted({label_text(pair.written_label) for pair in pairs if pair.label is None})
     if not kept:
-        cause = "Labels go in a column named label or gold_label." if pairs else "It is empty."
+        cause = "It is empty."
+        if any(marks):
+            cause = f"All are {marks[-1]!r}, as in a test set whose labels are hidden. Try its dev."
+        elif pairs:
+            cause = (
+                "They go in one column named label or gold_label. Name another with "
+                "--columns=label=NAME (in training, data.columns)."
+            )
         raise InputError(f"{source} has no labelled pairs. {cause}")
+    is_settled = as_before or is_named("-1", names) or len(set(gold_labels(kept))) > 2
+    if "-1" in marks and not is_settled:
+        raise InputError(
+            f"In {source}, the label -1 may be a class, or mark a row without one. Say which with "
+            "--labels=-1=NAME,... or --labels=-1=-,... (in training, data.labels)."
+        )
     if left_out := len(pairs) - len(kept):
-        logger.warning("Left out %d unlabelled row(s) of %s%s.%s", left_out, source, written, cure)
+        written = " or ".join(map(repr, marks[:5]))
+        logger.warning("Left out %d row(s) of %s, whose label is %s.", left_out, source, written)
     require_classes(gold_labels(kept), source)
     return kept
 
@@ -158,13 +192,11 @@ def gold_labels(pairs: Sequence[Pair]) -> list[str]:
     return [pair.label for pair in pairs if pair.label is not None]
 
 
-def label_set(train: Sequence[Pair]) -> list[str]:
+def label_set(train: Sequence[Pair], names: LabelNames = ()) -> list[str]:
+    """Returns the classes to learn. `names` are what `data.labels` said of them."""
     require_classes(gold_labels(train), "The training data", to_learn=True)
     labels = sorted(set(translations(gold_labels(train)).values()))
     if len(labels) < 2:
         raise InputError(f"Training needs two labels or more, and the data has only {labels}.")
-    if 0 < len(others := set(labels) - NLI_LABELS) < len(labels):
-        logger.warning(
-            "Beside NLI's labels, these are classes too: %s.", ", ".join(sorted(others)[:5])
-        )
+    refuse_misspelt(labels, names)
     return labels

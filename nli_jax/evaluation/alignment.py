@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,24 +40,14 @@ def aligned_answers(
 ) -> tuple[Answers, Match]:
     """The answers for the labelled pairs, and how rows were matched to them."""
     gold = set(gold_labels(pairs))
-    rows, id_column = read_predicted(path, reading, gold, data_labels)
+    rows, columns = read_predicted(path, reading, gold, data_labels)
     ids, wanted = [_id_key(row.id) for row in rows], [_id_key(pair.id) for pair in pairs]
-    if "id" in dict(reading.columns) and ids != wanted:
-        match = match or "id"
-    if match == "id" and id_column is None:
+    if match == "id" and "id" not in columns:
         raise InputError(f"{path} has no ids. Name them with --prediction_columns=id=NAME.")
-    if match is None:
-        reason = _why_by_position(id_column, ids, wanted)
-        match = "position" if reason else "id"
-        if reason:
-            logger.warning("%s is matched to the data by position, since %s.", path, reason)
-        elif ids != wanted and _counts_rows(ids):
-            logger.warning(
-                "%s is matched to the data by id. If those are row numbers, use --match=position.",
-                path,
-            )
-    elif match == "position":
-        logger.warning("%s is matched to the data by position.", path)
+    is_told = match is not None or "id" in dict(reading.columns)
+    if match is None and ids == wanted:
+        match = "id" if len(set(ids)) == len(ids) else "position"
+    match = match or ("id" if is_told else _only_match(path, rows, columns, ids, wanted))
     scored = [number for number, pair in enumerate(pairs) if pair.label is not None]
     if match == "id":
         rows = [rows[number] for number in _by_id(path, ids, wanted, scored)]
@@ -65,7 +55,7 @@ def aligned_answers(
         rows = [rows[number] for number in scored]
     elif len(rows) != len(scored):
         raise InputError(f"{path} has {len(rows):,} predictions for {len(pairs):,} pairs.")
-    _require_same_text(path, rows, [pairs[number] for number in scored])
+    _require_same_text(path, rows, [pairs[number] for number in scored], is_told)
     return _answers(path, rows, gold), match
 
 
@@ -78,20 +68,33 @@ def _id_key(value: Any) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
-def _counts_rows(ids: list[str]) -> bool:
-    return ids == [str(number) for number in range(len(ids))]
+def _counts_rows(ids: list[str], start: int = 0) -> bool:
+    return ids == [str(number) for number in range(start, start + len(ids))]
 
 
-def _why_by_position(id_column: str | None, ids: list[str], wanted: list[str]) -> str | None:
-    if id_column is None:
-        return "it has no ids"
-    if ids == wanted:
-        return "ids repeat" if len(set(ids)) < len(ids) else None
-    # GLUE's format, and the scripts that write it, number the rows under `index`.
-    row_numbers = plain(id_column) == "index" or set(ids) != set(wanted)
-    if _counts_rows(ids) and len(ids) == len(wanted) and row_numbers:
-        return f"its {id_column!r} counts the rows (--match=id says otherwise)"
-    return None
+def _only_match(
+    path: Path, rows: list[Predicted], columns: Mapping[str, str], ids: list[str], wanted: list[str]
+) -> Match:
+    """Returns how rows must be matched to pairs, or refuses if there are two ways to do it."""
+    if "id" in columns:
+        if len(ids) != len(wanted) or not (_counts_rows(ids) or _counts_rows(ids, start=1)):
+            return "id"
+        if plain(columns["id"]) == "index" and set(ids) != set(wanted):
+            return "position"  # GLUE's format numbers the rows so.
+        raise InputError(
+            f"The {columns['id']!r} of {path} counts its rows, and the data's ids are others or in "
+            "another order. Say how to match them, with --match=id or --match=position."
+        )
+    for name in rows[0].cells.keys() - columns.values():
+        keys = [_id_key(row.cells.get(name)) for row in rows]
+        may_be_ids = re.search("^$|unnamed|id$|key$", plain(name)) or set(keys) == set(wanted)
+        in_order = keys == wanted or (_counts_rows(wanted) and _counts_rows(keys, start=1))
+        if may_be_ids and not in_order and (set(keys) == set(wanted) or not _counts_rows(keys)):
+            raise InputError(
+                f"The column {name!r} of {path} may hold ids. Say how to match its rows, with "
+                "--prediction_columns=id=NAME or --match=position."
+            )
+    return "position"
 
 
 def _by_id(path: Path, ids: list[str], wanted: list[str], scored: list[int]) -> list[int]:
@@ -113,23 +116,29 @@ def _by_id(path: Path, ids: list[str], wanted: list[str], scored: list[int]) -> 
     return [numbers[wanted[number]] for number in scored]
 
 
-def _require_same_text(path: Path, rows: list[Predicted], pairs: list[Pair]) -> None:
-    """Refuses predictions whose sentences show that they are in another order.
+def _require_same_text(path: Path, rows: list[Predicted], pairs: list[Pair], is_told: bool) -> None:
+    """Refuses predictions whose sentences show that they are in another order, or for other data.
 
-    Text may have been changed on its way, so only another pair's text proves a mismatch.
+    Text may have been changed on its way, so the user may say that the rows match all the same.
     """
 
     def letters(text: str) -> str:
         return re.sub(r"\W", "", text).lower()
 
     texts = [letters(pair.premise.text + pair.hypothesis.text) for pair in pairs]
-    known = set(texts) - {""}
-    for row, pair, text in zip(rows, pairs, texts, strict=True):
-        if text != letters(row.text) in known:
+    known, written = set(texts) - {""}, [letters(row.text) for row in rows]
+    for own, pair, text in zip(written, pairs, texts, strict=True):
+        if text != own in known:
             raise InputError(
                 f"The row of {path} that stands for pair {pair.id} has another pair's sentences, "
                 "so the files are in different orders. Give both an id column."
             )
+    unknown = sum(bool(own) and own not in text for own, text in zip(written, texts, strict=True))
+    if 2 * unknown > len(rows) and not is_told:
+        raise InputError(
+            f"The sentences in {path} are not the data's. If its rows are for these pairs all the "
+            "same, say how to match them, with --match=id or --match=position."
+        )
 
 
 def _answers(path: Path, rows: list[Predicted], gold: set[str]) -> Answers:
@@ -145,7 +154,8 @@ def _answers(path: Path, rows: list[Predicted], gold: set[str]) -> Answers:
     if not is_nli and gold >= set(labels):
         return Answers(sorted(gold), labels)
     strange = sorted(said - (NLI_LABELS if is_nli else truth))
-    if strange and (is_nli or said.isdisjoint(truth)):
+    by_case = {label.casefold() for label in truth}
+    if strange and (is_nli or said.isdisjoint(truth) or by_case & {x.casefold() for x in strange}):
         raise InputError(
             f"{path} has labels that the data does not: {', '.join(map(repr, strange[:5]))}. "
             f"The data's are: {', '.join(sorted(gold)[:5])}. {_RENAME}"

@@ -20,9 +20,8 @@ def announce(scores: Mapping[str, Any], name: str, *, as_read: bool = False) -> 
     """
     if merged := scores.get("merged"):
         logger.warning(
-            "%s is scored two-way, with %s merged into non-entailment.%s",
+            "%s is scored two-way, with %s merged into non-entailment.",
             *(name, " and ".join(merged)),
-            " evaluate --three_way keeps them apart." * (len(merged) > 1),
         )
     if scores.get("left_out") and not as_read:
         logger.warning("%s: left out %d unlabelled row(s).", name, scores["left_out"])

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nli_jax.data.formats.pair_files import Reading
-from nli_jax.data.splits import gold_labels, labelled, read_source
+from nli_jax.data.splits import gold_labels, labelled, read_source, require_whole
 from nli_jax.evaluation.alignment import Match, aligned_answers
 from nli_jax.evaluation.caveats import announce, caveats
-from nli_jax.evaluation.metrics import Answers, Ways, compare_labels, is_right
+from nli_jax.evaluation.metrics import Answers, CommonLabels, Ways, compare_labels, is_right
 from nli_jax.evaluation.outcomes import pack_outcomes
 from nli_jax.evaluation.scores import full_scores
 from nli_jax.evaluation.slices import slices_of
+from nli_jax.evaluation.two_way import ways_to_score
 
 if TYPE_CHECKING:
     from nli_jax.inference.predictor import Predictor
@@ -29,12 +31,18 @@ class TestSet:
     def __init__(self, source: str, reading: Reading, ways: Ways = None, by: str | None = None):
         self.source, self.ways, self.by, self._label_names = source, ways, by, reading.labels
         self._rows = list(read_source(source, reading._replace(keeps_columns=by is not None)))
-        self.pairs = labelled(self._rows, source)
+        self.pairs = labelled(self._rows, source, reading.labels)
+        require_whole(source, self._rows)
         self.gold, self.left_out = gold_labels(self.pairs), len(self._rows) - len(self.pairs)
         self.slices = {} if by is None else slices_of(self.pairs, by, source)
 
+    def common_labels(self, classes: Sequence[str]) -> CommonLabels:
+        """Returns the names under which a model with these classes is scored on this data."""
+        ways = self.ways or ways_to_score(classes, self.pairs, self.source)
+        return compare_labels(classes, self.gold, ways)
+
     def answers_of(self, predictor: Predictor) -> Answers:
-        compare_labels(predictor.labels, self.gold, self.ways)  # Refuses before the slow part.
+        self.common_labels(predictor.labels)  # Refuses before the slow part.
         scores = np.stack([own for _, own in predictor.score(self.pairs, cache=True)])
         return Answers.of(predictor.labels, scores)
 
@@ -45,7 +53,7 @@ class TestSet:
         return aligned_answers(path, self._rows, reading, match, self._label_names)
 
     def scores(self, answers: Answers) -> dict[str, Any]:
-        names = compare_labels(answers.classes, self.gold, self.ways)
+        names = self.common_labels(answers.classes)
         scores = full_scores(self.pairs, answers, names) | caveats(names.merged, self.left_out)
         announce(scores, self.source, as_read=True)
         if self.slices:
@@ -58,6 +66,6 @@ class TestSet:
         return scores
 
     def packed_outcomes(self, answers: Answers) -> dict[str, str]:
-        names = compare_labels(answers.classes, self.gold, self.ways)
+        names = self.common_labels(answers.classes)
         gold = [names.gold[label] for label in self.gold]
         return pack_outcomes(is_right(answers, self.gold, names), self.pairs, gold)

@@ -44,7 +44,8 @@ class CommonLabels(NamedTuple):
 def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = None) -> CommonLabels:
     """Finds the names under which a model's classes and the gold labels are matched.
 
-    If either side is two-way, neutral and contradiction both count as non-entailment.
+    If the model is two-way, the data says `non-entailment` or `ways` is 2, neutral and
+    contradiction both count as non-entailment. `ways_to_score` finds `ways` for other data.
     """
     of_model = translations(classes)
     of_data = {x: of_model[x] for x in set(gold)} if of_model.keys() >= set(gold) else None
@@ -55,7 +56,7 @@ def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = Non
         raise InputError(
             f"Labels such as {', '.join(sorted(ours | theirs)[:5])} cannot be scored {ways}-way."
         )
-    two_way = len(ours) < 3 or CONTRADICTION not in theirs or NON_ENTAILMENT in ours | theirs
+    two_way = len(ours) < 3 or NON_ENTAILMENT in ours | theirs
     if ways == 2 or (is_nli and not ways and ours != theirs and two_way):
         ours_merged, theirs_merged = (
             {label: name if name == ENTAILMENT else NON_ENTAILMENT for label, name in side.items()}
@@ -109,9 +110,10 @@ def score(
     log_probabilities: Float[np.ndarray, "pairs classes"],
     classes: Sequence[str],
     gold: Sequence[str],
+    ways: Ways = None,
 ) -> dict[str, Any]:
     answers = Answers.of(classes, log_probabilities)
-    return score_answers(answers, gold, compare_labels(classes, gold))
+    return score_answers(answers, gold, compare_labels(classes, gold, ways))
 
 
 def score_regression(

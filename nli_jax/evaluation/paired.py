@@ -31,7 +31,7 @@ class Paired:
         self, data: TestSet, baseline: Mapping[str, Answers], candidate: Mapping[str, Answers]
     ):
         everyone, ways = [*baseline.values(), *candidate.values()], data.ways
-        if any(compare_labels(own.classes, data.gold, ways).merged for own in everyone):
+        if [own for own in everyone if data.common_labels(own.classes).merged]:
             ways = 2  # For all, or the two-way model would have the easier task.
 
         def names(answers: Answers) -> CommonLabels:

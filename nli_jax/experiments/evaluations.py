@@ -4,8 +4,9 @@ from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nli_jax.data.digests import file_digest, source_digest
+from nli_jax.data.digests import source_digest
 from nli_jax.evaluation import caveats
+from nli_jax.runtime.file_digests import file_digest
 from nli_jax.runtime.locations import portable
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from parser_port.folder import WEIGHTS

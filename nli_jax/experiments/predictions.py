@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from nli_jax.data.labels import NLI_LABELS
 from nli_jax.data.pairs import Pair
 from nli_jax.data.sets.named import NAMED_SETS, own_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import gold_labels, read_source, read_splits
-from nli_jax.evaluation.metrics import compare_labels
+from nli_jax.evaluation.metrics import Ways, compare_labels
 from nli_jax.evaluation.outcomes import Outcomes, pack_hypotheses, unpack_hypotheses
 from parser_port.errors import InputError
 
@@ -35,11 +36,20 @@ def pack_answers(pairs: Sequence[Pair]) -> dict[str, Any]:
 
 
 def unpack(scores: Mapping[str, Any], labels: Sequence[str]) -> Outcomes:
-    names = compare_labels(labels, targets := scores["gold_labels"])
-    said = [names.predicted[labels[_DIGITS.index(digit)]] for digit in scores["predictions"]]
-    gold = [names.gold[targets[_DIGITS.index(digit)]] for digit in scores["gold"]]
-    right = np.array([ours == theirs for ours, theirs in zip(said, gold, strict=True)])
-    return Outcomes(right, unpack_hypotheses(scores["hypotheses"]))
+    """Returns which pairs of a record's split were predicted rightly."""
+    targets = scores["gold_labels"]
+
+    def right(ways: Ways) -> np.ndarray:
+        names = compare_labels(labels, targets, ways)
+        said = [names.predicted[labels[_DIGITS.index(digit)]] for digit in scores["predictions"]]
+        gold = [names.gold[targets[_DIGITS.index(digit)]] for digit in scores["gold"]]
+        return np.array([ours == theirs for ours, theirs in zip(said, gold, strict=True)])
+
+    found = right(2 if "merged" in scores else None)
+    # Format version 1 need not say that it merged classes, but then its accuracy is higher.
+    if scores.get("accuracy", 0) > found.mean() + 1e-6 and {*labels, *targets} <= NLI_LABELS:
+        found = right(2)
+    return Outcomes(found, unpack_hypotheses(scores["hypotheses"]))
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """A run's record: one small JSON file with all that a report needs."""
 
 import hashlib
+import itertools
 import json
 import logging
 import shlex
@@ -11,12 +12,14 @@ from typing import Any
 from nli_jax.config import as_text, config_names, flatten, get_config, picked
 from nli_jax.data.settings import DataSettings
 from nli_jax.experiments.evaluations import current_evaluations
+from nli_jax.experiments.identity import origin_of
 from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
 from nli_jax.experiments.sweep.plan import training_words
 from nli_jax.models.registry import MODELS, PARSER
 from nli_jax.runtime.locations import portable
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.workdir.results import WRITTEN
+from nli_jax.training.workdir.start import read_start
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, read_versioned
 
@@ -36,14 +39,15 @@ def changed_settings(source: str, config: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def record_name(source: str, config: Mapping[str, Any]) -> str:
-    """The name of a run's record file.
+def record_names(source: str, config: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the names that a run's record may have. It takes the first that no other run has.
 
-    The same on any machine, so that a run made again replaces its record.
+    They are the same on any machine, so that a run made again replaces its record.
     """
     settings = json.dumps(changed_settings(source, config))
     digest = hashlib.sha256(settings.encode()).hexdigest()[:6]
-    return f"{Path(source).stem}-{digest}-seed{config['seed']}.json"
+    for mark in itertools.chain([""], (f".{number}" for number in itertools.count(2))):
+        yield f"{Path(source).stem}-{digest}{mark}-seed{config['seed']}.json"
 
 
 def _is_users_model(config: Mapping[str, Any]) -> bool:
@@ -141,6 +145,7 @@ def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
     config, results = read_json(workdir.config), read_json(workdir.results)
     source = source or _nearest_config(workdir, config)
     settings, data = changed_settings(source, config), picked(DataSettings, config["data"])
+    data = data._replace(dev_by_row=read_start(workdir).dev_by_row)
     texts = {field: as_text(v) for field, v in {**settings, "seed": config["seed"]}.items()}
     record = {
         "config": Path(source).stem,
@@ -149,6 +154,7 @@ def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
         "data": portable(data.train) or data.name,
         "command": shlex.join(["python", "main.py", *training_words(portable(source), texts)]),
         "workdir": workdir.path.name,
+        **origin_of(workdir),
         **_costs(workdir, results.get("devices")),
         **{key: value for key, value in results.items() if key != WRITTEN},
         **_curves(workdir),
@@ -178,7 +184,8 @@ def _read_workdir(workdir: WorkdirPaths) -> Iterator[Record]:
         return
     record = _read_record(own) if own.exists() else None
     # Without a sweep there is no record, and training further outdates one.
-    yield record if record and not is_outdated(record, workdir) else describe_run(workdir)
+    is_current = record and not is_outdated(record, workdir)
+    yield record | origin_of(workdir) if record and is_current else describe_run(workdir)
 
 
 def read_records(source: Path) -> Iterator[Record]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
-from nli_jax.convert.hub import HubName
+from nli_jax.convert.hub import HubName, refuse_file_or_address
 from nli_jax.inference.companions import describe_companions, mismatch, require_companions
 from nli_jax.inference.piece_reader import PieceReader
 from nli_jax.inference.pipeline import ModelSpec, Pipeline, Reader
@@ -71,7 +71,14 @@ def load_pipeline(folder: Path) -> Pipeline:
     if isinstance(reader, WordReader) and len(reader.vocabulary) != spec.architecture["words"]:
         raise mismatch(folder / "words.json")
     parser = parser_folder.load(folder / _PARSER) if spec.needs_parser else None
-    return Pipeline(spec, reader, parser)
+    from nli_jax.convert.first_release import as_its_source_reads
+
+    return as_its_source_reads(Pipeline(spec, reader, parser), folder)
+
+
+def defining_files(folder: Path) -> list[Path]:
+    """Returns the files that tell one model from another. The weights name all the other files."""
+    return [folder / _SPEC, folder / WEIGHTS, folder / "pieces.json"]
 
 
 def _unregistered(folder: Path, name: str, origin: object) -> InputError:
@@ -86,6 +93,7 @@ def _unregistered(folder: Path, name: str, origin: object) -> InputError:
 
 def find_folder(path: str | os.PathLike[str]) -> Path:
     """The model folder of a path, a bucket's address or `OWNER/NAME[@REVISION]` on the hub."""
+    refuse_file_or_address(str(path))
     name = HubName.of(path) if isinstance(path, str) else None
     if name and not name.may_be_a_path:
         from nli_jax.convert.hub_cache import converted_folder  # Which writes model folders.
@@ -108,7 +116,12 @@ def find_folder(path: str | os.PathLike[str]) -> Path:
                     f"{folder} has no {WEIGHTS}. A run writes it when it first scores dev."
                 )
             return folder
-    raise InputError(f"{given} is neither a workdir nor a model folder: it has no {_SPEC}.")
+    cure = ""
+    if any(given.glob("*config.json")) and not WorkdirPaths(given).metrics.exists():
+        cure = (
+            f" Convert a checkpoint first: convert --source={shlex.quote(str(given))} --output=DIR"
+        )
+    raise InputError(f"{given} is neither a workdir nor a model folder: it has no {_SPEC}.{cure}")
 
 
 def is_model(path: Path) -> bool:

@@ -63,6 +63,10 @@ class PieceReader:
     def __post_init__(self) -> None:
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
+        # This setting is not part of tokenizer.json.
+        self.tokenizer.encode_special_tokens = bool(
+            self.tokenizer_config.get("split_special_tokens")
+        )
         if self._room < 2:
             raise InputError(
                 f"data.max_pieces is {self.max_pieces}, which leaves no room for a pair."
@@ -87,7 +91,8 @@ class PieceReader:
         write_json(folder / "pieces.json", {name: getattr(self, name) for name in _SAVED})
 
     def save_tokenizer(self, folder: Path) -> None:
-        self.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+        # Not the library's `save`, which reports a full disk as a bare Exception.
+        (folder / "tokenizer.json").write_bytes(self.tokenizer.to_str().encode())
         write_json(folder / "tokenizer_config.json", self.tokenizer_config)
 
     def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> EncodedPieces:

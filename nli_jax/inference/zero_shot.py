@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import csv
 import dataclasses
 import logging
+import re
 import string
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -31,9 +33,28 @@ class Classification:
     scores: dict[str, float]
 
 
+def _listed_labels(text: str) -> list[str]:
+    """Reads labels with commas between, as a row of CSV. A list in another form is refused."""
+    try:
+        (row,) = csv.reader([text.strip()], skipinitialspace=True, strict=True)
+    except (csv.Error, ValueError):
+        row = ['"']
+    labels = [label.strip() for label in row]
+    unclosed = any(re.search(r'^"|[(\[{][^)\]}]*$', label) for label in labels)
+    is_split = unclosed or bool(re.search(r"(^|,)\s*'.*'\s*(,|$)", text))
+    is_file = any(re.search(r"\.(txt|[ct]sv|jsonl?|ya?ml|xlsx)$", label) for label in labels)
+    if is_split or is_file or (len(labels) == 1 and re.search(r"[;|\t\n]", text)):
+        raise InputError(
+            f"Give the labels themselves, with commas between, and not as {text!r}. One that has a "
+            """comma goes in double quotes, as in --labels='"food, drink",sports'. For a file """
+            'with one label a line, use --labels="$(paste -sd, FILE)".'
+        )
+    return labels
+
+
 def hypotheses_of(labels: Sequence[str] | str, template: str) -> dict[str, Sentence]:
     """Each label's hypothesis. A single string is a list of labels with commas between."""
-    labels = [x.strip() for x in labels.split(",")] if isinstance(labels, str) else list(labels)
+    labels = _listed_labels(labels) if isinstance(labels, str) else list(labels)
     if not labels or not all(isinstance(label, str) and label.strip() for label in labels):
         raise InputError(f"Give one label or more, each of them some text, not {labels!r}.")
     if len(set(labels)) < len(labels):

@@ -11,6 +11,7 @@ class WorkdirPaths:
         self.path = path
         # Training writes these.
         self.config = path / "config.json"
+        self.start = path / "start.json"
         self.metrics = path / "metrics.jsonl"
         self.events = path / "tensorboard"
         self.checkpoints = path / "checkpoints"
@@ -24,6 +25,13 @@ class WorkdirPaths:
         self.sweep_log = path / "sweep.log"
         self.sweep_lock = path / ".sweep.lock"
         self._evaluations = path / "evaluations"
+
+    def is_written_by_a_run(self, path: Path) -> bool:
+        """Says whether training or a sweep writes `path`. A user may keep other files here."""
+        if path.parent == self.predictions:
+            return path.match("dev*.jsonl") or path.match("test*.jsonl")
+        own = set(vars(self).values()) - {self.path, self.predictions}
+        return not own.isdisjoint([path, *path.parents])
 
     def scratch(self, folder: Path) -> Path:
         """Where the files of one of its folders are written before they are moved in."""

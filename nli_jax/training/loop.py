@@ -42,13 +42,12 @@ def train(runs: Sequence[Run], setup: Setup) -> list[Progress | InputError]:
             own.name = f"Seed {run.settings.seed}. " * (len(runs) > 1)
             recorders.callback(own.recorder.close)
             own.begin(state)
-            if not own.finished:
-                states[own] = (
-                    setup.batches(run.task, run.settings.seed),
-                    setup.stacking.stacked(state),
-                )
+            # A finished seed keeps its place, or the others' step would round differently.
+            states[own] = setup.batches(run.task, run.settings.seed), setup.stacking.stacked(state)
             del state
-        errors = _Loop(setup, states, signals).run() if states else {}
+        is_done = all(own.finished for own in supervisors)
+        errors = {} if is_done else _Loop(setup, states, signals).run()
+        states.clear()
         for own in supervisors:
             _attempt(own, errors, own.wait)
     if signals.granted:

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from nli_jax.runtime.locations import cache_folder
 from nli_jax.training.config_reading import read_settings
 from nli_jax.training.resumption import require_same_data
-from nli_jax.training.run import Location, make_task
+from nli_jax.training.run import Location, as_begun, make_task
 from nli_jax.training.settings import Settings
 from nli_jax.training.tasks.task import Task
 from nli_jax.training.workdir.folder import Workdir
@@ -18,7 +18,7 @@ def checked_task(settings: Settings, location: Location, parse: bool) -> tuple[T
     """The task, and the step from which the run would go on. The workdir is only read."""
     workdir = Workdir(location)
     begun, progress = workdir.inspect(settings.saved)
-    task = make_task(settings, begun, parse)
+    task = make_task(as_begun(settings, workdir.holds_dev_by_row()), begun, parse)
     if progress:
         require_same_data(progress, task, workdir)
     return task, progress.step if progress else 0

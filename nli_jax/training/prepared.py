@@ -11,12 +11,12 @@ from ml_collections import ConfigDict
 from nli_jax.data.batch import Batch
 from nli_jax.inference import model_folder
 from nli_jax.runtime.devices import Cluster
+from nli_jax.runtime.outputs import folder_output
 from nli_jax.training.batches import Batches
 from nli_jax.training.config_reading import read_settings
 from nli_jax.training.run import make_task
 from nli_jax.training.tasks.nli import NliTask
 from parser_port.errors import InputError
-from parser_port.io.storage import atomic_folder
 from parser_port.nn.tuning import current_tuning
 
 
@@ -51,7 +51,7 @@ class Prepared:
 
     def save(self, model: nnx.Module, folder: str | os.PathLike[str]) -> None:
         """Writes a model folder for `load` and the commands. `folder` must be new or empty."""
-        with atomic_folder(Path(folder).expanduser()) as partial:
+        with folder_output(Path(folder)) as partial:
             self._task.save_description(partial)
             self._task.save_weights(model, partial)
             model_folder.restore_model(self._task.pipeline, partial)  # Refuses another model.

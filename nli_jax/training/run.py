@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from nli_jax.config import settings_digest
 from nli_jax.data.digests import is_current, split_digests
+from nli_jax.data.sets.named import official_count
 from nli_jax.models.registry import PARSER, model_kind
 from nli_jax.runtime import devices, hosts
 from nli_jax.training.config_reading import read_settings
@@ -71,17 +72,32 @@ def train_together(
             identity = settings_digest(settings.saved) + devices.describe()
             hosts.require_same("config or devices", identity)
             claims.enter_context(workdir.claim(settings.saved))
+            settings = as_begun(settings, hosts.on_leader(workdir.holds_dev_by_row))
             runs.append(Run(task := make_task(settings, workdir.begun_model()), settings, workdir))
             hosts.require_same("data", task.data_digest)
-        task, settings, _ = runs[0]
-        digests, dtype = split_digests(settings.data), devices.chosen_dtype(settings.train.dtype)
-        setup = Setup(task, settings.train, settings.optimizer, devices.Cluster.present(), dtype)
-        with advice_if_full(lambda: _smaller_batch(settings.train)):
-            outcomes = train(runs, setup)
-        return [
-            _results(run, outcome, digests, dtype) if isinstance(outcome, Progress) else outcome
-            for run, outcome in zip(runs, outcomes, strict=True)
-        ]
+        outcomes: dict[int, dict[str, Any] | InputError] = {}
+        # Only seeds with the same training split can share a step.
+        for digest in dict.fromkeys(run.task.data_digest for run in runs):
+            alike = [run for run in runs if run.task.data_digest == digest]
+            outcomes |= dict(zip(map(id, alike), _train_alike(alike), strict=True))
+        return [outcomes[id(run)] for run in runs]
+
+
+def as_begun(settings: Settings, dev_by_row: bool) -> Settings:
+    """Returns the settings with the data rules under which their run began."""
+    return settings._replace(data=settings.data._replace(dev_by_row=dev_by_row))
+
+
+def _train_alike(runs: Sequence[Run]) -> list[dict[str, Any] | InputError]:
+    task, settings, _ = runs[0]
+    digests, dtype = split_digests(settings.data), devices.chosen_dtype(settings.train.dtype)
+    setup = Setup(task, settings.train, settings.optimizer, devices.Cluster.present(), dtype)
+    with advice_if_full(lambda: _smaller_batch(settings.train)):
+        outcomes = train(runs, setup)
+    return [
+        _results(run, outcome, digests, dtype) if isinstance(outcome, Progress) else outcome
+        for run, outcome in zip(runs, outcomes, strict=True)
+    ]
 
 
 def _smaller_batch(settings: TrainSettings) -> str:
@@ -95,9 +111,11 @@ def _smaller_batch(settings: TrainSettings) -> str:
 
 
 def _results(run: Run, progress: Progress, digests: dict[str, str], dtype: str) -> dict[str, Any]:
-    task, _, workdir = run
+    task, settings, workdir = run
+    official = 0 if settings.data.train else official_count(settings.data.name, "train")
     summary = {
         "train_count": task.size,
+        **({"subset_of": official} if task.size < official else {}),
         "steps": progress.step,
         "best_step": progress.best_step,
         "train_seconds": round(progress.seconds, 1),

@@ -4,6 +4,7 @@ A field has the name and the meaning that it has in the config. Those with a def
 from some configs.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from nli_jax.data.settings import DataSettings
@@ -21,12 +22,14 @@ class ModelSettings(NamedTuple):
     """All that decides which model a run starts from.
 
     `fields` is the config's `model`, less its name. `asked` has the dotted fields that differ from
-    the model's plain config, which the user must have meant.
+    the model's plain config. `typed` has those that differ even from the nearest shipped config,
+    with their values: the user set them, and did not just choose a config.
     """
 
     name: str
     fields: dict[str, Any]
     asked: frozenset[str]
+    typed: Mapping[str, Any]
     syntax: SyntaxSettings
     vectors: str = "random"
     encoder: str = ""

@@ -43,6 +43,8 @@ class Supervisor:
 
     def _begin_workdir(self, config: dict[str, Any]) -> None:
         workdir = self.workdir
+        if workdir.reads_data_otherwise(config):
+            discard_results(workdir)
         workdir.save_config(config)
         workdir.describe_model(self.task.save_description)
         if not self.finished or self.progress.scored_step < self.progress.step:

@@ -56,6 +56,8 @@ def _unmet_rule(field: str, value: Any) -> str | None:
         return f"at most {_MOST_STEPS_PER_CALL}"
     if field == "data.made_pairs" and value > MOST_MADE_PAIRS:
         return f"a share of the training pairs, such as 0.5, and at most {MOST_MADE_PAIRS}"
+    if field == "data.ways" and value not in (0, 2, 3):
+        return "2 or 3, or 0 to go by the labels"
     if field == "optimizer.plateau_factor" and value > 1:
         return "at most 1"
     if isinstance(value, str | bool) or (field, value) == ("model.projection_size", 0):
@@ -87,6 +89,8 @@ def validate(config: Mapping[str, Any]) -> None:
     for field in ("train.class_weights", "data.made_pairs"):
         if fields.get(field) and (not kind or kind.multi_task):
             raise InputError(f"{field} is for a model with one set of classes, not {name}.")
+    if fields.get("data.ways") and not kind:
+        raise InputError("data.ways is for NLI's labels, not for the parser.")
     given = _GIVEN_TO_MODELS + _GIVEN_BY_INPUT[kind.reads] if kind else ()
     if taken := [own for own in given if f"model.{own}" in fields]:
         raise InputError(f"model.{taken[0]} cannot be a field: every model is given its own.")

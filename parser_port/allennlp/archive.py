@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from parser_port.errors import InputError
+from parser_port.io.storage import refuse_lfs_pointer
 from parser_port.io.torch_files import read_torch_file
 from parser_port.lexicon import PADDING, UNKNOWN, Index
 
@@ -75,6 +76,7 @@ def _read_folder(path: Path) -> dict[str, bytes]:
 def _read_tar(path: Path) -> dict[str, bytes]:
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
+    refuse_lfs_pointer(path)
     files = {}
     try:
         with tarfile.open(path) as archive:

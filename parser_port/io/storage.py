@@ -1,22 +1,20 @@
 """Atomic writes, and JSON files that carry a format version."""
 
 import contextlib
-import io
 import json
 import os
 import shutil
-import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from parser_port.errors import InputError
 
 
-def _partial_path(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+def _partial_path(folder: Path, name: str) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f".{name}.{uuid.uuid4().hex[:8]}.partial"
 
 
 def _flush_to_disk(path: Path) -> None:
@@ -26,17 +24,20 @@ def _flush_to_disk(path: Path) -> None:
 
 @contextlib.contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that replaces `path` only if the block ends without an error."""
+    """Yields a scratch path that replaces `path`, with its mode, if the block raises no error."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file to write.")
-    if path.exists() and not path.is_file():
-        yield path  # A pipe or device cannot be replaced, only written to.
-        return
     path = path.resolve()
-    partial = _partial_path(path)
+    partial = _partial_path(path.parent, path.name)
     try:
+        if replaced := path.stat() if path.exists() else None:
+            partial.touch(0o600)  # The file may be private, so its new content is from the start.
         yield partial
         _flush_to_disk(partial)
+        if replaced:
+            with contextlib.suppress(OSError, AttributeError):  # Not everybody may, or can.
+                os.chown(partial, replaced.st_uid if os.getuid() == 0 else -1, replaced.st_gid)
+            partial.chmod(replaced.st_mode)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -44,20 +45,30 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """Yields a scratch folder that becomes `path`, which must be absent or empty."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    """Yields a scratch folder that becomes `path`, which must be absent or empty.
+
+    An empty folder is filled and not replaced, since it may be a mount point.
+    """
+    exists = path.exists()
+    if exists and (not path.is_dir() or any(map(_is_content, path.iterdir()))):
         raise InputError(f"{path} already exists; remove it or choose another folder.")
     path = path.resolve()
-    partial = _partial_path(path)
+    partial = _partial_path(path if exists else path.parent, path.name)
     partial.mkdir()
     try:
         yield partial
-        for file in partial.rglob("*"):
-            if file.is_file():
-                _flush_to_disk(file)
-        partial.replace(path)
+        for file in filter(Path.is_file, partial.rglob("*")):
+            _flush_to_disk(file)
+        for entry in list(partial.iterdir()) if exists else ():
+            entry.replace(path / entry.name)
+        if not exists:
+            partial.replace(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def _is_content(entry: Path) -> bool:
+    return entry.name != "lost+found" and not entry.match(".*.partial")
 
 
 def move_files(source: Path, target: Path) -> None:
@@ -69,22 +80,14 @@ def move_files(source: Path, target: Path) -> None:
     shutil.rmtree(source)
 
 
-@contextlib.contextmanager
-def text_output(path: Path | None) -> Iterator[TextIO]:
-    """An atomically written UTF-8 file, or standard output if `path` is None or `-`."""
-    if path is None or path == Path("-"):
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")
-        yield sys.stdout
-        return
-    with atomic_file(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        yield file
+def json_text(content: Any, *, compact: bool = False) -> str:
+    text = json.dumps(content, separators=(",", ":")) if compact else json.dumps(content, indent=2)
+    return text + "\n"
 
 
 def write_json(path: Path, content: Any, *, compact: bool = False) -> None:
-    text = json.dumps(content, separators=(",", ":")) if compact else json.dumps(content, indent=2)
-    with text_output(path) as file:
-        file.write(text + "\n")
+    with atomic_file(path) as partial:
+        partial.write_bytes(json_text(content, compact=compact).encode())
 
 
 def read_json(path: Path) -> Any:
@@ -94,6 +97,15 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is missing.") from None
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from None
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    """Refuses the small text that a clone made without Git LFS has in place of a large file."""
+    if path.stat().st_size < 1024 and path.read_bytes().startswith(b"version https://git-lfs"):
+        raise InputError(
+            f"{path} is a Git LFS pointer, and not the file itself. Run `git lfs install` and "
+            "`git lfs pull` in its repository, or name the model by its name on the hub."
+        )
 
 
 def write_versioned(

@@ -6,7 +6,6 @@ import contextlib
 import gzip
 import io
 import itertools
-import logging
 import lzma
 import re
 import sys
@@ -18,12 +17,10 @@ from typing import IO, Any
 
 from parser_port.errors import InputError
 
-logger = logging.getLogger(__name__)
 STANDARD_INPUT = Path("-")
 MAX_LINE = 1_000_000
 ZIP_START = b"PK\x03\x04"
 _BLOCK_BYTES = 2**16
-_USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _NAME_ENCODING = "name its encoding with --encoding (in training, data.encoding)"
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -83,25 +80,40 @@ def _choose_member(archive: zipfile.ZipFile, path: Path, member: str | None) -> 
 
 def _texts(file: io.BufferedReader, path: Path, encoding: str) -> Iterator[str]:
     """The file in blocks. ASCII says nothing of the encoding, so the first other block decides."""
-    block = file.read(_BLOCK_BYTES)
-    while not encoding and block.isascii() and b"\0" not in block:
-        if not block:
-            return
-        yield block.decode()
-        block = file.read(_BLOCK_BYTES)
-    if not encoding:
-        import chardet
+    blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
+    for block in () if encoding else blocks:
+        if not block.isascii() or b"\0" in block:
+            import chardet
 
-        block += file.read(_BLOCK_BYTES)
-        encoding = chardet.detect(block, include_encodings=_USUAL_ENCODINGS)["encoding"] or "utf-8"
-        if not encoding.lower().startswith("utf-8"):
-            words = [w[:30] for w in block.decode(encoding, "ignore").split() if not w.isascii()]
-            sample = f", with words such as {' '.join(words[:3])}" if words else ""
-            logger.warning(
-                "Read %s as %s%s. If not so, %s.", path, encoding, sample, _NAME_ENCODING
-            )
-    blocks = itertools.chain([block], iter(lambda: file.read(_BLOCK_BYTES), b""))
-    yield from codecs.iterdecode(blocks, encoding)
+            block += file.read(_BLOCK_BYTES)
+            encoding = chardet.detect(block)["encoding"] or "utf-8"
+            blocks = (_accepted(own, encoding, path) for own in itertools.chain([block], blocks))
+            break
+        yield block.decode()
+    yield from codecs.iterdecode(blocks, encoding or "ascii")
+
+
+def _accepted(block: bytes, encoding: str, path: Path) -> bytes:
+    """Returns the block if `encoding` makes it Unicode, Windows-1252 or words of another script.
+
+    chardet cannot tell the Latin code pages apart on little text, and takes UTF-8 with one stray
+    byte for one of them.
+    """
+    if re.match("utf-(8|16|32)", encoding, re.IGNORECASE) or block.isascii():
+        return block
+    text = block.decode(encoding, "replace")
+    if text == block.decode("cp1252", "replace"):
+        sound = not re.search(rb"[\xc2-\xc5\xce-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}", block)
+    else:
+        not_utf8 = block.decode("utf-8", "replace").count("\ufffd") / sum(b > 127 for b in block)
+        sound = not_utf8 > 0.25 and bool(re.search(r"[^\W\x00-\u036f\u1e00-\u1eff]{2}", text))
+    if not sound:
+        words = [word[:30] for word in text.split() if not word.isascii()]
+        raise InputError(
+            f"The encoding of {path} is not certain: as {encoding}, it has "
+            f"{' '.join(words[:3])!r}. Save the file as UTF-8, or {_NAME_ENCODING}."
+        )
+    return block
 
 
 def decode(file: io.BufferedReader, path: Path, encoding: str = "") -> Iterator[str]:

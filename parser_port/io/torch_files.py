@@ -7,9 +7,12 @@ from typing import IO, Any
 import numpy as np
 
 from parser_port.errors import InputError
+from parser_port.io.storage import refuse_lfs_pointer
 
 
 def load_torch_object(file: Path | IO[bytes], origin: object) -> Any:
+    if isinstance(file, Path):
+        refuse_lfs_pointer(file)
     try:
         import torch
     except ImportError:

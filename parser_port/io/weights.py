@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 
 from parser_port.errors import InputError
-from parser_port.io.storage import atomic_file
+from parser_port.io.storage import atomic_file, refuse_lfs_pointer
 from parser_port.nn.forks import require_unforked
 
 ModuleT = TypeVar("ModuleT", bound=nnx.Module)
@@ -67,10 +67,11 @@ def fill(
         shape = tuple(variable.get_value().shape)[:: -1 if source.transposed else 1]
         if source.name not in tensors:
             problems.append(f"tensor {source.name} is missing")
-        elif (tensor := tensors[source.name]).shape != shape:
+        # A scalar parameter of format version 1 may be saved as a vector of one value.
+        elif (tensor := tensors[source.name]).shape not in (shape, shape or (1,)):
             problems.append(f"tensor {source.name} has shape {tensor.shape}, not {shape}")
         else:
-            values = tensor.T if source.transposed else tensor
+            values = tensor.T if source.transposed else tensor.reshape(shape)
             variable.set_value(jnp.asarray(values.astype(np.float32, copy=False)))
     problems += [f"tensor {name} has no place in the model" for name in sorted(unused)]
     if problems:
@@ -119,7 +120,7 @@ def add_lstm_biases(tensors: dict[str, np.ndarray], kept: str, origin: object) -
 def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
     import safetensors.numpy
 
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     with atomic_file(path) as partial:
         # Not `save_file`, which makes the file private and hides why a write failed.
         partial.write_bytes(safetensors.numpy.save(contiguous, metadata))
@@ -138,6 +139,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
     if not path.is_file():
         raise InputError(f"{path} is missing.")
+    refuse_lfs_pointer(path)
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118

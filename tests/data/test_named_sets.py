@@ -6,9 +6,12 @@ import sys
 import threading
 
 import pytest
+import nli_jax
 
 from nli_jax import InputError, get_config
-from nli_jax.data.digests import source_digest
+from nli_jax.data.digests import source_digest, split_digests
+from nli_jax.data.settings import DataSettings
+from nli_jax.data.splits import require_whole
 from nli_jax.data.sets import named
 from nli_jax.data.splits import gold_labels, parse_reading, read_source, read_splits
 from nli_jax.runtime.locations import Release
@@ -105,32 +108,55 @@ def test_without_a_connection_the_message_says_what_to_put_where(tmp_path, monke
     ],
     ids=["plain", "gzipped", "zip", "other name"],
 )
-def test_the_data_folder_comes_first_and_an_unofficial_count_is_reported(
-    name, content, tmp_path, caplog
+def test_the_data_folder_comes_first_and_an_unofficial_count_is_not_scored(
+    name, content, tmp_path, command
 ):
     path = tmp_path / "data" / name
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     assert len(list(read_source("scitail:dev"))) == 2
-    assert "it has 2 labelled pairs, not 1,304" in caplog.text
+    (said := tmp_path / "said").write_text("entailment\nneutral\n")
+    refused = command("evaluate", "--data=scitail:dev", f"--predictions={said}")
+    assert refused.status == 1 and "has 2 labelled examples" in refused.err
+    assert "accuracy 1.0" in command("evaluate", f"--data={path}", f"--predictions={said}").out
 
 
-def test_mnli_stops_on_matched_and_counts_what_it_leaves_out(tmp_path, caplog):
+def with_counts(monkeypatch, name, **counts):
+    published = named.NAMED_SETS[name]
+    monkeypatch.setitem(named.NAMED_SETS, name, published._replace(counts=published.counts | counts))
+
+
+def test_part_of_a_training_set_is_recorded_as_a_subset(tmp_path, monkeypatch, command):
+    (tmp_path / "data" / DEV).parent.mkdir(parents=True)
+    for split in ("train", "dev"):
+        (tmp_path / "data" / DEV.replace("dev", split)).write_bytes(SCITAIL)
+    config = get_config("majority")
+    with pytest.raises(InputError, match="official scitail:dev has 1,304"):
+        nli_jax.train_and_evaluate(config, tmp_path / "run")
+    with_counts(monkeypatch, "scitail", dev=2)
+    results = nli_jax.train_and_evaluate(config, tmp_path / "run")
+    assert (results["train_count"], results["subset_of"]) == (2, 23_596)
+    assert "SciTail subset" in command("report", tmp_path / "run").out
+    with_counts(monkeypatch, "scitail", train=1)
+    with pytest.raises(InputError, match="official scitail:train has 1"):
+        nli_jax.train_and_evaluate(config, tmp_path / "other")
+
+
+def test_mnli_stops_on_matched_and_counts_what_it_leaves_out(tmp_path, caplog, monkeypatch):
     rows = [*samples.rows(4, 0), {"premise": "a", "hypothesis": "b", "label": "-"}]
     (tmp_path / "data" / "multinli_1.0").mkdir()
     for split in ("train", "dev_matched"):
         samples.write_rows(tmp_path / f"data/multinli_1.0/multinli_1.0_{split}.jsonl", rows)
     samples.write_rows(tmp_path / "data/multinli_0.9_test_matched_unlabeled.jsonl", rows[4:])
-    data = get_config("da").data
-    data.name = "mnli"
-    splits = read_splits(data)
+    with_counts(monkeypatch, "mnli", train=5, dev_matched=4)
+    splits = read_splits(DataSettings("mnli"))
     assert {name: len(pairs) for name, pairs in splits.items()} == {
         "train": 4,
         "dev_matched": 4,
         "test_matched": 1,
     }
     assert named.dev_split(splits) == "dev_matched"
-    assert "Left out 1 unlabelled row(s) of mnli:train" in caplog.text
+    assert "Left out 1 row(s) of mnli:train" in caplog.text
     assert "mnli:dev_mismatched was not found" in caplog.text
 
 
@@ -166,8 +192,8 @@ def test_tensorflow_datasets(tmp_path, monkeypatch):
                 )
 
     TinyPairs(data_dir=tmp_path / "tfds", file_format="array_record").download_and_prepare()
-    data = get_config("da").data
-    data.name = "tfds:tiny_pairs/small"
+    data = DataSettings("tfds:tiny_pairs/small")
+    assert split_digests(data)
     splits = read_splits(data)
     read = [[p.premise.text, p.hypothesis.text, p.label] for p in splits["dev"]]
     assert sorted(read) == sorted(list(row.values()) for row in rows)
@@ -180,27 +206,27 @@ def test_tensorflow_datasets(tmp_path, monkeypatch):
 
 @samples.needs_shared
 @pytest.mark.parametrize(
-    ("source", "count", "official"),
+    ("source", "count"),
     [
-        ("snli:dev", 9842, True),
-        ("snli", 9824, True),
-        ("snli:train", 25299, False),
-        ("mnli", 9815, True),
-        ("mnli:train", 20000, False),
-        ("rte5:dev", 600, True),
+        ("snli:dev", 9842),
+        ("snli", 9824),
+        ("snli:train", 25299),
+        ("mnli", 9815),
+        ("mnli:train", 20000),
+        ("rte5:dev", 600),
     ],
 )
-def test_real_sets(source, count, official, monkeypatch, caplog):
+def test_real_sets(source, count, monkeypatch):
     monkeypatch.setenv("NLI_JAX_DATA", str(SHARED))
-    labels = gold_labels(list(read_source(source)))
+    labels = gold_labels(rows := list(read_source(source)))
+    require_whole(source, rows)
     assert (len(labels), set(labels)) == (count, {"entailment", "neutral", "contradiction"})
-    assert ("not the official" not in caplog.text) == official
 
 
 @samples.needs_shared
 def test_real_scitail_has_every_row_as_written(monkeypatch):
     monkeypatch.setenv("NLI_JAX_DATA", str(SHARED))
-    splits = read_splits(get_config("da").data)
+    splits = read_splits(DataSettings("scitail"))
     assert [len(pairs) for pairs in splits.values()] == [23596, 1304, 2126]
     for name, pairs in splits.items():
         text = (SHARED / f"SciTailV1.1/tsv_format/scitail_1.0_{name}.tsv").read_text("utf-8")
@@ -224,13 +250,13 @@ def test_columns_apply_to_a_named_set(tmp_path):
     assert [pair.premise.text for pair in pairs] == ["A cat rests.", "A dog runs."]
 
 
-def test_beside_own_files_the_named_set_keeps_its_columns(tmp_path):
+def test_beside_own_files_the_named_set_keeps_its_columns(tmp_path, monkeypatch):
     (tmp_path / "data" / DEV).parent.mkdir(parents=True)
     for split in ("train", "dev"):
         (tmp_path / "data" / DEV.replace("dev", split)).write_bytes(SCITAIL)
     (tmp_path / "mine").write_text("b,a\nsecond,first\n")
-    data = get_config("da").data
-    data.test, data.columns = str(tmp_path / "mine"), "premise=a,hypothesis=b"
+    with_counts(monkeypatch, "scitail", dev=2)
+    data = DataSettings("scitail", test=str(tmp_path / "mine"), columns="premise=a,hypothesis=b")
     splits = read_splits(data)
     assert [splits[s][0].premise.text for s in ("dev", "test")] == ["A cat sleeps.", "first"]
 

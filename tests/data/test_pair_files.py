@@ -17,7 +17,7 @@ from nli_jax.data.pairs import Pair, Sentence, tokenized
 from nli_jax.data.splits import label_set, labelled, read_source
 
 ROWS = [
-    ['"An open quote, and; more', "Zoë said \u201chi\u201d", "entailment"],
+    ['"An open quote, and; more', "The café\u2019s sign said \u201chi\u201d", "entailment"],
     ["NA", "null", "neutral"],
     ['He said "no"', 'A closing one"', "contradiction"],
 ]
@@ -69,7 +69,7 @@ LAYOUTS = {
     "empty last columns": raw([["gold_label", "sentence1", "sentence2", "label4", "label5"]])
     + raw([label, p, h] for p, h, label in ROWS),
     "xnli": raw([["premise", "hypo", "label"], *ROWS]),
-    "own header": raw([["First sentence", "Second sentence", "Verdict"], *ROWS]),
+    "hint for Excel": "sep=;\n" + quoted([HEADER, *ROWS], delimiter=";"),
     "own names": raw([["Hypothesis text", "Premise text", "Label"]])
     + raw([h, p, label] for p, h, label in ROWS),
     "rte": '<?xml version="1.0"?>\n<!DOCTYPE set SYSTEM "rte.dtd">\n<set>\n'
@@ -225,8 +225,14 @@ def mutated(draw):
         ('{"premise": ["a"], "hypothesis": "b"}\n', "premise must be text"),
         ('{"premise_tokens": ["a"], "premise_tags": [], "hypothesis": "b"}', "same length"),
         ("left,right\na,b\n", "no header"),
-        ("premise,hypothesis,label,label\na,b,c,d\n", "more than one column named 'label'"),
-        ("The claim\tThe source text\nA b.\tC d.\n", "not clear what 'The claim'"),
+        ("premise,hypothesis,Premise\na,b,c\n", "may be 'premise' or 'Premise'"),
+        ("text,context,hypothesis\na,b,c\n", "may be 'text' or 'context'"),
+        ("The claim\tThe source text\nA b.\tC d.\n", "It starts: 'The claim"),
+        ("so\tbecause\tverdict\nA b.\tC d.\tneutral\n", "no header"),
+        ("Text 2\tText 1\tEntailment\nA b.\tC d.\tneutral\n", "may be a header or data"),
+        ("A b.\tC d.\nE f.\tG h.\n", "number them"),
+        ("A b.\tC d.\t1\nE f.\tG h.\t0\n", "number them"),
+        ("A b.,C d.,neutral\npremise,hypothesis,label\n", "rows above its header"),
         ('# mine\n{"premise": "a", "hypothesis": "b"}\n', "line 1: this is not JSON"),
         ("A cat sleeps.\tneutral\n", "no header"),
         (b"\x00\x01\x02", "not a text file"),
@@ -258,10 +264,9 @@ def test_columns_can_be_numbered(top, delimiter, tmp_path):
     assert read(tmp_path, text, columns=parse_columns("premise=4,hypothesis=3,label=1")) == ROWS
 
 
-def test_numbers_that_head_columns_are_their_names(tmp_path, caplog):
+def test_numbers_that_head_columns_are_their_names(tmp_path):
     columns = parse_columns("premise=0,hypothesis=1,label=2")
     assert read(tmp_path, quoted([[0, 1, 2], *ROWS]), columns=columns) == ROWS
-    assert "not column 1" in caplog.text
 
 
 @pytest.mark.parametrize("role", ["id", "label"])
@@ -274,12 +279,18 @@ def test_a_column_that_no_json_row_has_is_an_error(role, tmp_path):
     )
 
 
-def test_the_choice_among_like_columns_is_said_once(tmp_path, caplog):
-    assert read(tmp_path, LAYOUTS["csv"]) == read(tmp_path, LAYOUTS["scitail"])
-    assert not caplog.text
-    text = quoted([[*HEADER[:2], "gold_label", "label"], *([*row, "x"] for row in ROWS)])
-    assert read(tmp_path, text) == ROWS
-    assert caplog.text.count("the label is 'gold_label', not 'label'") == 1
+@pytest.mark.parametrize(
+    ("names", "label"),
+    [
+        (["label", "gold_label"], "neutral"),
+        (["label", "labels"], None),
+        (["notes", "prediction"], None),
+        (["notes", "quality"], None),
+    ],
+)
+def test_only_a_column_that_is_known_as_gold_gives_the_label(names, label, tmp_path):
+    text = quoted([[*HEADER[:2], *names], ["a", "b", "entailment", "neutral"]])
+    assert read(tmp_path, text) == [["a", "b", label]]
 
 
 def test_an_empty_gold_label_is_not_an_annotators(tmp_path):
@@ -302,7 +313,7 @@ def test_no_is_a_contradiction_only_beside_unknown(tmp_path, monkeypatch):
         labels("NO", "UNKNOWN")
 
 
-def test_a_workbook_is_read_from_the_sheet_that_has_pairs(tmp_path, caplog):
+def test_a_workbook_is_read_from_the_sheet_that_has_pairs(tmp_path):
     import openpyxl
 
     book, content, last = openpyxl.Workbook(), io.BytesIO(), ["=not a formula", "two\nlines"]
@@ -312,7 +323,15 @@ def test_a_workbook_is_read_from_the_sheet_that_has_pairs(tmp_path, caplog):
         sheet.append(row)
     book.save(content)
     assert read(tmp_path, content.getvalue()) == [*ROWS, [*last, None], ["12", "1.5", "0"]]
-    assert "'Pairs'" in caplog.text
+    other = book.create_sheet("Later")
+    for row in [HEADER, ["Owls hunt.", "They eat.", "neutral"], [None, "They fly.", "neutral"]]:
+        other.append(row)
+    other.merge_cells("A2:A3")
+    book.save(content := io.BytesIO())
+    with pytest.raises(InputError, match=r"'Pairs', 'Later'.*sheet=NAME"):
+        read(tmp_path, content.getvalue())
+    rows = read(tmp_path, content.getvalue(), columns=parse_columns("sheet=Later"))
+    assert [row[:2] for row in rows] == [["Owls hunt.", "They eat."], ["Owls hunt.", "They fly."]]
 
 
 def test_rows_of_a_frame_are_read_by_name():
@@ -321,11 +340,12 @@ def test_rows_of_a_frame_are_read_by_name():
     frame = pandas.DataFrame({"hypothesis": ["h"], "premise": ["p"]})
     other = frame.rename(columns={"premise": "passage"})
     ways = [frame.itertuples(), frame.itertuples(index=False), frame.iterrows(), [frame.iloc[0]]]
-    ways += [frame.to_records(), frame.to_dict("records"), other.itertuples(index=False), ["ph"]]
+    ways += [frame.to_records(), frame.to_dict("records"), ["ph"]]
+    ways += [pandas.DataFrame([["p", "h"]]).itertuples(index=False)]
     for (item,) in ways:
         pair = pair_from_item(0, tuple(item) if isinstance(item, str) else item)
         assert (pair.premise.text, pair.hypothesis.text) == ("p", "h")
-    for item in [(float("nan"), "h"), ("p", pandas.NA), {"p", "h"}, (b"\xff", "h")]:
+    for item in [(float("nan"), "h"), ("p", pandas.NA), {"p", "h"}, (b"\xff", "h"), next(other.itertuples(index=False))]:
         with pytest.raises(InputError, match="Pair 0"):
             pair_from_item(0, item)
 
@@ -398,9 +418,29 @@ def test_a_number_past_the_named_labels_is_refused(tmp_path):
         read(tmp_path, "premise,hypothesis,label\na,b,2\n", labels=("entailment", "neutral"))
 
 
-def test_a_first_row_is_taken_for_a_header_or_a_pair_aloud(tmp_path, caplog):
-    rows = [["A cat sleeps.", "It rests."], ["Rain fell!", "Is it wet?"]]
-    assert len(read(tmp_path, raw([["Left side", "Right side"], *rows]))) == 2
-    assert "taken for a header" in caplog.text
-    assert len(read(tmp_path, raw([["Cats sleep", "They rest"], ["Dogs run", "They move"]]))) == 2
-    assert "its first row is a pair" in caplog.text
+def test_numbered_columns_need_to_be_told_of_a_doubtful_first_row(tmp_path):
+    rows, numbers = [["A cat sleeps.", "It rests."], ["Rain fell!", "Is it wet?"]], "premise=1,hypothesis=2"
+    text = raw([["Left side", "Right side"], *rows])
+    assert len(read(tmp_path, raw(rows), columns=parse_columns(numbers))) == 2
+    with pytest.raises(InputError, match="header=yes or header=no"):
+        read(tmp_path, text, columns=parse_columns(numbers))
+    for said, count in (("yes", 2), ("no", 3)):
+        assert len(read(tmp_path, text, columns=parse_columns(f"{numbers},header={said}"))) == count
+
+
+@pytest.mark.parametrize(
+    ("labels", "odd"),
+    [
+        (["entailment", "neutral", "nuetral"], "nuetral"),
+        (["SUPPORTS", "REFUTES", "DISPUTED"], "DISPUTED"),
+        (["Spam", "ham", "spam"], "Spam"),
+        (["positive", "neutral", "negative"], None),
+        (["billing", "support"], None),
+    ],
+)
+def test_a_stray_label_is_no_class_until_it_is_named(labels, odd):
+    pairs = [Pair(Sentence("a"), Sentence("b"), label) for label in labels]
+    if odd:
+        with pytest.raises(InputError, match=f"data.labels={odd}=NAME"):
+            label_set(pairs)
+    assert label_set(pairs, (f"{odd}={odd}", "spam=spam") if odd else ()) == sorted(labels)

@@ -77,6 +77,7 @@ def test_every_format_scores_as_its_model(classes, gold, command, tmp_path, monk
     )
 
     def scores(*words):
+        words += ("--two_way",) * (gold == [E, N])  # These labels do not say so.
         outcome = command("evaluate", *words, f"--data={data}", "--output=-")
         assert outcome.status == 0, outcome.err
         return json.loads(outcome.out)
@@ -102,7 +103,8 @@ def test_every_format_scores_as_its_model(classes, gold, command, tmp_path, monk
             )
             # That format has already merged two classes.
             expected = scores("--model=m", *["--two_way"] * (form == "hans"))
-            found = scores(f"--predictions={said}")
+            # GLUE's row numbers could be the data's shuffled ids.
+            found = scores(f"--predictions={said}", *["--match=position"] * (form == "glue"))
             same = expected if form in forms[:3] else ("accuracy", "count", "left_out", "interval")
             assert {key: found[key] for key in same} == {key: expected[key] for key in same}
             assert (found["count"], found["left_out"]) == (11, 1)
@@ -113,9 +115,28 @@ def test_every_format_scores_as_its_model(classes, gold, command, tmp_path, monk
     ["id,label,prediction", "id,label,y_pred", "id,gold_label,label", "id,true label,output"],
 )
 def test_the_gold_column_is_not_scored_against_itself(header, evaluate):
-    scores, err = evaluate(table(header, "wxyz", GOLD, [E, C, N, N]))
-    assert scores["accuracy"] == 0.25
-    assert repr(header.split(",")[2]) in err
+    assert evaluate(table(header, "wxyz", GOLD, [E, C, N, N]))[0]["accuracy"] == 0.25
+
+
+@pytest.mark.parametrize(
+    ("said", "flag"),
+    [
+        (table("id,y_true,y_hat", "wxyz", GOLD, [1, 0, 0, 2]), "--prediction_labels"),
+        (table("id,label,guess", "wxyz", GOLD, [1, 0, 0, 2]), "--prediction_columns"),
+        (table("id,y_true,score", "wxyz", GOLD, [0.5] * 4), "--prediction_columns"),
+        (table("id,target", "wxyz", GOLD), "--prediction_columns"),
+        (table("premise,hypothesis,label", "abcd", "efgh", GOLD), "--prediction_columns"),
+        (table("premise,hypothesis,prediction", "abcd", "efgh", GOLD), "--match"),
+        (table("example_id,prediction", "zyxw", GOLD), "--match"),
+        (table("row,prediction", "zyxw", GOLD), "--match"),
+        (table(",prediction", [2, 0, 3, 1], GOLD), "--match"),
+        (table("id,prediction", range(4), GOLD), "--match"),
+    ],
+    ids=lambda value: value.partition("\n")[0],
+)
+def test_a_file_that_could_give_a_wrong_score_is_refused(said, flag, evaluate):
+    scores, err = evaluate(said)
+    assert not scores and flag in err
 
 
 def test_two_columns_that_could_be_the_predictions_need_a_choice(evaluate):
@@ -128,21 +149,21 @@ def test_two_columns_that_could_be_the_predictions_need_a_choice(evaluate):
 @pytest.mark.parametrize(
     ("said", "flags", "accuracy", "match"),
     [
-        (table("index,prediction", range(4), GOLD), [], 1, "position"),
+        (table("index,prediction", range(4), GOLD), [], None, None),
         (table("index,prediction", range(4), GOLD), ["--match=id"], 0.5, "id"),
-        (table("id,prediction", range(4), GOLD), [], 0.5, "id"),
+        (table("id,prediction", range(4), GOLD), [], None, None),
         (table("id,prediction", range(4), GOLD), ["--match=position"], 1, "position"),
         (table("", GOLD), [], 1, "position"),
         (table("prediction", GOLD), [], 1, "position"),
-        (table(",0", range(4), GOLD), [], 1, "position"),
+        (table(",0", range(4), GOLD), ["--match=position"], 1, "position"),
         (table("", [0, 2, 1, 3], GOLD), [], 1, "id"),
         ("".join(json.dumps({"label": x}) + "\n" for x in GOLD), [], 1, "position"),
     ],
 )
 def test_row_numbers_are_not_ids(said, flags, accuracy, match, evaluate):
     scores, err = evaluate(said, *flags, ids=[0, 2, 1, 3], key="idx")
-    assert (scores["accuracy"], scores["matched_by"]) == (accuracy, match)
-    assert ("by position" in err) == (match == "position")
+    assert (scores.get("accuracy"), scores.get("matched_by")) == (accuracy, match)
+    assert ("--match=id or --match=position" in err) == (match is None)
 
 
 def test_rows_by_position_may_skip_the_unlabelled_pairs_but_no_others(evaluate):
@@ -158,11 +179,12 @@ def test_predictions_of_the_same_pairs_in_another_order_are_refused(evaluate):
     assert "different orders" in evaluate(said)[1]
 
 
-def test_a_merge_is_said_and_recorded_and_can_be_declined(evaluate):
+def test_data_without_a_contradiction_is_merged_only_if_known_as_two_way(evaluate):
     said, gold = table("id,label", "wxyz", [E, C, N, C]), [E, N, N, N]
     scores, err = evaluate(said, gold=gold)
-    assert (scores["accuracy"], scores["merged"]) == (1, [C, N])
-    assert "--three_way" in err
+    assert not scores and "--two_way" in err and "--three_way" in err
+    for scores, _ in (evaluate(said, "--two_way", gold=gold), evaluate(said, gold=["entails", N, N, N])):
+        assert (scores["accuracy"], scores["merged"]) == (1, [C, N])
     scores, err = evaluate(said, "--three_way", gold=gold)
     assert scores["accuracy"] == 0.5
     assert "merged" not in scores and "two-way" not in err
@@ -178,8 +200,7 @@ def test_each_file_can_have_its_own_order_of_numbers(evaluate):
 
 def test_renaming_the_datas_labels_leaves_named_predictions_alone(evaluate):
     assert evaluate(table("", GOLD), f"--labels={N}={C}")[0]["accuracy"] == 0.75
-    scores, err = evaluate(table("", [0, 1, 1, 0]), f"--labels={E},{N},{C}")
-    assert scores["accuracy"] == 0.75 and "--prediction_labels" in err
+    assert evaluate(table("", [0, 1, 1, 0]), f"--labels={E},{N},{C}")[0]["accuracy"] == 0.75
 
 
 def test_a_stray_prediction_is_refused_by_name_until_it_is_named(evaluate):
@@ -193,7 +214,9 @@ def test_minus_one_is_left_out_aloud_or_named(evaluate):
     said, gold = table("id,label", "wxyz", GOLD), [1, 0, -1, 1]
     scores, err = evaluate(said, f"--labels={N},{E}", gold=gold)
     assert (scores["count"], scores["left_out"]) == (3, 1)
-    assert "--labels=-1=" in err
+    assert "Left out 1" in err
+    assert "--labels=-1=" in evaluate(said, f"--labels=1={E},0={N}", gold=gold)[1]
+    assert evaluate(said, f"--labels=1={E},0={N},-1=-", gold=gold)[0]["count"] == 3
     scores, _ = evaluate(said, f"--labels=1={E},0={N},-1={C}", gold=gold)
     assert (scores["count"], scores["accuracy"]) == (4, 1)
     assert "hidden" in evaluate(said, gold=[-1] * 4)[1]
@@ -239,10 +262,9 @@ def test_data_that_mixes_two_and_three_classes_is_scored_two_way(said, evaluate)
     assert evaluate(table("", said), gold=[E, NOT, N, C])[0]["accuracy"] == 1
 
 
-def test_counted_rows_stand_for_pairs_that_have_other_ids(evaluate):
-    scores, err = evaluate(table("id,label", range(4), GOLD))
+def test_glues_row_numbers_stand_for_pairs_that_have_other_ids(evaluate):
+    scores, _ = evaluate(table("index,label", range(4), GOLD))
     assert (scores["accuracy"], scores["matched_by"]) == (1, "position")
-    assert "--match=id" in err
 
 
 def test_probabilities_go_by_name_and_scores_of_another_kind_give_no_loss(evaluate):

@@ -77,7 +77,6 @@ def test_tables_have_the_papers_rows(sweep):
         ("--configs=da,deiste --search", "DA and ESIM only"),
         ("--table=yin3 --data=scitail", "no row for scitail"),
         ("--table=pang1 --configs=mtdnn", "--mtdnn_encoder"),
-        ("--configs=da --grid=vectors=/a/v.txt,/b/v.txt", "share the record"),
         ("--configs=da --jobs=0", "from 1"),
     ],
 )
@@ -105,14 +104,20 @@ def test_it_carries_on_past_a_failure_and_repeats_only_that(sweep, tmp_path):
     assert ["seed=13" in call for call in calls(tmp_path)] == [True, False, True, True]
 
 
-def test_an_edited_config_runs_again_and_replaces_its_record(sweep, tmp_path):
+def test_an_edited_config_runs_again_and_is_a_row_of_its_own(sweep, command, tmp_path):
     for rate in (0.25, 0.5):
         (tmp_path / "mine.py").write_text(
             "from nli_jax.config import extend\n"
             f"def get_config(): return extend('da', optimizer={{'learning_rate': {rate}}})"
         )
-        sweep(f"--configs={tmp_path / 'mine.py'}")
-        assert [(r["config"], r["dev"]["accuracy"]) for r in filed(tmp_path)] == [("mine", rate)]
+        for _ in range(2):
+            sweep(f"--configs={tmp_path / 'mine.py'}", "--seeds=0,1")
+    assert sorted(r["dev"]["accuracy"] for r in filed(tmp_path)) == [0.25, 0.25, 0.5, 0.5]
+    assert len(calls(tmp_path)) == 4
+    for source in ("records", "runs"):
+        report = command("report", tmp_path / source).out
+        assert "| optimizer.learning_rate=0.25 | 2 | 25.0 ± 0.0 |" in report
+        assert "| optimizer.learning_rate=0.5 | 2 | 50.0 ± 0.0 |" in report
 
 
 def test_further_sets_are_scored_once_and_without_training_again(sweep, tmp_path):
@@ -181,8 +186,8 @@ def test_a_real_sweep_leaves_the_devices_to_its_runs(assets, tmp_path):
     words += [f"--config.data.train={assets}/train.jsonl", f"--evaluate={assets}/test.jsonl"]
     subprocess.run([sys.executable, "-c", script, *words], cwd=samples.ROOT, check=True)
     (record,) = filed(tmp_path)
-    assert (record["data"], record["train_count"]) == ("train.jsonl", 27)
-    assert len(record["dev"]["gold"]) == 3 and record["evaluations"]["test.jsonl"]["count"] == 37
+    assert (record["data"], record["train_count"]) == ("train.jsonl", 26)
+    assert len(record["dev"]["gold"]) == 4 and record["evaluations"]["test.jsonl"]["count"] == 37
 
 
 def test_together_gives_each_seed_its_own_workdir_and_record(command, assets, tmp_path):

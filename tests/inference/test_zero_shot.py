@@ -1,5 +1,6 @@
 """`classify` against Transformers' pipeline, and the files of texts that it reads."""
 
+import csv
 import gzip
 import json
 
@@ -75,6 +76,8 @@ def test_the_command_streams_and_batches_across_texts(trained, command, tmp_path
     [
         (("a", "x,,y"), "each of them some text"),
         (("a", ["x", "x"]), "twice"),
+        *((("a", own), "labels themselves") for own in ("labels.txt", "x;y", '["x", "y"]', '"x,y')),
+        (("a", "'x, y',z"), "labels themselves"),
         (("a", "x", "No place"), "needs one {}"),
         (("a", "x", "{0.__class__}"), "needs one {}"),
         (("a", "x", "{} {}"), "needs one {}"),
@@ -93,7 +96,10 @@ FILES = {
     "a.jsonl": "".join(json.dumps({"Text": text, "label": 1}) + "\n" for text in TWO),
     "a.json": json.dumps([{"sentence": text} for text in TWO], indent=1),
     "a.csv": 'text\n"""Yes"", she said, text"\n<b>Zoë</b>\n',
-    "bare.csv": '"""Yes"", she said, text"\n<b>Zoë</b>\n',
+    "hint.csv": 'sep=,\ntext\n"""Yes"", she said, text"\n\n<b>Zoë</b>\n',
+    "strings.json": json.dumps(TWO),
+    "indented.json": json.dumps(TWO, indent=1),
+    "strings.jsonl": "".join(json.dumps(text) + "\n" for text in TWO),
     "table.txt": f"topic\ttext\nx\t{TWO[0]}\ny\t{TWO[1]}\n",
     "title.csv": 'My texts\n\nyear;Text\n1;"""Yes"", she said, text"\n2;<b>Zoë</b>\n',
 }
@@ -110,6 +116,42 @@ def test_a_table_without_a_known_column_needs_one_named(tmp_path):
     with pytest.raises(InputError, match="--column"):
         list(read_texts(path, TEXT_NAMES))
     assert list(read_texts(path, TEXT_NAMES, "review")) == [("x", "Good"), ("y", "Bad")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "column", "expected"),
+    [
+        ("a.csv", 'text\n"Hi,\nall"\nSoup, warm\nA\tb\n', None, ["Hi,\nall", "Soup, warm", "A\tb"]),
+        ("a.csv", 'text\nGood\n""\ntext\n', None, {0: "Good", 2: "text"}),
+        ("a.csv", "review\nGood\n", "review", ["Good"]),
+        ("a.csv", '"Good, hot"\nBad\n', "1,header=no", ["Good, hot", "Bad"]),
+        ("a.csv", "7,It was good.\n9,It was bad.\n", "2", ["It was good.", "It was bad."]),
+        ("a.csv", "topic,text\nx,\ny,Bad\n", None, ["", "Bad"]),
+        ("a.txt", 'Help\n{"a": 5} came\nOk\n', None, ["Help", '{"a": 5} came', "Ok"]),
+        ("a.txt", '{"a": 5} came\nOk\n', None, ['{"a": 5} came', "Ok"]),
+        ("a.csv", "review\nGood\n", None, "It starts: 'review'"),
+        ("a.csv", "Good\ntext\nBad\n", None, "rows above its header"),
+        ("a.csv", "text,content\na,b\n", None, "any of 'text', 'content'"),
+        ("a.csv", "topic,text\nx,A line\nthat goes on\n", None, "line 3: expected 2"),
+    ],
+)
+def test_texts_as_people_save_them(name, content, column, expected, tmp_path):
+    (path := tmp_path / name).write_text(content)
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            list(read_texts(path, TEXT_NAMES, column))
+    else:
+        by_id = expected if isinstance(expected, dict) else dict(enumerate(expected))
+        assert dict(read_texts(path, TEXT_NAMES, column)) == by_id
+
+
+def test_labels_may_be_quoted_or_repeated_and_an_empty_text_gets_none(trained, command, tmp_path):
+    (texts := tmp_path / "a.csv").write_text("id,text\nx,A cat\ny,\n")
+    words = ["classify", f"--model={trained('majority')}", f"--input={texts}"]
+    command(*words, '--labels="food, drink",tea', "--labels=ale", f"--output={tmp_path}/out.csv")
+    header, first, second = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    assert header == ["id", "label", "score_food, drink", "score_tea", "score_ale"]
+    assert sum(map(float, first[2:])) == pytest.approx(1) and second == ["y", "", "", "", ""]
 
 
 def test_json_under_a_title_is_not_read_as_lines_of_text(tmp_path):

@@ -1,3 +1,4 @@
+import itertools
 import pytest
 
 from parser_port import InputError
@@ -11,16 +12,33 @@ def read(tmp_path, content, encoding=""):
 
 
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+    ("last", "encoding"),
+    [
+        *(("Zoë paid 5 €", own) for own in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32")),
+        ("It\u2019s a \u201cfine\u201d café \u2013 they said.\n", "cp1252"),
+        ("Кошка спит на диване, а собака бежит по улице.\n", "cp1251"),  # noqa: RUF001
+        ("Η γάτα κοιμάται στον καναπέ και ο σκύλος τρέχει.\n", "cp1253"),  # noqa: RUF001
+        ("猫はソファで寝ていて、犬は通りを走っています。\n", "shift_jis"),
+    ],
 )
 @pytest.mark.parametrize("before", [0, 2, 20_000])
-def test_the_usual_encodings_are_read_and_any_but_utf8_is_announced(
-    encoding, before, tmp_path, caplog
-):
-    for last in ("A café.\n", "It costs 5 €", "\u201eSpaß\u201c \u2013 CAFÉ\u201d\n"):
-        text = "A plain line.\n" * before + last
-        assert read(tmp_path, text.replace("\n", "\r\n").encode(encoding)) == text
-    assert ("--encoding" in caplog.text) == (not encoding.startswith("utf-8"))
+def test_unicode_windows_1252_and_other_scripts_are_read(last, encoding, before, tmp_path):
+    text = "A plain line.\n" * before + last
+    assert read(tmp_path, text.replace("\n", "\r\n").encode(encoding)) == text
+
+
+def test_any_short_latin_text_is_read_rightly_or_refused(tmp_path):
+    words = ["naïve", "5 €", "£3", "Müller", "it\u2019s", "20°C", "½", "µm", "Łódź", "koşuyor"]
+    outcomes = set()
+    for word, encoding in itertools.product(words, ("cp1252", "cp1250", "cp1254")):
+        text = f"The guest said {word} and left.\n"
+        if text.encode(encoding, "replace").decode("cp1252", "replace") == text:
+            try:
+                assert read(tmp_path, text.encode(encoding)) == text
+                outcomes.add("read")
+            except InputError as error:
+                assert "--encoding" in str(error)
+    assert outcomes == {"read"}
 
 
 def test_a_block_may_end_anywhere(tmp_path, monkeypatch):
@@ -33,19 +51,17 @@ def test_a_block_may_end_anywhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "content",
     [
-        "Кошка спит на диване.\n".encode("cp1251"),
-        "Zoë naïvely ".encode() + b"\x92s here\n",
+        "Pies biegnie ulicą, a zwierzę się porusza.\n".encode("cp1250"),
+        "The café opens at nine, they said. ".encode() * 9 + b"It\x92s here.\n",
+        "Кошка спит на диване.\n".encode() * 9 + b"\xad\n",
         "Zoë\n".encode() * 50_000 + b"caf\xe9\n",
+        b"It\x92s the guest\x92s turn.\n" * 9000 + "A café.\n".encode(),
     ],
-    ids=["cp1251", "stray byte", "late stray byte"],
+    ids=["cp1250", "stray byte", "stray byte in Cyrillic", "late stray byte", "late UTF-8"],
 )
-def test_another_encoding_never_passes_in_silence(content, tmp_path, caplog):
-    try:
+def test_an_uncertain_or_mixed_encoding_is_refused(content, tmp_path):
+    with pytest.raises(InputError, match="--encoding"):
         read(tmp_path, content)
-        message = caplog.text
-    except InputError as error:
-        message = str(error)
-    assert "--encoding" in message
 
 
 def test_a_named_encoding_is_used_and_held_to(tmp_path, caplog):

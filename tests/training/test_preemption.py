@@ -1,13 +1,12 @@
 """Whatever stops a run, the same command ends with the same bits."""
 
+import errno
 import json
-import os
-import random
 import resource
 import shutil
 import signal
 import threading
-import time
+from pathlib import Path
 
 import pytest
 
@@ -15,11 +14,9 @@ import nli_jax
 from nli_jax import InputError
 from nli_jax.training.workdir.checkpoints import Checkpoints
 from nli_jax.training.workdir.recorder import Recorder
-from tests import samples
+from tests.outcomes import outcome
 from tests.processes import Process, tokenised_config
 from tests.stepping import before_each_call
-
-KILLS = int(os.environ.get("NLI_JAX_TEST_KILLS", "1"))
 
 
 def eventful(assets, folder):
@@ -28,18 +25,6 @@ def eventful(assets, folder):
     config.train.update(log_every=3, checkpoint_every=3, average_decay=0.5)
     config.optimizer.update(learning_rate=0.02, schedule="linear", warmup=0.1, plateau_factor=0.9)
     return config
-
-
-def outcome(workdir):
-    results = json.loads((workdir / "results.json").read_text())
-    last = json.loads((workdir / f"checkpoints/{results['steps']}/progress.json").read_text())
-    files = ("metrics.jsonl", "model/weights.safetensors", "predictions/test.jsonl")
-    return (
-        results | dict.fromkeys(["train_seconds", "compile_seconds", "pairs_per_second"]),
-        last | dict.fromkeys(["seconds", "compile_seconds", "timed_seconds", "checksum"]),
-        {name: (workdir / name).read_bytes() for name in files},
-        samples.checkpoint_bits(workdir / f"checkpoints/{results['steps']}"),
-    )
 
 
 @pytest.fixture(scope="module")
@@ -73,29 +58,6 @@ def test_kills_during_the_cache_fill_a_save_and_an_export(config, whole, tmp_pat
     Process(config, tmp_path / "run").finish()
     assert outcome(tmp_path / "run") == outcome(whole)
     assert not list((tmp_path / "run").rglob("*.partial"))
-
-
-def test_kills_at_random_moments(config, whole, tmp_path):
-    """NLI_JAX_TEST_KILLS=20 makes it thorough. After a run that ends, another begins."""
-    chance, kills = random.Random(0), 0
-    results = json.loads((whole / "results.json").read_text())
-    while kills < KILLS:
-        workdir = tmp_path / f"after{kills}" / "run"
-        shutil.rmtree(workdir.parent, ignore_errors=True)
-        workdir.parent.mkdir()
-        while True:
-            process = Process(config, workdir)
-            if kills >= KILLS:
-                process.finish()
-                break
-            process.wait_for(lambda p=process: "Training on" in p.read("err") or p.read("out"))
-            time.sleep(chance.uniform(0, results["train_seconds"]))
-            process.child.kill()
-            if (status := process.wait()) == 0:
-                break
-            assert status == -signal.SIGKILL, process.read("err")
-            kills += 1
-        assert outcome(workdir) == outcome(whole)
 
 
 @pytest.mark.parametrize(
@@ -151,9 +113,30 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     workdir = shutil.copytree(in_process, tmp_path / "run")
     before, newest = Checkpoints(workdir / "checkpoints").steps()
     damage(workdir / f"checkpoints/{newest}")
+    left = {path.name for path in (workdir / f"checkpoints/{newest}").iterdir()}
     nli_jax.train_and_evaluate(config, workdir)
     assert f"step {newest} is damaged" in caplog.text
     assert f"using step {before}'s" in caplog.text
+    assert {p.name for p in (workdir / f"checkpoints/{newest}.unreadable-1").iterdir()} == left
+    assert outcome(workdir) == outcome(in_process)
+
+
+def test_a_passing_read_error_leaves_the_checkpoint_in_place(
+    config, in_process, tmp_path, monkeypatch
+):
+    workdir, opened = shutil.copytree(in_process, tmp_path / "run"), Path.open
+    steps = Checkpoints(workdir / "checkpoints").steps()
+
+    def failing(path, *arguments, **options):
+        if path.parent.name == str(steps[-1]):
+            raise OSError(errno.EIO, "Input/output error")
+        return opened(path, *arguments, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="cannot be read now"):
+        patch.setattr(Path, "open", failing)
+        nli_jax.train_and_evaluate(config, workdir)
+    assert Checkpoints(workdir / "checkpoints").steps() == steps
+    nli_jax.train_and_evaluate(config, workdir)
     assert outcome(workdir) == outcome(in_process)
 
 

@@ -15,7 +15,7 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
 
 
 class Row(NamedTuple):
-    """A row's line number and cells.
+    """A row's line number and cells, of which a blank line has none.
 
     `stray_quotes` marks a row that no CSV writer would have produced.
     """
@@ -60,7 +60,7 @@ def split_rows(lines: Iterator[Line], delimiter: str, width: int, quoting: bool)
                 yield ahead[offset][1]
 
     while (line := next(from_here(), None)) is not None:
-        used, row = 1, Row(ahead[0][0], line.rstrip("\n").split(delimiter))
+        used, row = 1, Row(ahead[0][0], line.rstrip("\n").split(delimiter) * bool(line.strip()))
         if quoting and '"' in line:
             reader = csv.reader(
                 from_here(), delimiter=delimiter, skipinitialspace=True, strict=True

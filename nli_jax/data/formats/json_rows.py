@@ -15,6 +15,7 @@ from parser_port.errors import InputError
 from parser_port.io.text_files import MAX_LINE
 
 MAX_NESTING = 64
+BARE_VALUE = "(the value)"  # The name of a text that stands alone, and not in an object.
 _MAX_VALUE = 64 * MAX_LINE  # A whole table inside one object cannot be streamed.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
@@ -108,9 +109,9 @@ def read_json_rows(
                 f"{path}, line {line}: a row may have {MAX_LINE:,} characters at most."
             )
         for row in [value] if rows is None else rows:
-            if not isinstance(row, dict):
+            if not isinstance(row, dict | str):
                 raise InputError(f"{path}, line {line}: expected a JSON object, with named fields.")
-            yield line, row
+            yield line, row if isinstance(row, dict) else {BARE_VALUE: row}
         stream.skip(",")
     if in_array:
         stream.refuse("the file ends inside its JSON array, so it is cut short")

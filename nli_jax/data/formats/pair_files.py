@@ -11,7 +11,6 @@ from nli_jax.data.formats.columns import (
     EXPECTED,
     HINT,
     Chosen,
-    doubts,
     find_columns,
     require_chosen,
 )
@@ -19,7 +18,7 @@ from nli_jax.data.formats.delimited import Line
 from nli_jax.data.formats.headers import pairs_layout
 from nli_jax.data.formats.json_rows import read_json_rows
 from nli_jax.data.formats.tables import FindLayout, NumberedRows, read_table
-from nli_jax.data.labels import LabelNames, label_text, read_label, without_nan
+from nli_jax.data.labels import LabelNames, read_label, without_nan
 from nli_jax.data.pairs import HansCase, Pair, Sentence
 from parser_port.errors import InputError
 from parser_port.io.text_files import ZIP_START, decode, open_bytes, whole_lines
@@ -27,7 +26,7 @@ from parser_port.tokenizer import well_formed
 
 logger = logging.getLogger(__name__)
 _ROWS_TO_SHOW_A_COLUMN = 4000  # A JSON row may leave out a field that others have.
-_JSON = re.compile(r"""(\[\s*)*(\{\s*(["'}]|\Z)|(?<=[\[\s])(\]\s*)?\Z)|\[\s*\["|\[\[\[""")
+_JSON = re.compile(r"""(\[\s*)*(\{\s*(["'}]|\Z)|(?<=[\[\s])(\]\s*)?\Z)|(\[\s*){1,2}"|\[\[\[""")
 _XML = re.compile(r"<(\?xml|!DOCTYPE|[^\t]*>\s*\Z|[\w-]+[^\t>]*><)")
 
 
@@ -69,13 +68,17 @@ def read_rows(
             return
         pieces, blank_lines = decode(file, path, reading.encoding), 0
         for first in pieces:
-            if first.strip():
+            if not re.fullmatch(r'("?sep=.\W*)?\s*', first):  # That line is a hint for Excel.
                 break
             blank_lines += 1
         else:
             return
         pieces = itertools.chain([first], pieces)
-        if _JSON.match(first.lstrip()):
+        # A line of a user's texts may start as JSON does, but then goes on in prose.
+        is_prose = read_lines and first.endswith("\n") and not re.search(r'[][{},"]\s*$', first)
+        if (_JSON.match(first.lstrip()) and not is_prose) or (
+            first.startswith('"') and read_lines and ".jsonl" in path.suffixes
+        ):
             rows = read_json_rows(itertools.chain(["\n"] * blank_lines, pieces), path, chosen)
         elif read_lines:
             rows = read_lines(whole_lines(pieces, path, blank_lines + 1))
@@ -97,18 +100,13 @@ def read_pairs(
 
 def to_pairs(rows: Iterator[tuple[str, Mapping[str, Any]]], reading: Reading) -> Iterator[Pair]:
     """Makes a pair of every row, in order. A row without an id gets its number, from 0."""
-    position, where, roles, said = -1, "", set[str](), set[str]()
+    position, where, roles = -1, "", set[str]()
     names: tuple[str, ...] = ()
     for position, (where, row) in enumerate(rows):
-        if tuple(row) != names:
-            names = tuple(row)
-            roles.update(find_columns(names, reading.columns))
-            if new := [doubt for doubt in doubts(names, reading.columns) if doubt not in said]:
-                logger.warning("From %s, %s. --columns says otherwise.", where, "; ".join(new))
-                said.update(new)
         if position == _ROWS_TO_SHOW_A_COLUMN:
             require_chosen(reading.columns, roles, names, where)
         try:
+            roles.update(find_columns(names := tuple(row), reading.columns))
             pair = pair_from_row(row, position, reading)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
@@ -121,7 +119,7 @@ def to_pairs(rows: Iterator[tuple[str, Mapping[str, Any]]], reading: Reading) ->
 
 def pair_from_row(row: Mapping[str, Any], position: int, reading: Reading = AS_IT_IS) -> Pair:
     columns = find_columns(tuple(row), reading.columns)
-    values = {role: without_nan(row[name]) for role, name in columns.items()}
+    values = {role: _decoded(row[name], role) for role, name in columns.items()}
     own_id, label = values.get("id"), read_label(values.get("label"), reading.labels)
     case = [row.get(field) for field in HansCase._fields]
     return Pair(
@@ -130,7 +128,7 @@ def pair_from_row(row: Mapping[str, Any], position: int, reading: Reading = AS_I
         label,
         position if own_id is None or str(own_id) == "" else own_id,
         HansCase(*map(str, case)) if all(case) else None,
-        label_text(values["label"]) if label is None and "label" in values else None,
+        "" if values.get("label") is None else str(values["label"]).strip(),
         row if reading.keeps_columns else None,
     )
 
@@ -149,14 +147,17 @@ def _sentence(role: str, values: Mapping[str, Any], row: Mapping[str, Any]) -> S
     return Sentence(cell_text(text, role), tokens, tags)
 
 
+def _decoded(value: Any, role: str) -> Any:
+    try:
+        return value.decode() if isinstance(value, bytes) else without_nan(value)
+    except UnicodeError:
+        raise InputError(f"the {role} is bytes that are not UTF-8.") from None
+
+
 def cell_text(text: Any, role: str) -> str:
     if text is None:
         raise InputError(f'the {role} is null or NaN. For an empty sentence, write "".')
-    if isinstance(text, bytes):
-        try:
-            text = text.decode()
-        except UnicodeError:
-            raise InputError(f"the {role} is bytes that are not UTF-8.") from None
+    text = _decoded(text, role)
     if isinstance(text, bool) or not isinstance(text, str | int | float):
         raise InputError(f"the {role} must be text, not {type(text).__name__}.")
     return well_formed(str(text)).strip()

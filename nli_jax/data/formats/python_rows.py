@@ -1,11 +1,12 @@
 """Pairs from a program's own objects: tuples, dictionaries, and the rows of pandas or NumPy."""
 
+import re
 from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 
-from nli_jax.data.formats.columns import SENTENCES, has_sentences
+from nli_jax.data.formats.columns import SENTENCES
 from nli_jax.data.formats.pair_files import pair_from_row
 from nli_jax.data.pairs import Pair
 from parser_port.errors import InputError
@@ -22,14 +23,14 @@ def _row(item: Any) -> Mapping[str, Any]:
     if isinstance(item, tuple) and len(item) == 2 and hasattr(item[1], "keys"):
         item = item[1]  # `iterrows` gives the index first.
     fields = _fields(item)
-    if fields is not None and (isinstance(item, Mapping) or has_sentences(tuple(fields))):
+    # pandas and NumPy number the fields that have no name.
+    is_named = any(not re.fullmatch(r"[_f]?\d+", name) for name in fields or ())
+    if fields is not None and (isinstance(item, Mapping) or is_named):
         return fields
     ordered = np.iterable(item) and not isinstance(item, str | bytes | Set)
     if not ordered or len(texts := tuple(item)) != 2:
         raise InputError(f"predict takes a list of (premise, hypothesis) pairs, not {item!r}.")
-    first, second = (name.lower() for name in fields or SENTENCES)
-    swapped = "hypo" in first or "claim" in first or "premise" in second
-    return dict(zip(SENTENCES, texts[:: -1 if swapped else 1], strict=True))
+    return dict(zip(SENTENCES, texts, strict=True))
 
 
 def pair_from_item(position: int, item: Any) -> Pair:

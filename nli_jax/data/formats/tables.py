@@ -1,7 +1,6 @@
 """Rows of CSV and TSV files, and of any other table, by the names of their columns."""
 
 import itertools
-import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -12,7 +11,6 @@ from nli_jax.data.formats.headers import HEADER_LINES, Layout, Top, trimmed
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
 
-logger = logging.getLogger(__name__)
 FindLayout = Callable[[Top, object, Chosen], Layout]
 NumberedRows = Iterator[tuple[int, dict[str, str]]]
 SAMPLE_ROWS = 2000  # These decide whether a TSV file uses quoting, and how wide a table is.
@@ -28,7 +26,9 @@ def read_table(
     try:
         layout = find_layout({d: [_split(x, d) for x in top] for d in DELIMITERS}, path, chosen)
     except InputError:
-        refuse_json_below(sample[:HEADER_LINES], path)
+        if any(re.match(r'[\s\[]*\{\s*("|$)', line) for line in top):
+            problem = "this is not JSON, as later lines are. JSON has no comments or titles"
+            raise InputError(f"{path}, line {sample[0][0]}: {problem}.") from None
         raise
     delimiter, width, body = layout.delimiter, len(layout.names), sample[layout.rows_above :]
     rows = list(split_rows(iter(body), delimiter, width, quoting=True))
@@ -40,15 +40,6 @@ def read_table(
     return name_cells(everything, rows, layout, path, chosen)
 
 
-def refuse_json_below(top: list[Line], path: Path) -> None:
-    """Refuses a file that does not start as JSON, but has some among its first lines."""
-    if any(re.match(r'[\s\[]*\{\s*("|$)', line) for _, line in top):
-        raise InputError(
-            f"{path}, line {top[0][0]}: this is not JSON, as later lines are. JSON has no "
-            "comments or titles."
-        ) from None
-
-
 def _split(line: str, delimiter: str) -> list[str]:
     cells = split_leniently(line, delimiter)
     hid_tab = delimiter == "\t" and len(cells) <= line.count("\t")
@@ -58,11 +49,14 @@ def _split(line: str, delimiter: str) -> list[str]:
 def name_cells(
     rows: Iterable[Row], sample: list[Row], layout: Layout, path: Path, chosen: Chosen
 ) -> NumberedRows:
+    """Yields each row's number and its cells by name. A row of the wrong width is refused."""
     names = layout.names
     filled = [row.cells for row in sample if trimmed(row.cells)]
     if filled and all(len(trimmed(c)) == len(names) + 1 and c[0].isdigit() for c in filled):
         names = ("", *names)  # R gives its row numbers no heading.
-    if any(name.isdecimal() for _, name in chosen):  # Every column must keep its position.
+    if any(
+        name.isdecimal() for role, name in chosen if role != "sheet"
+    ):  # Every column must keep its position.
         clear = [name if names.count(name) == 1 else "" for name in names]
         names = tuple(name or f"column {number}" for number, name in enumerate(clear, 1))
     columns = find_columns(names, chosen)
@@ -79,20 +73,17 @@ def name_cells(
     needed = max((e for role, e in ends.items() if role in SENTENCES or e <= longest), default=1)
     # GLUE's SNLI and MNLI rows have one to five annotators' labels before the gold one.
     votes = names.index("label1") if names[-1] == "gold_label" and "label1" in names else None
-    ragged = 0
     for number, cells, _ in rows:
         kept = trimmed(cells)
-        if not kept or kept == trimmed(list(layout.header)):
+        # In a table of one column, an empty cell is a row, and the header's word may be a text.
+        if not cells or (len(names) > 1 and kept in ([], trimmed(list(layout.header)))):
             continue
         if votes is not None and len(names) != len(cells) > votes + 1:
-            ragged += len(cells) < len(names)
             gold = kept[-1] if len(kept) > len(names) else cells[: len(names)][-1]
             cells = kept = [*cells[:votes], *[""] * (len(names) - votes - 1), gold]
-        if len(cells) < needed or len(kept) > len(names):
+        if len(cells) < max(needed, layout.fewest_cells) or len(kept) > len(names):
             raise InputError(
                 f"{path}, line {number}: expected {len(names)} columns separated by "
                 f"{layout.delimiter!r}, found {len(cells)}."
             )
         yield number, dict(itertools.zip_longest(names, cells[: len(names)], fillvalue=""))
-    if ragged:
-        logger.warning("In %d short row(s) of %s, the last cell is the gold label.", ragged, path)

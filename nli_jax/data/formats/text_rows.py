@@ -1,6 +1,5 @@
 """Single texts from a file: one a line, or a column of any table that pairs can come in."""
 
-import functools
 import itertools
 import logging
 import re
@@ -8,82 +7,80 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from nli_jax.data.formats.columns import Chosen, find_columns, plain
+from nli_jax.data.formats.columns import ID_NAMES, Chosen, named, parse_columns
 from nli_jax.data.formats.delimited import Line, split_leniently
-from nli_jax.data.formats.headers import HEADER_LINES, Layout, Top, possible_headers, trimmed
+from nli_jax.data.formats.headers import HEADER_LINES, Layout, Top, first_row, known_header, numbered_layout
+from nli_jax.data.formats.json_rows import BARE_VALUE
 from nli_jax.data.formats.pair_files import Reading, cell_text, read_rows
-from nli_jax.data.formats.tables import DELIMITERS, NumberedRows, read_table, refuse_json_below
+from nli_jax.data.formats.tables import DELIMITERS, NumberedRows, read_table
 from nli_jax.data.labels import without_nan
 from parser_port.errors import InputError
 from parser_port.io.text_files import ZIP_START, decode, open_bytes
 
 logger = logging.getLogger(__name__)
-
-TEXT_NAMES = ("text", "texts", "sentence", "sequence", "content", "premise")
-CLAIM_NAMES = ("claim", "claims", "hypothesis", "statement", "text", "sentence")
+# A name in an earlier group outranks the later ones. Two in one group are refused.
+TextNames = Sequence[Sequence[str]]
+TEXT_NAMES = (("text", "texts", "sentence", "sequence", "content", "premise"),)
+CLAIM_NAMES = (("claim", "claims"), ("hypothesis", "statement"), ("text", "sentence"))
+TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet"}
 _HINT = "Name the column with --column=NAME."
 _LONGEST_HEADING = 3  # In words.
 
 
-def _matching(names: Sequence[str], wanted: Sequence[str]) -> list[str]:
-    return [name for own in wanted for name in names if plain(name) == plain(own)]
-
-
-def _layout(wanted: Sequence[str], chosen: bool, top: Top, where: object, _: Chosen) -> Layout:
-    """Finds the header with a `wanted` column. Without one, a table must have one column."""
-    for layout in possible_headers(top):
-        if _matching(layout.names, wanted) and (layout.rows_above == 1 or len(layout.names) > 1):
-            return layout
-    splits = [[len(trimmed(cells)) for cells in rows] for rows in top.values()]
-    if chosen or any(min(filter(None, widths), default=1) > 1 for widths in splits):
-        raise InputError(f"{where} has no header with a column {wanted[0]!r}. {_HINT}")
-    logger.warning("%s has no header that we know, so its first row is a text too.", where)
-    return Layout("\t", (wanted[0],), 0)
-
-
-def _is_header(line: str, wanted: Sequence[str]) -> bool:
-    """Prose has long parts, or a space after its commas."""
-    return not re.search(r"[,;] ", line) and any(
-        _matching(cells, wanted) and all(len(cell.split()) <= _LONGEST_HEADING for cell in cells)
-        for cells in (split_leniently(line, delimiter) for delimiter in DELIMITERS)
-    )
-
-
 def read_texts(
-    path: Path, usual: Sequence[str], column: str | None = None, encoding: str = ""
+    path: Path, usual: TextNames, column: str | None = None, encoding: str = ""
 ) -> Iterator[tuple[Any, str]]:
-    """Streams each text with its id, or else its number from 0. Blank lines are no texts."""
-    wanted = [column] if column else usual
-    layout = functools.partial(_layout, wanted, bool(column))
+    """Streams each text with its id, or else its row's number from 0. A blank line is no row.
+
+    `column` is a name or a position from 1, and may have the `header` and `sheet` of --columns.
+    """
+    name, *options = re.split(r"(?:^|,)(?=(?:header|sheet)=)", column or "")
+    reading = Reading(parse_columns(",".join(options)), encoding=encoding)
+    wanted = [[name, f"column {name}"]] if name else [*usual, [BARE_VALUE]]
+
+    def matching(names: Sequence[str]) -> list[str]:
+        return next(filter(None, (named(names, group) for group in wanted)), [])
+
+    def find_layout(top: Top, where: object, chosen: Chosen) -> Layout:
+        if name.isdecimal():
+            said = "yes" if name == "0" else dict(chosen).get("header")
+            return numbered_layout(top, where, [int(name)], said)
+        if found := known_header(top, where, matching):
+            return found._replace(fewest_cells=1 + found.names.index(matching(found.names)[0]))
+        raise InputError(
+            f"{where} has no header with a column {wanted[0][0]!r}. It starts: {first_row(top)}. "
+            f"{_HINT} Without a header, number it: --column=1,header=no."
+        )
 
     def read_lines(lines: Iterator[Line]) -> NumberedRows:
         top = list(itertools.islice(lines, HEADER_LINES))
-        lines = itertools.chain(top, lines)
-        refuse_json_below(top, path)
-        named = {".csv", ".tsv", ".json"} & {suffix.lower() for suffix in path.suffixes}
-        if named or column or _is_header(top[0][1], wanted):
-            return read_table(lines, path, (), layout)
-        return ((number, {wanted[0]: line.strip()}) for number, line in lines if line.strip())
+        first, lines = top[0], itertools.chain(top, lines)
+        is_json = 2 * sum(bool(re.fullmatch(r'\{".*\},?\s*', own)) for _, own in top) > len(top)
+        is_header = not re.search(r"[,;] ", first[1]) and any(  # Prose has a space after a comma.
+            matching(cells) and all(len(cell.split()) <= _LONGEST_HEADING for cell in cells)
+            for cells in (split_leniently(first[1], delimiter) for delimiter in DELIMITERS)
+        )
+        if column or is_header or is_json or TABLE_SUFFIXES & {own.lower() for own in path.suffixes}:
+            return read_table(lines, path, reading.columns, find_layout)
+        return ((number, {BARE_VALUE: line}) for number, line in lines if line.strip())
 
-    position, told, empty = -1, False, 0
-    rows = read_rows(path, None, Reading(encoding=encoding), layout, read_lines)
-    for position, (where, row) in enumerate(rows):
-        if not (found := _matching(list(row), wanted)):
-            raise InputError(f"{where} has no {wanted[0]!r}, but {', '.join(row)}. {_HINT}")
-        if len(found) > 1 and not told:
-            told = True
-            logger.warning("In %s, %r is read and not %r. %s", path, *found[:2], _HINT)
+    position = -1
+    for position, (where, row) in enumerate(
+        read_rows(path, None, reading, find_layout, read_lines)
+    ):
+        if len(found := matching(list(row))) != 1:
+            among = ", ".join(map(repr, found or row))
+            raise InputError(f"In {where}, the {wanted[0][0]} may be any of {among}. {_HINT}")
         try:
-            text = cell_text(without_nan(row[found[0]]), found[0])
+            value = without_nan(row[found[0]])
+            text = "" if value is None else cell_text(value, found[0])
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
-        empty += not text
-        own_id = without_nan(row.get(find_columns(tuple(row)).get("id", "\0")))
-        yield position if own_id is None or str(own_id) == "" else own_id, text
+        own_id = next((without_nan(row[key]) for key in named(row, ID_NAMES)), None)
+        if text or len(row) > 1:
+            yield position if own_id is None or str(own_id) == "" else own_id, text
     if position < 0:
         logger.warning("The input has no rows.")
-    if empty:
-        logger.warning("%d text(s) of %s are empty, so their labels mean nothing.", empty, path)
 
 
 def read_document(path: Path, encoding: str = "") -> str:

@@ -1,7 +1,7 @@
 """Rows of an Excel workbook, streamed."""
 
 import itertools
-import logging
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import openpyxl
+from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from nli_jax.data.formats.columns import Chosen
@@ -18,20 +19,28 @@ from nli_jax.data.formats.tables import SAMPLE_ROWS, FindLayout, NumberedRows, n
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
 
-logger = logging.getLogger(__name__)
 _MOST_BYTES = 500_000_000  # A workbook's distinct texts are all held in memory.
 
 
 def _rows(values: Any, formulas: Any) -> Iterator[Row]:
     """Yields a sheet's rows as text.
 
-    A formula that was never computed is text that starts with `=`, as pandas writes it.
+    A formula that was never computed is text that starts with `=`, as pandas writes it. A cell
+    that is merged down over several rows, such as one premise's, counts in each of them.
     """
+    with values._get_source() as source:  # When it streams, the library does not read merges.
+        merges = re.findall(rb'mergeCell ref="(\w+:\w+)"', source.read())
+    spans: Any = (range_boundaries(merge.decode()) for merge in merges)
+    last_rows = {(top, left - 1): bottom for left, top, _, bottom in spans}
+    merged: dict[int, tuple[int, str]] = {}
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # Some writers state them wrongly.
     for number, both in enumerate(zip(values.values, formulas.values, strict=True), 1):
         cells = (typed if value is None else value for value, typed in zip(*both, strict=True))
-        yield Row(number, ["" if cell is None else unescape(str(cell)) for cell in cells])
+        row = dict(enumerate("" if cell is None else unescape(str(cell)) for cell in cells))
+        row |= {place: text for place, (last, text) in merged.items() if number <= last}
+        merged |= {n: (last_rows[number, n], row[n]) for n in row if (number, n) in last_rows}
+        yield Row(number, [row.get(place, "") for place in range(max(row, default=-1) + 1)])
 
 
 def _read_sheet(rows: Iterator[Row], path: Path, chosen: Chosen, find: FindLayout) -> NumberedRows:
@@ -46,7 +55,7 @@ def _read_sheet(rows: Iterator[Row], path: Path, chosen: Chosen, find: FindLayou
 
 
 def read_workbook(file: IO[bytes], path: Path, chosen: Chosen, find: FindLayout) -> NumberedRows:
-    """Yields each row's number and cells, from the first visible sheet that has the columns."""
+    """Yields each row's number and cells, from the named sheet or the one that has the columns."""
     if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MOST_BYTES:
         raise InputError(f"{path} unpacks to over {_MOST_BYTES:,} bytes. Save it as CSV.")
     try:
@@ -55,18 +64,22 @@ def read_workbook(file: IO[bytes], path: Path, chosen: Chosen, find: FindLayout)
                 openpyxl.load_workbook(file, read_only=True, data_only=own) for own in (True, False)
             )
         titles = [sheet.title for sheet in values.worksheets if sheet.sheet_state == "visible"]
-        refusals = []
-        for title in titles:
+        wanted, tables, refusals = dict(chosen).get("sheet"), {}, []
+        for title in [own for own in values.sheetnames if own == wanted] if wanted else titles:
             try:
-                rows = _read_sheet(_rows(values[title], formulas[title]), path, chosen, find)
+                tables[title] = _read_sheet(
+                    _rows(values[title], formulas[title]), path, chosen, find
+                )
             except InputError as error:
                 refusals.append(error)
-                continue
-            if len(titles) > 1:
-                logger.warning("Of the sheets %s in %s, only %r is read.", titles, path, title)
-            yield from rows
-            return
-        raise refusals[0]
+        if refusals and not tables:
+            raise refusals[0]
+        if len(tables) != 1:
+            raise InputError(
+                f"{path} has the sheets {', '.join(map(repr, tables or titles))}. Name one with "
+                "--columns=sheet=NAME (in training, data.columns; for texts, --column=sheet=NAME)."
+            )
+        yield from tables.popitem()[1]
     except InputError:
         raise
     except Exception as error:  # The library passes on whatever its parsers raise.

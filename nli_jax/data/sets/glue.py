@@ -71,7 +71,15 @@ def _read(path: Path, layout: Layout, encoding: str) -> tuple[list[Pair], int]:
         if layout.regression and not _is_finite(cells[layout.label]):
             raise InputError(f"{path}, line {number}: the score {label!r} is not a number.")
         premise, hypothesis, *_ = (*(cells[column] for column in layout.sentences), "")
-        pairs.append(Pair(Sentence(premise), Sentence(hypothesis), label, len(pairs)))
+        pairs.append(
+            Pair(
+                Sentence(premise),
+                Sentence(hypothesis),
+                label,
+                len(pairs),
+                written_label=cells[layout.label],
+            )
+        )
     if broken:
         problem = f"{path}, line {broken[0]}: expected {needed} tab-separated columns or more"
         if layout.folder != "QQP" or not pairs:  # The first QQP release has some split rows.

@@ -1,17 +1,13 @@
 """The named data sets, and the files that a config's `data` fields stand for."""
 
-import logging
-import random
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from nli_jax.data.settings import DataSettings
 from nli_jax.runtime.locations import DataFile, Release, data_folder
 from parser_port.errors import InputError
 
-logger = logging.getLogger(__name__)
-T = TypeVar("T")
 SPLITS = ("train", "dev", "test")
 
 
@@ -137,6 +133,32 @@ def names_of(kind: str) -> list[str]:
     return [name for name, named in NAMED_SETS.items() if named.kind == kind]
 
 
+def official_count(names: str, split: str) -> int:
+    """Returns the labelled examples that a split has as published, or 0 if that is not known.
+
+    `names` is one set, or several with commas between.
+    """
+    sets = [NAMED_SETS.get(name.strip()) for name in names.split(",")]
+    counts = [named.counts.get(split, 0) if named else 0 for named in sets]
+    return sum(counts) if all(counts) else 0
+
+
+def require_official(name: str, split: str, found: int) -> None:
+    """Refuses a file whose scores would pass for those of a published split, though it is not that.
+
+    A training split may be smaller, since results and reports then call it a subset. Releases of a
+    treebank differ by a few sentences.
+    """
+    official = official_count(name, split)
+    margin = official // 100 if official and NAMED_SETS[name].kind == "treebank" else 0
+    if official and abs(found - official) > margin and (split != "train" or found > official):
+        raise InputError(
+            f"{NAMED_SETS[name].find(split).path} has {found:,} labelled examples, and the "
+            f"official {name}:{split} has {official:,}. Replace it with the published file, or "
+            "give it by its path: --data=FILE (in training, data.train, data.dev and data.test)."
+        )
+
+
 def own_files(data: DataSettings) -> dict[str, DataFile]:
     named = zip(SPLITS, (data.train, data.dev, data.test), strict=True)
     return {split: DataFile(Path(name).expanduser()) for split, name in named if name}
@@ -167,16 +189,3 @@ def split_to_score(written: str, splits: Collection[str]) -> str:
     return written.replace("validation", "dev") or (
         "test" if "test" in splits else dev_split(splits)
     )
-
-
-def with_dev(splits: dict[str, list[T]]) -> dict[str, list[T]]:
-    """Holds out a fixed tenth of train where there is no dev split to choose the model on."""
-    if dev_split(splits) in splits:
-        return splits
-    train = splits["train"]
-    if len(train) < 2:
-        raise InputError("data.train is too small to hold out a dev split; give data.dev.")
-    held = set(random.Random(0).sample(range(len(train)), max(1, len(train) // 10)))
-    logger.warning("There is no data.dev, so %d training examples are held out.", len(held))
-    kept = [example for number, example in enumerate(train) if number not in held]
-    return splits | {"train": kept, "dev": [train[number] for number in sorted(held)]}

@@ -27,13 +27,18 @@ def read_task_sets(data: DataSettings) -> dict[str, TaskSet]:
         if not data.train:
             raise InputError("In a multi-task run, data.dev and data.test go with data.train.")
         return {"own": TaskSet(*read_counted_splits(data))}
-    entries = [entry.strip() for entry in data.name.split(",")]
-    tasks = {}
+    return {name: _read_task(name, path, data) for name, path in task_folders(data.name).items()}
+
+
+def task_folders(listed: str) -> dict[str, Path | None]:
+    """Returns the tasks that `data.name` lists, each with the folder given for it, if any."""
+    entries = [entry.strip() for entry in listed.split(",")]
+    tasks: dict[str, Path | None] = {}
     for entry in (e for x in entries for e in (glue.MT_DNN_TASKS if x == "glue" else [x])):
         name, _, folder = entry.partition("=")
         if name in tasks or not re.fullmatch(r"[A-Za-z][\w-]*", name):
             raise InputError(f"data.name needs distinct plain names for its tasks, not {name!r}.")
-        tasks[name] = _read_task(name, Path(folder).expanduser() if folder else None, data)
+        tasks[name] = Path(folder).expanduser() if folder else None
     return tasks
 
 
@@ -41,6 +46,10 @@ def _read_task(name: str, folder: Path | None, data: DataSettings) -> TaskSet:
     if layout := glue.LAYOUTS.get(name):
         found = folder or glue.find_folder(name)
         if found and any(found.glob("train.tsv*")):
+            if (data.columns or data.labels) and "," not in data.name:
+                raise InputError(
+                    f"data.columns and data.labels do not apply to GLUE's files, as {name}'s are."
+                )
             read = glue.read_task(name, found, data.encoding)
             return TaskSet(*read, len(layout.sentences) == 2, layout.regression)
     files = dict.fromkeys(SPLITS, "")

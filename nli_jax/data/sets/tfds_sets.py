@@ -1,5 +1,6 @@
 """Pair data sets that TensorFlow Datasets has prepared, as `tfds:NAME[/CONFIG]`."""
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -30,6 +31,18 @@ def _need_tensorflow(why: str) -> None:
         raise InputError(f"{why} needs TensorFlow: pip install '.[tfds-download]'")
 
 
+def _roots() -> list[Path]:
+    """Returns the folders in which a prepared set is looked for. The last takes our downloads."""
+    usual = Path(os.environ.get("TFDS_DATA_DIR") or Path.home() / "tensorflow_datasets")
+    return [root for root in (data_folder(), usual, cache_folder() / "tfds") if root]
+
+
+def prepared_files(name: str) -> list[Path]:
+    """Returns the files of a set, or none if it is not prepared."""
+    folder = _prepared_folder(name, _roots())
+    return list(folder.iterdir()) if folder else []
+
+
 def _prepared_folder(name: str, roots: list[Path]) -> Path | None:
     """The newest version in the first root that has one."""
     for root in roots:
@@ -55,9 +68,7 @@ class TfdsSet:
     def __init__(self, name: str):
         if not re.fullmatch(r"\w+(/\w[\w.-]*)?", name):
             raise InputError(f"Name a TensorFlow Datasets set as tfds:NAME[/CONFIG], not {name!r}.")
-        tfds, downloads = _library(), cache_folder() / "tfds"
-        own = Path(os.environ.get("TFDS_DATA_DIR") or Path.home() / "tensorflow_datasets")
-        roots = [root for root in (data_folder(), own, downloads) if root]
+        tfds, roots = _library(), _roots()
         if folder := _prepared_folder(name, roots):
             self._builder = tfds.builder_from_directory(folder)
         else:
@@ -65,7 +76,7 @@ class TfdsSet:
                 f"{name} is not prepared in {' or '.join(map(str, roots))}. Preparing it"
             )
             try:
-                self._builder = tfds.builder(name, data_dir=downloads, file_format="array_record")
+                self._builder = tfds.builder(name, data_dir=roots[-1], file_format="array_record")
                 self._builder.download_and_prepare()
             except Exception as error:  # TFDS passes on whatever its downloads and builders raise.
                 reason = str(error).strip().splitlines()[0]
@@ -96,4 +107,7 @@ def _plain(value: Any, feature: Any) -> Any:
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, int) and value >= 0 and hasattr(feature, "int2str"):
         return feature.int2str(value)
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+    # Text is bytes. A field that is not UTF-8 stays so, and is refused if it is one that we read.
+    with contextlib.suppress(UnicodeError):
+        return value.decode() if isinstance(value, bytes) else value
+    return value

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 LARGE_FILE_BYTES = 2**24
-_VERSION = 1
+_VERSION = 2
 
 
 def cached_vectors(

@@ -40,10 +40,21 @@ _LONGEST_LINE = 2**20
 _Entry = tuple[bytes, Callable[[], np.ndarray]]
 
 
+def _file_name(named: str) -> str:
+    return f"glove.{named.removeprefix('glove-').upper()}.300d.txt"
+
+
+def vectors_at_hand(source: str) -> DataFile | None:
+    """Returns the file that `vectors` names, if it needs no download."""
+    if release := _NAMED.get(source):
+        return release.in_data_folder(_file_name(source)) or release.downloaded(_file_name(source))
+    return None if source == "random" else DataFile(Path(source).expanduser())
+
+
 def find_vectors(source: str) -> DataFile:
     if source in _NAMED:
         try:
-            return _NAMED[source].find(f"glove.{source.removeprefix('glove-').upper()}.300d.txt")
+            return _NAMED[source].find(_file_name(source))
         except InputError as error:
             raise InputError(f"{error} Or set vectors to a file, or to random.") from None
     path = Path(source).expanduser()
@@ -64,7 +75,13 @@ def read_vectors(
     found: dict[str, np.ndarray] = {}
     with open_bytes(path, member) as file:
         for spelling, decode in _entries(file, path):
-            word = spelling.decode(errors="replace")
+            try:
+                word = spelling.decode()
+            except UnicodeError:
+                raise InputError(
+                    f"{path} has a word that is not UTF-8, {spelling[:40]!r}. Save the file as "
+                    "UTF-8, as `iconv -f ENCODING -t utf-8` does for a text file."
+                ) from None
             common = len(found) < first and word == word.lower()
             if (common or word in wanted) and word not in found:
                 found[word] = decode()

@@ -19,7 +19,7 @@ from matplotlib.path import Path as Outline
 from matplotlib.textpath import text_to_path
 
 from nli_jax.evaluation.explain.explanation import Explanation, Matrix
-from parser_port.io.storage import atomic_file
+from nli_jax.runtime.outputs import binary_output
 from parser_port.parser import Parse
 
 logger = logging.getLogger(__name__)
@@ -63,13 +63,13 @@ def save_picture(explanation: Explanation, path: Path) -> None:
     with (
         matplotlib.style.context(["default", _STYLE]),
         warnings.catch_warnings(record=True) as caught,
-        atomic_file(path) as partial,
+        binary_output(path) as file,
     ):
         warnings.simplefilter("always")
         figure = draw(explanation)
         width = max((axes.get_position().x1 for axes in figure.axes), default=1)
         dpi = min(_DOTS_PER_INCH, _MAX_DOTS_ACROSS / width)
-        figure.savefig(partial, format=form, dpi=dpi, bbox_inches="tight", pad_inches=0.25)
+        figure.savefig(file, format=form, dpi=dpi, bbox_inches="tight", pad_inches=0.25)
     if form != "svg" and any("missing from font" in str(warning.message) for warning in caught):
         logger.warning("The font lacks some characters, so %s has boxes. SVG keeps them.", path)
 

@@ -9,9 +9,9 @@ from nli_jax.experiments.report.content import blocks
 from nli_jax.experiments.report.figures import figures
 from nli_jax.experiments.report.rows import group
 from nli_jax.runtime.document import to_latex, to_markdown
+from nli_jax.runtime.outputs import is_stream, text_output
 from nli_jax.runtime.pages import render_page
 from parser_port.errors import InputError
-from parser_port.io.storage import text_output
 from parser_port.io.text_files import read_lines
 
 _PAGE = "experiments/report/report.html"
@@ -42,8 +42,6 @@ def report(sources: Sequence[Path], files: Mapping[str, Path]) -> None:
     sections = group(records)
     if not any(section.splits for section in sections):
         raise InputError(f"There is no finished NLI run in {', '.join(map(str, sources))}.")
-    if len({path.resolve() for path in files.values()}) < len(files):
-        raise InputError(f"Two of --{', --'.join(files)} name the same file. Give each its own.")
     for form, path in (files or {"markdown": Path("-")}).items():
         with text_output(path) as file:
             if form == "csv":
@@ -55,4 +53,4 @@ def report(sources: Sequence[Path], files: Mapping[str, Path]) -> None:
                 file.write(to_latex(blocks(sections, curves=False)))
             else:
                 text = to_markdown(blocks(sections, curves=False))
-                file.write(_between_markers(path, text) if path != Path("-") else text)
+                file.write(_between_markers(path, text) if not is_stream(path) else text)

@@ -1,18 +1,18 @@
 """Groups records into rows, which differ only by seed, and rows by their training data."""
 
 import dataclasses
+import itertools
 import json
-import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nli_jax.config import as_text, config_names, get_config
-from nli_jax.data.sets.named import NAMED_SETS
+from nli_jax.data.sets.named import NAMED_SETS, official_count, split_to_score
+from nli_jax.experiments.identity import NEUTRAL_FIELDS, differences, identity
 from nli_jax.experiments.papers import paper_figures
 from nli_jax.experiments.records import Record
 
-logger = logging.getLogger(__name__)
-_UNIMPORTANT = ("data.name", "data.train", "train.log_every", "train.checkpoint_every")
+_UNIMPORTANT = ("data.name", "data.train", *NEUTRAL_FIELDS)
 _DATA_TITLES = {"scitail": "SciTail", "snli": "SNLI", "mnli": "MNLI"}
 _FAMILIES = (
     "baselines",
@@ -79,12 +79,12 @@ class Section:
     rows: list[Row]
 
     @property
-    def official_count(self) -> int | None:
-        return NAMED_SETS[self.data].counts.get("train") if self.data in NAMED_SETS else None
+    def official_count(self) -> int:
+        return official_count(self.data, "train")
 
     @property
     def is_subset(self) -> bool:
-        return 0 < (self.train_count or 0) < (self.official_count or 0)
+        return 0 < (self.train_count or 0) < self.official_count
 
     @property
     def title(self) -> str:
@@ -128,25 +128,59 @@ def _label(row: Row, rows: list[Row]) -> str:
     return f"{label} ({format_settings(telling)})" if telling else label
 
 
-def _add(row: Row, record: Record) -> None:
-    earlier = next((other for other in row.records if other["seed"] == record["seed"]), None)
-    if earlier is None:
-        row.records = sorted([*row.records, record], key=lambda each: each["seed"])
-    elif earlier.get("dev") != record.get("dev"):
-        logger.warning(
-            "Two runs of %s have seed %d and the same settings; the first one given counts.",
-            *(row.config, record["seed"]),
-        )
+def _add(namesakes: list[Row], new: Row, record: Record) -> None:
+    """Adds a record to the row of which it is one more seed, or else as the `new` row."""
+    own = identity(record)
+    for row in namesakes:
+        if not any(differences(own, identity(other)) for other in row.records):
+            same_seed = [other for other in row.records if other["seed"] == record["seed"]]
+            if not same_seed:
+                row.records = sorted([*row.records, record], key=lambda each: each["seed"])
+            if not same_seed or same_seed[0].get("dev") == record.get("dev"):
+                return
+    new.records.append(record)
+    namesakes.append(new)
+
+
+def _tell_apart(namesakes: list[Row]) -> None:
+    """Adds to the settings of rows with one config and one set of overrides what else differs."""
+    known = [{k: v for r in row.records for k, v in identity(r).items()} for row in namesakes]
+    telling = {key for one in known for other in known for key in differences(one, other)}
+    for number, (row, own) in enumerate(zip(namesakes, known, strict=True), 1):
+        row.settings = row.settings | {key: own[key] for key in sorted(telling) if key in own}
+        if any(row.settings == other.settings for other in namesakes[: number - 1]):
+            row.settings["run"] = number
+
+
+def _with_subsets_named(record: Record) -> Record:
+    """Renames a published set of which the record scored only a part, as format version 1 may."""
+
+    def title(name: str, split: str, scores: Mapping[str, Any]) -> str:
+        split = split_to_score(split, NAMED_SETS[name].counts) if name in NAMED_SETS else ""
+        is_part = scores.get("count", 0) + scores.get("left_out", 0) < official_count(name, split)
+        return f" ({scores['count']:,} pairs)" if "count" in scores and is_part else ""
+
+    evaluations = {
+        name + title(name.partition(":")[0], name.partition(":")[2], scores): scores
+        for name, scores in record["evaluations"].items()
+    }
+    named = [split for split in ("dev", "test") if f"data.{split}" not in record["settings"]]
+    parts = [f", {s}{own}" for s in named if (own := title(record["data"], s, record.get(s, {})))]
+    return record | {"evaluations": evaluations, "data": record["data"] + "".join(parts)}
 
 
 def group(records: Iterable[Record]) -> list[Section]:
-    by_data: dict[tuple[str, int | None], dict[str, Row]] = {}
-    for record in records:
+    by_data: dict[tuple[str, int | None], dict[str, list[Row]]] = {}
+    for record in map(_with_subsets_named, records):
         settings = {f: v for f, v in sorted(record["settings"].items()) if f not in _UNIMPORTANT}
         rows = by_data.setdefault((record["data"], record.get("train_count")), {})
-        key = json.dumps([record["config"], settings])
-        _add(rows.setdefault(key, Row(record["config"], settings)), record)
-    sections = [Section(*data, sorted(rows.values(), key=_order)) for data, rows in by_data.items()]
+        namesakes = rows.setdefault(json.dumps([record["config"], settings]), [])
+        _add(namesakes, Row(record["config"], settings), record)
+    sections = []
+    for data, rows in by_data.items():
+        for namesakes in rows.values():
+            _tell_apart(namesakes)
+        sections.append(Section(*data, sorted(itertools.chain(*rows.values()), key=_order)))
     for section in sections:
         for row in section.rows:
             row.label = _label(row, section.rows)

@@ -5,6 +5,7 @@ import functools
 import itertools
 import logging
 import re
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,10 +15,12 @@ from ml_collections import ConfigDict
 from nli_jax.config import flatten, get_config, override, picked
 from nli_jax.data.settings import DataSettings
 from nli_jax.experiments.papers import TABLES, TableRow, paper_settings
+from nli_jax.training.start_digests import start_digests
 from nli_jax.training.workdir.folder import default_workdir
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)
+_REGISTERING = threading.Lock()
 
 
 class Request(NamedTuple):
@@ -54,6 +57,12 @@ class Run:
         for field, text in self.overrides.items():
             override(config, field, text)
         return config
+
+    def start_digests(self) -> dict[str, str]:
+        """Hashes the starting weights that are on this machine now, and a user's model code."""
+        with _REGISTERING:
+            get_config(self.source)  # Another config file may have registered the same name since.
+            return start_digests(self.config.to_dict())
 
     @property
     def data(self) -> DataSettings:

@@ -1,6 +1,5 @@
 """Carries out a sweep. Each run keeps its own state, so any number of sweeps can share folders."""
 
-import collections
 import contextlib
 import importlib.util
 import json
@@ -9,16 +8,17 @@ import os
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import NamedTuple
 
 import filelock
 
-from nli_jax.data.digests import is_current, split_digests
 from nli_jax.evaluation.caveats import announce
 from nli_jax.experiments import evaluations, provenance, records
+from nli_jax.experiments.identity import all_settings
 from nli_jax.experiments.records import Record
 from nli_jax.experiments.sweep import search
 from nli_jax.experiments.sweep.plan import (
@@ -30,6 +30,7 @@ from nli_jax.experiments.sweep.plan import (
     training_words,
 )
 from nli_jax.experiments.sweep.processes import Exit, Processes
+from nli_jax.experiments.sweep.reuse import finished_record, is_trained, record_file
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, read_versioned, write_versioned
@@ -103,6 +104,7 @@ class _Runner:
         self.options = options
         self.processes = Processes(parallel=options.jobs > 1)
         self.failed: list[str] = []
+        self._filing = threading.Lock()
         self._conditions = {
             "commit": options.commit or provenance.code_version(),
             "host": provenance.host(),
@@ -110,16 +112,10 @@ class _Runner:
 
     def finish(self, runs: Sequence[Run]) -> dict[str, Record]:
         """The records of the runs that did finish, by name. Trials show and file no test score."""
-        files = [None if run.trial else self._record_file(run) for run in runs]
-        if clashes := [f for f, count in collections.Counter(files).items() if f and count > 1]:
-            raise InputError(
-                f"Two runs would share the record {clashes[0]}, since a record keeps only the "
-                "last part of an absolute path. Give relative paths."
-            )
-        file_of, done = {run.name: file for run, file in zip(runs, files, strict=True)}, {}
+        done = {}
         groups = rows_of_seeds(runs) if self.options.together else [[run] for run in runs]
         with futures.ThreadPoolExecutor(self.options.jobs) as pool:
-            pending = {pool.submit(self._outcomes, group, file_of): group for group in groups}
+            pending = {pool.submit(self._outcomes, group): group for group in groups}
             try:
                 while pending:
                     # With a timeout, since only this thread can handle a signal that another took.
@@ -132,13 +128,12 @@ class _Runner:
                 pool.shutdown(cancel_futures=True)
         return done
 
-    def _outcomes(self, group: Sequence[Run], files: Mapping[str, Path | None]) -> list[_Outcome]:
+    def _outcomes(self, group: Sequence[Run]) -> list[_Outcome]:
         if self.options.dry_run:
-            return [_outcome(self._preview, run, files[run.name]) for run in group]
-        wanted = [run for run in group if len(group) > 1]
-        wanted = [run for run in wanted if not _outcome(self._recorded, run, files[run.name])]
+            return [_outcome(self._preview, run) for run in group]
+        wanted = [run for run in group if len(group) > 1 and not _outcome(self._filed, run)]
         errors = self._train_together(wanted)
-        return [errors.get(r.name) or _outcome(self._finish, r, files[r.name]) for r in group]
+        return [errors.get(run.name) or _outcome(self._finish, run) for run in group]
 
     def _announce(self, run: Run, record: _Outcome) -> Record | None:
         if isinstance(record, Exception):
@@ -166,36 +161,24 @@ class _Runner:
     def _training_words(self, run: Run) -> list[str]:
         return [*training_words(run.source, run.overrides), f"--workdir={self._workdir(run).path}"]
 
-    def _record_file(self, run: Run) -> Path | None:
-        folder = self.options.record
-        return folder and folder / records.record_name(run.source, run.config.to_dict())
+    def _filed(self, run: Run) -> Record | None:
+        """Returns the run's record from `--record`, if it leaves nothing to do."""
+        return finished_record(run, self._workdir(run), record_file(run, self.options.record))
 
-    def _recorded(self, run: Run, file: Path | None) -> Record | None:
-        """The record in `file`, if it is of these settings and data, and has every score."""
-        if not file or not file.exists():
-            return None
-        record = read_versioned(file, records.FORMAT_VERSION)
-        scored = all(
-            name in record["evaluations"] and evaluations.is_of(record["evaluations"][name], source)
-            for source, name in evaluations.evaluation_names(run.evaluate).items()
-        )
-        if self._workdir(run).results.exists():  # Older scores lack these, and cost little.
-            names = evaluations.evaluation_names(run.evaluate).values()
-            scored = scored and all("outcomes" in record["evaluations"][name] for name in names)
-        current = is_current(record, split_digests(run.data))
-        current = current and not records.is_outdated(record, self._workdir(run))
-        return record if scored and current and record.get("workdir") == run.name else None
+    def _preview(self, run: Run) -> Record | None:
+        workdir = self._workdir(run)
+        return self._filed(run) or finished_record(run, workdir, workdir.record)
 
-    def _preview(self, run: Run, file: Path | None) -> Record | None:
-        return self._recorded(run, file) or self._recorded(run, self._workdir(run).record)
-
-    def _finish(self, run: Run, file: Path | None) -> Record | None:
-        if record := self._recorded(run, file):
+    def _finish(self, run: Run) -> Record | None:
+        if record := self._filed(run):
+            if "all_settings" not in record:  # Its workdir's name shows that they are this run's.
+                record["all_settings"] = all_settings(run.config.to_dict())
+                self._file(run, record)
             return record
         while not self.processes.stop_signal:
             try:
                 with self._lock(run):
-                    return self._complete(run, self._workdir(run), file)
+                    return self._complete(run, self._workdir(run))
             except filelock.Timeout:  # Another sweep is on this run; its result will serve.
                 continue
         return None
@@ -205,8 +188,7 @@ class _Runner:
         return filelock.FileLock(self._workdir(run).sweep_lock, timeout=_POLL_SECONDS)
 
     def _is_trained(self, run: Run) -> bool:
-        results = self._workdir(run).results
-        return results.exists() and is_current(read_json(results), split_digests(run.data))
+        return is_trained(run, self._workdir(run))
 
     def _train_together(self, wanted: Sequence[Run]) -> dict[str, _Outcome]:
         """The errors by name. A run that cannot be locked is left for `_finish`."""
@@ -221,7 +203,7 @@ class _Runner:
             error = _outcome(self._train, runs)
             return {run.name: error for run in runs if not self._is_trained(run)}
 
-    def _complete(self, run: Run, workdir: WorkdirPaths, file: Path | None) -> Record:
+    def _complete(self, run: Run, workdir: WorkdirPaths) -> Record:
         if not self._is_trained(run):
             self._train([run])
         try:
@@ -230,7 +212,7 @@ class _Runner:
                     logger.info("Scoring %s on %s.", run.name, source)
                     evaluations.keep_evaluation(workdir, name, source, self._score(run, source))
         finally:  # A set that cannot be scored must not cost the run its record.
-            record = self._write_record(run, workdir, file)
+            record = self._write_record(run, workdir)
         return record
 
     def _score(self, run: Run, source: str) -> Record:
@@ -239,7 +221,10 @@ class _Runner:
             output = Path(scratch, "scores.json")
             words = [f"--model={workdir.path}", f"--data={source}", f"--output={output}"]
             # A config file may register its model.
-            words += ["--outcomes", *[f"--import={run.source}"] * Path(run.source).is_file()]
+            words += [
+                "--outcomes",
+                *[f"--import={run.source}"] * Path(run.source).expanduser().is_file(),
+            ]
             _check(self.processes.run(["evaluate", *words], workdir.sweep_log), workdir)
             return read_json(output)
 
@@ -262,7 +247,7 @@ class _Runner:
                     attempts.write(json.dumps(attempt) + "\n")
         _check(ended, first)
 
-    def _write_record(self, run: Run, workdir: WorkdirPaths, file: Path | None) -> Record:
+    def _write_record(self, run: Run, workdir: WorkdirPaths) -> Record:
         own = workdir.record
         record = read_versioned(own, records.FORMAT_VERSION) if own.exists() else {}
         only_a_trial = run.trial and (not record or "trial" in record)
@@ -270,9 +255,14 @@ class _Runner:
         record |= records.describe_run(workdir, run.source)
         marks = {"note": self.options.note, "search": run.search, "trial": only_a_trial}
         record |= {key: value for key, value in marks.items() if value}
-        for path in filter(None, (own, file)):
-            write_versioned(path, records.FORMAT_VERSION, record)
+        write_versioned(own, records.FORMAT_VERSION, record)
+        self._file(run, record)
         return record
+
+    def _file(self, run: Run, record: Record) -> None:
+        with self._filing:  # Or two runs could take the same free name.
+            if file := record_file(run, self.options.record):
+                write_versioned(file, records.FORMAT_VERSION, record)
 
 
 def _outcome(work: Callable[..., Record | None], *arguments: object) -> _Outcome:

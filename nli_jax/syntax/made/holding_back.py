@@ -1,5 +1,6 @@
 """The sentences that no rule may use, since its label could be wrong."""
 
+import re
 from collections.abc import Sequence
 
 from nli_jax.syntax.made import word_lists
@@ -7,6 +8,11 @@ from nli_jax.syntax.made.tree import NOUNS, Tree
 
 SHORTEST, LONGEST = 3, 30
 _BLOCKING = frozenset(word_lists.NEGATIONS + word_lists.QUANTIFIERS + word_lists.CONDITIONS)
+# "Doesn't" with no apostrophe, or an odd or misplaced one, which the tokenizer may not split.
+_TYPED_NEGATION = re.compile(
+    "n?t|noone|(do|does|dose|did|is|are|was|were|has|have|had|ca|could|wo|would|sha|should|must"
+    "|need|might|ought|ai)(nt|tn)(ve)?"
+)
 _MARKS = frozenset('?"“”`()[]{}:;/—')
 _DOUBTFUL_RELATIONS = frozenset(
     {"dep", "discourse", "dislocated", "expl", "goeswith", "list", "orphan", "parataxis"}
@@ -27,6 +33,7 @@ def is_plain(tokens: Sequence[str]) -> bool:
     return (
         SHORTEST <= len(tokens) <= LONGEST
         and not words & _BLOCKING
+        and not any(_TYPED_NEGATION.fullmatch(re.sub(r"[\W\u02bc]", "", word)) for word in words)
         and not any(_MARKS.intersection(word) or word in ("--", "''", "...") for word in words)
     )
 

@@ -10,6 +10,7 @@ from typing import Any
 from nli_jax.data.pairs import Cuts, Pair, tokenized
 from nli_jax.runtime.locations import cache_folder
 from nli_jax.runtime.progress import progress_bar
+from nli_jax.syntax.made.english import is_english
 from nli_jax.syntax.made.holding_back import LONGEST, is_plain
 from nli_jax.syntax.made.tree import Tree, Words
 from parser_port.errors import InputError
@@ -44,7 +45,14 @@ def plain_trees(pairs: Iterable[Pair], parser: Parser) -> list[Tree]:
         # A sentence that is cut here is too long to be plain, so the cut needs no warning.
         for pair in tokenized(chunk, LONGEST + 1, Cuts()):
             sentences |= {s.tokens: None for s in pair.sentences if s.tokens and is_plain(s.tokens)}
-    plain, trees = list(sentences), []
+    vocabulary = parser.tagger.spec.lexicon.words
+    plain, trees = [tokens for tokens in sentences if is_english(tokens, vocabulary)], []
+    if 2 * len(plain) < len(sentences):
+        example = next(tokens for tokens in sentences if not is_english(tokens, vocabulary))
+        raise InputError(
+            "Pairs can be made from English only, and most of these sentences are not, such as "
+            f"{' '.join(example)!r}."
+        )
     with progress_bar("trees", "sentence", total=len(plain), delay=1, leave=False) as bar:
         for start in range(0, len(plain), _SHARD_SENTENCES):
             shard = plain[start : start + _SHARD_SENTENCES]

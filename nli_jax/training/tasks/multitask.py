@@ -14,7 +14,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from nli_jax.data.batch import Batch
-from nli_jax.data.labels import class_numbers
+from nli_jax.data.labels import class_numbers, parse_label_names
 from nli_jax.data.pairs import Pair, digest
 from nli_jax.data.sets.named import dev_split
 from nli_jax.data.sets.task_sets import read_task_sets
@@ -27,7 +27,7 @@ from nli_jax.inference.predictor import Predictor
 from nli_jax.models.mtdnn import MultiTask
 from nli_jax.training.batches import Examples, Request
 from nli_jax.training.settings import ModelSettings
-from nli_jax.training.tasks.nli import PipelineTask, check_labels, saved_scores
+from nli_jax.training.tasks.nli import PipelineTask, saved_scores, ways_by_split
 from nli_jax.training.tasks.piece_start import PieceStart
 from parser_port.nn.padding import FILLER
 
@@ -56,14 +56,16 @@ class MultiTaskTraining(PipelineTask):
 
     def __init__(self, data: DataSettings, model: ModelSettings, begun: Path | None):
         self._start = PieceStart(model, seed=0)  # The seed is for a parser, and this has none.
-        self._tasks = read_task_sets(data)
+        self._tasks, self._label_names = read_task_sets(data), parse_label_names(data.labels)
         splits = [task.splits for task in self._tasks.values()]
         self.data_digest = digest(itertools.chain(*(s["train"] + s[dev_split(s)] for s in splits)))
         self.pipeline = model_folder.load_pipeline(begun) if begun else self._new_pipeline(model)
         self._heads = self.pipeline.spec.architecture["heads"]
-        for name, task in self._tasks.items():
-            if not task.regression:
-                check_labels(self._heads[name]["labels"], task.splits)
+        self._ways = {
+            name: ways_by_split(self._heads[name]["labels"], task.splits, data)
+            for name, task in self._tasks.items()
+            if not task.regression
+        }
         shortened = self._start.for_training(self.pipeline)
         train = [
             self._prepare(shortened, n, task.splits["train"]) for n, task in self._tasks.items()
@@ -76,7 +78,9 @@ class MultiTaskTraining(PipelineTask):
         heads: dict[str, Any] = {
             name: {
                 "kind": pair_head if task.pairs and not task.regression else "linear",
-                "labels": [] if task.regression else label_set(task.splits["train"]),
+                "labels": []
+                if task.regression
+                else label_set(task.splits["train"], self._label_names),
                 "pairs": task.pairs,
             }
             for name, task in self._tasks.items()
@@ -136,7 +140,8 @@ class MultiTaskTraining(PipelineTask):
             return metrics.score_regression(
                 predictor.logits(dataset, shared=not final)[:, 0], np.array(gold, float)
             )
-        scored = predictor.log_probabilities(dataset, shared=not final), predictor.labels, gold
+        log_probabilities = predictor.log_probabilities(dataset, shared=not final)
+        scored = log_probabilities, predictor.labels, gold, self._ways[name][split]
         left_out = self._tasks[name].left_out.get(split, 0)
         return (
             saved_scores(*scored, f"{name}:{split}", left_out) if final else metrics.score(*scored)

@@ -8,12 +8,14 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from nli_jax.data.batch import Batch
-from nli_jax.data.labels import class_numbers, translations
+from nli_jax.data.labels import class_numbers, parse_label_names, translations
 from nli_jax.data.pairs import digest
-from nli_jax.data.sets.named import dev_split
+from nli_jax.data.sets.named import dev_split, own_files
+from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import Splits, gold_labels, label_set, read_counted_splits
 from nli_jax.evaluation import metrics
 from nli_jax.evaluation.caveats import announce, caveats
+from nli_jax.evaluation.two_way import ways_to_score
 from nli_jax.inference import model_folder
 from nli_jax.inference.pipeline import Pipeline
 from nli_jax.inference.prediction_files import write_predictions
@@ -31,22 +33,38 @@ from nli_jax.training.tasks.word_start import WordStart
 from parser_port.errors import InputError
 
 _STARTS: dict[str, type[StartingPoint]] = {"words": WordStart, "pieces": PieceStart}
+_TOO_MANY_FOR_CHANCE = 200
 
 
-def check_labels(labels: list[str], splits: Splits) -> None:
-    """Finds now, not after training, a split that could not be scored."""
+def ways_by_split(labels: list[str], splits: Splits, data: DataSettings) -> dict[str, metrics.Ways]:
+    """Decides how each split is scored. One that could not be is refused now, not after training.
+
+    A split without a contradiction is as three-way as train is, unless it is a file of the user's
+    and too large for that to be chance.
+    """
+    found = {}
     for name, pairs in splits.items():
+        may_be_two_way = name in own_files(data) and len(pairs) >= _TOO_MANY_FOR_CHANCE
+        usual: Any = data.ways or (2 if data.dev_by_row else None if may_be_two_way else 3)
         try:
-            metrics.compare_labels(labels, gold_labels(pairs))
+            is_named = name not in own_files(data) and not data.train
+            found[name] = ways_to_score(labels, pairs, data.name if is_named else "It", usual)
+            metrics.compare_labels(labels, gold_labels(pairs), found[name])
         except InputError as error:
             raise InputError(f"The {name} split cannot be scored. {error}") from None
+    return found
 
 
 def saved_scores(
-    log_probabilities: np.ndarray, labels: list[str], gold: list[str], name: str, left_out: int
+    log_probabilities: np.ndarray,
+    labels: list[str],
+    gold: list[str],
+    ways: metrics.Ways,
+    name: str,
+    left_out: int,
 ) -> dict[str, Any]:
     """A split's entry in `results.json`."""
-    names = metrics.compare_labels(labels, gold)
+    names = metrics.compare_labels(labels, gold, ways)
     answers = metrics.Answers.of(labels, log_probabilities)
     scores = metrics.score_answers(answers, gold, names) | caveats(names.merged, left_out)
     announce(scores, name, as_read=True)
@@ -79,8 +97,9 @@ class NliTask(PipelineTask):
         self._dev_name = dev_split(splits)
         self.data_digest = digest(splits["train"] + splits[self._dev_name])
         saved = model_folder.load_pipeline(begun) if begun else None
-        labels = saved.spec.labels if saved else label_set(splits["train"])
-        check_labels(labels, splits)
+        named = parse_label_names(settings.data.labels)
+        labels = saved.spec.labels if saved else label_set(splits["train"], named)
+        self._ways = ways_by_split(labels, splits, settings.data)
         self._label_counts = np.bincount(class_numbers(labels, gold_labels(splits["train"])))
         self.size = len(splits["train"])
         splits["train"] += added_pairs(settings, splits["train"], labels, parse)
@@ -119,7 +138,8 @@ class NliTask(PipelineTask):
     def score_dev(self, model: Any) -> dict[str, float]:
         predictor = Predictor(self.pipeline, model)
         log_probabilities = predictor.log_probabilities(self._dev, shared=True)
-        return metrics.score(log_probabilities, predictor.labels, gold_labels(self._dev.pairs))
+        gold, ways = gold_labels(self._dev.pairs), self._ways[self._dev_name]
+        return metrics.score(log_probabilities, predictor.labels, gold, ways)
 
     def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
         predictor = model_folder.load(folder)
@@ -129,8 +149,8 @@ class NliTask(PipelineTask):
                 continue
             scores = np.array([own for _, own in predictor.score(pairs, cache=True)])
             if gold := gold_labels(pairs):
-                left_out = self._left_out.get(name, 0)
-                results[name] = saved_scores(scores, predictor.labels, gold, name, left_out)
+                ways, left_out = self._ways[name], self._left_out.get(name, 0)
+                results[name] = saved_scores(scores, predictor.labels, gold, ways, name, left_out)
             predicted = zip(pairs, map(predictor.prediction, scores), strict=True)
             file = predictions / NAMES.split_predictions(name).name
             write_predictions(predicted, predictor.labels, file)

@@ -13,7 +13,8 @@ from jaxtyping import Array, Float
 
 from nli_jax.data.batch import Batch
 from nli_jax.data.flat import Flat
-from nli_jax.data.sets.named import treebank_files, with_dev
+from nli_jax.data.held_out import with_dev
+from nli_jax.data.sets.named import own_files, require_official, treebank_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.vectors.files import read_vectors
 from nli_jax.models.inputs import Syntax
@@ -68,9 +69,10 @@ class ParserTask:
 
     def __init__(self, data: DataSettings, model: ModelSettings, begun: Path | None):
         files, encoding = treebank_files(data), data.encoding
-        self._splits = with_dev(
-            {name: treebank.read_treebank(*file, encoding) for name, file in files.items()}
-        )
+        splits = {name: treebank.read_treebank(*file, encoding) for name, file in files.items()}
+        for name in () if data.dev_by_row else splits.keys() - own_files(data):
+            require_official(data.name, name, len(splits[name]))
+        self._splits = with_dev(splits, lambda tree: ([tuple(tree.tokens)], None), data.dev_by_row)
         self._train = self._splits.pop("train")
         self.data_digest = hashlib.sha256(
             repr([self._train, self._splits["dev"]]).encode()

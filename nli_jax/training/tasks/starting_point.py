@@ -16,7 +16,7 @@ from nli_jax.models.fusion import Fusion
 from nli_jax.models.registry import model_kind
 from nli_jax.syntax.source import open_parser
 from nli_jax.training.settings import ModelSettings
-from nli_jax.training.tasks.inherited_settings import announce_unread, require_same_syntax
+from nli_jax.training.tasks.inherited_settings import refuse_unread, require_same_syntax
 from nli_jax.training.tasks.transfer import transfer_weights
 from parser_port.errors import InputError
 from parser_port.parser import Parser
@@ -103,8 +103,8 @@ class StartingPoint(abc.ABC):
             self._refuse(source.spec)
         if self._kind.starts_from and not (source and source.spec.name in self._kind.starts_from):
             raise InputError(self._kind.start_advice)
-        if self._fine_tunes:
-            announce_unread(self._settings)
+        if source and self._folder and self._fine_tunes:
+            refuse_unread(self._settings, self._folder, source)
         return source
 
     def _refuse(self, source: ModelSpec) -> NoReturn:

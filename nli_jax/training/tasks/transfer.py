@@ -55,7 +55,7 @@ def transfer_weights(
     if spec.heads is None:
         arrays = _as_single_task(arrays, source)
     gains_swrs = spec.fusion.kind == "lf" and source.fusion.kind != "lf"
-    new, used = [], set()
+    new, used, lost_classes = [], set(), set()
     for name, variable in weights.variables(model).items():
         array, labels = arrays.get(name), _labels_of(name, spec)
         if (
@@ -71,6 +71,7 @@ def transfer_weights(
             continue
         if labels is not None:
             known = list(translations(_labels_of(name, source) or []).values())
+            lost_classes |= {f"the class {label}" for label in known if label not in labels}
             saved, array = array, np.array(variable[...])
             for column, label in enumerate(labels):
                 if label in known:
@@ -81,5 +82,9 @@ def transfer_weights(
         used.add(name)
     logger.info(
         "Loaded %d tensors. Dropped: %s. Newly initialised: %s.",
-        *(len(used), weights.summarise(arrays.keys() - used), weights.summarise(new)),
+        len(used),
+        ", ".join([*sorted(lost_classes), weights.summarise(arrays.keys() - used)]).removesuffix(
+            ", nothing"
+        ),
+        weights.summarise(new),
     )

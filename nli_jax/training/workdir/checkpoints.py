@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import logging
+import os
 import shutil
 import zlib
 from pathlib import Path
@@ -88,11 +90,30 @@ def _read_progress(path: Path) -> tuple[dict[str, Any], Any]:
     try:
         values = read_json(path / _PROGRESS)
         version = values.pop("format_version")
-    except (InputError, LookupError, AttributeError, TypeError) as error:
+    except (InputError, OSError, LookupError, AttributeError, TypeError) as error:
         raise _DamagedError(_first_line(error)) from error
     if version != 1:
         check_version(path, version, FORMAT_VERSION)
     return values, values.pop("checksum", None)
+
+
+def _require_readable(path: Path) -> None:
+    """Stops the run if the system cannot read a checkpoint's files, which may well be sound."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    try:
+        for folder, _, names in os.walk(path, onerror=fail):
+            for name in names:
+                with Path(folder, name).open("rb") as file:
+                    while file.read(_DATA_FILE_BYTES):
+                        pass
+    except OSError as error:
+        raise InputError(
+            f"The checkpoint {path} cannot be read now ({error}), and is left as it is. Run the "
+            "command again, or move that folder away to resume from the checkpoint before it."
+        ) from error
 
 
 class Checkpoints:
@@ -130,22 +151,19 @@ class Checkpoints:
             self._remove(step)
 
     def restore(self, abstract: TrainState) -> tuple[TrainState, Progress] | None:
-        """The newest sound checkpoint, as host arrays in the structure of `abstract`."""
+        """Returns the newest sound checkpoint, as host arrays in the structure of `abstract`.
+
+        Newer ones that are damaged are renamed, out of the way of the run, and never deleted.
+        """
         damaged = {}
         for step in reversed(self.steps()):
-            if not (self._folder / str(step) / _PROGRESS).exists():
-                damaged[step] = "it is incomplete"
-                continue
             try:
                 restored = self._read(self._folder / str(step), abstract)
             except _DamagedError as error:
+                _require_readable(self._folder / str(step))
                 damaged[step] = str(error)
                 continue
-            for bad, why in damaged.items():
-                logger.warning(
-                    "The checkpoint of step %d is damaged (%s); using step %d's.", bad, why, step
-                )
-                self._remove(bad)
+            self._set_aside(damaged, f"using step {step}'s")
             return restored
         if any((self._folder / str(step) / _PROGRESS).exists() for step in damaged):
             reasons = "; ".join(f"step {step}: {why}" for step, why in damaged.items())
@@ -153,9 +171,17 @@ class Checkpoints:
                 f"No checkpoint in {self._folder} can be read ({reasons}). The best model so far "
                 "is untouched. Remove that folder to train from the start."
             )
-        for step in damaged:  # A first upload to a bucket was cut short.
-            self._remove(step)
+        self._set_aside(damaged, "starting anew")  # A first upload to a bucket was cut short.
         return None
+
+    def _set_aside(self, damaged: dict[int, str], instead: str) -> None:
+        for step, why in damaged.items():
+            names = (self._folder / f"{step}.unreadable-{n}" for n in itertools.count(1))
+            kept = (self._folder / str(step)).rename(next(n for n in names if not n.exists()))
+            logger.warning(
+                "The checkpoint of step %d is damaged (%s); %s. It is kept as %s.",
+                *(step, why, instead, kept.name),
+            )
 
     def newest_progress(self) -> Progress | None:
         """The newest checkpoint's progress, without reading its arrays or checking their sum."""
@@ -171,6 +197,8 @@ class Checkpoints:
         try:
             with _orbax() as orbax:  # Either version's tree gives the same names.
                 arrays = _by_name(orbax.restore((path / "state").resolve(), args=PyTreeRestore()))
+        except MemoryError:
+            raise
         except Exception as error:  # Orbax reports unreadable arrays as a bare Exception.
             raise _DamagedError(_first_line(error)) from error
         # Seeds that shared a step once saved their counts as scalars, which Orbax widens.

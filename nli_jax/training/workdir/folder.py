@@ -14,9 +14,10 @@ from nli_jax.config import ADDED_FIELDS, flatten, settings_digest
 from nli_jax.runtime import hosts
 from nli_jax.runtime.buckets import SEALS, Mirror, is_remote
 from nli_jax.runtime.workdir_paths import WorkdirPaths
+from nli_jax.training.start_digests import MODEL_CODE, changed_fields, start_digests
 from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
 from nli_jax.training.workdir.lease import lease
-from nli_jax.training.workdir.shared_files import share_large_files
+from nli_jax.training.workdir.start import Start, read_start, write_start
 from parser_port.errors import InputError
 from parser_port.folder import WEIGHTS
 from parser_port.io.storage import atomic_folder, move_files, read_versioned, write_versioned
@@ -33,6 +34,8 @@ _MAY_CHANGE = (
     "train.steps_per_call",
     "train.profile_steps",
 )
+# These say how to read the data. The pairs that result must stay the same, which is checked later.
+READING_FIELDS = ("data.columns", "data.encoding", "data.labels")
 # A run that filled its device before it saved anything may start again with less.
 _MAY_CHANGE_UNTIL_SAVED = ("train.batch_size", "train.micro_batches", "train.rematerialize")
 
@@ -74,7 +77,7 @@ class Workdir(WorkdirPaths):
     def inspect(self, config: Mapping[str, Any]) -> tuple[Path | None, Progress | None]:
         """Checks as `claim` does, but writes nothing. Gives a local model, and the progress."""
         if self._mirror:
-            self._mirror.pull(names=(self.config.name, self.metrics.name, *SEALS))
+            self._mirror.pull(names=(self.config.name, self.start.name, self.metrics.name, *SEALS))
         else:
             self._require_writable()
         self._check(config)
@@ -90,7 +93,7 @@ class Workdir(WorkdirPaths):
 
     def _has_begun(self) -> bool:
         """Whether there is a checkpoint. Before one, the model folder may be of other data."""
-        return self.model.exists() and bool(Checkpoints(self.checkpoints).steps())
+        return self.model.exists() and self._has_checkpoints()
 
     def describe_model(self, save: Callable[[Path], None]) -> None:
         """Has `save` write the model folder but for its weights, unless the run has begun."""
@@ -100,8 +103,6 @@ class Workdir(WorkdirPaths):
         with atomic_folder(scratch := self.scratch(self.model)) as folder:
             save(folder)
         move_files(scratch, self.model)
-        if not self._mirror:
-            share_large_files(self.model)
 
     def begun_model(self) -> Path | None:
         """The model folder that an earlier run's checkpoints belong to."""
@@ -110,6 +111,13 @@ class Workdir(WorkdirPaths):
         if self._mirror and not hosts.is_leader():
             self._mirror.pull(self.model.name)
         return self.model
+
+    def _has_checkpoints(self) -> bool:
+        return bool(Checkpoints(self.checkpoints).steps())
+
+    def holds_dev_by_row(self) -> bool:
+        """Says whether the run here has begun, with the data rules of `DataSettings.dev_by_row`."""
+        return self._has_checkpoints() and read_start(self).dev_by_row
 
     def upload(self) -> None:
         if self._mirror:
@@ -147,7 +155,18 @@ class Workdir(WorkdirPaths):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def save_config(self, config: Mapping[str, Any]) -> None:
+        """Writes the config, and the hashes of what the run starts from unless they are known."""
         write_versioned(self.config, FORMAT_VERSION, config)
+        begun = self._has_checkpoints()
+        if not (begun and self.start.exists()):
+            write_start(self, Start(start_digests(config, download=not begun), dev_by_row=begun))
+
+    def reads_data_otherwise(self, config: Mapping[str, Any]) -> bool:
+        """Says whether `config` changes one of the saved config's `READING_FIELDS`."""
+        if not self.config.exists():
+            return False
+        saved, wanted = flatten(read_versioned(self.config, FORMAT_VERSION)), flatten(config)
+        return any(saved.get(field, "") != wanted.get(field, "") for field in READING_FIELDS)
 
     def _check(self, config: Mapping[str, Any]) -> None:
         if not self.config.exists():
@@ -167,8 +186,13 @@ class Workdir(WorkdirPaths):
         added = flatten(ADDED_FIELDS)
         saved = added | flatten(read_versioned(self.config, FORMAT_VERSION))
         wanted = added | flatten(config)
-        has_saved = (self.model / WEIGHTS).exists() or Checkpoints(self.checkpoints).steps()
-        may_change = _MAY_CHANGE + (() if has_saved else _MAY_CHANGE_UNTIL_SAVED)
+        has_saved = (self.model / WEIGHTS).exists() or self._has_checkpoints()
+        began_from = read_start(self).digests if self._has_checkpoints() else {}
+        # A run that is under way does not wait for the network to compare its sources.
+        sources = start_digests(config, download=self.results.exists()) if began_from else {}
+        moved = [field for field, digest in sources.items() if began_from.get(field) == digest]
+        may_change = [*_MAY_CHANGE, *READING_FIELDS, *moved]
+        may_change += () if has_saved else _MAY_CHANGE_UNTIL_SAVED
         differences = [
             f"  {field}: {saved.get(field, 'absent')!r} there, {wanted.get(field, 'absent')!r} now"
             for field in sorted(saved.keys() | wanted.keys())
@@ -177,3 +201,13 @@ class Workdir(WorkdirPaths):
         if differences:
             lines = [f"The workdir {self} holds a run with a different config:", *differences]
             raise InputError("\n".join([*lines, "Use those settings, or another workdir."]))
+        for field in changed_fields(began_from, sources):
+            what = (
+                f"The code of the model {wanted['model.name']}"
+                if field == MODEL_CODE
+                else f"What {field} names, {wanted[field]},"
+            )
+            raise InputError(
+                f"{what} has changed since the run in {self} began. Start anew with another "
+                "--workdir (in a sweep, --runs), or restore it to resume."
+            )

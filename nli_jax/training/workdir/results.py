@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from nli_jax.data.digests import file_digest
+from nli_jax.runtime.file_digests import file_digest
 from nli_jax.training.workdir.folder import Workdir
 from parser_port.io.storage import atomic_folder, move_files, read_json, write_json
 

@@ -1,0 +1,79 @@
+"""Tells whether two runs are seeds of one experiment, by all that made them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from nli_jax.config import ADDED_FIELDS, config_names, flatten
+from nli_jax.runtime.file_digests import text_digest
+from nli_jax.runtime.locations import portable
+from nli_jax.runtime.workdir_paths import WorkdirPaths
+from nli_jax.training.workdir.start import read_start
+from parser_port.errors import InputError
+from parser_port.io.storage import read_json
+
+# A change to one of these changes no score.
+NEUTRAL_FIELDS = (
+    *("train.log_every", "train.checkpoint_every", "train.checkpoint_minutes"),
+    *("train.keep_checkpoints", "train.profile_steps"),
+)
+
+
+def all_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a config's values by dotted name, without its seed and with paths cut short."""
+    fields = sorted((flatten(ADDED_FIELDS) | flatten(config)).items())
+    return {name: portable(v) for name, v in fields if name not in ("seed", "format_version")}
+
+
+def origin_of(workdir: WorkdirPaths) -> dict[str, Any]:
+    """Returns the keys of a run's record that say how it was set up and what it started from."""
+    settings = all_settings(read_json(workdir.config))
+    return {"all_settings": settings, "start_digests": read_start(workdir).digests}
+
+
+def identity(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns all that a record knows of what made its run, but the seed, by readable names."""
+    found = {f: v for f, v in record.get("all_settings", {}).items() if f not in NEUTRAL_FIELDS}
+    if "config" in record and record["config"] not in config_names():
+        # Without its settings, a user's config file may have held anything.
+        found["settings recorded"] = "all_settings" in record
+    found |= {f"{field} hash": own for field, own in record.get("start_digests", {}).items()}
+    found |= {f"{split} data hash": own for split, own in record.get("data_digests", {}).items()}
+    for name, scores in record.get("evaluations", {}).items():
+        found |= {f"{name} data hash": scores["data_digest"]} if "data_digest" in scores else {}
+    if "gold" in (dev := record.get("dev", {})):  # A held-out split has no file to hash.
+        found["dev labels hash"] = text_digest(dev["gold"])
+    return found
+
+
+def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """Returns the keys that two identities both have, with different values."""
+    return sorted(key for key in one.keys() & other if one[key] != other[key])
+
+
+def require_seeds(folders: Mapping[str, Path]) -> None:
+    """Refuses to average models, given by name, that differ in more than their seed."""
+    found = {name: _identity_of_model(folder) for name, folder in folders.items()}
+    names: Sequence[str] = list(found)
+    for number, name in enumerate(names):
+        for other in names[:number]:
+            differing = differences(found[name], found[other])
+            if unlike := [key for key in differing if key != "seed"]:
+                raise InputError(
+                    f"{other} and {name} differ in {', '.join(unlike[:5])}, so they are not seeds "
+                    "of one run. Compare them one at a time."
+                )
+            if "seed" in found[name].keys() & found[other] and not differing:
+                raise InputError(f"{other} and {name} have one seed, so they are one run twice.")
+
+
+def _identity_of_model(folder: Path) -> dict[str, Any]:
+    found = flatten({"model": read_json(folder / "model.json")})
+    found.pop("model.registered_by", None)
+    workdir = WorkdirPaths(folder.resolve().parent)
+    if workdir.model == folder.resolve() and workdir.config.is_file():
+        results = read_json(workdir.results) if workdir.results.is_file() else {}
+        found |= identity(results | origin_of(workdir)) | {
+            "seed": read_json(workdir.config)["seed"]
+        }
+    return found
