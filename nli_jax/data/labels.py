@@ -1,7 +1,7 @@
 """Label spellings. Labels are always matched by name, never by position."""
 
-import collections
 import functools
+import itertools
 import math
 import re
 import unicodedata
@@ -101,15 +101,17 @@ def refuse_misspelt(labels: Collection[str], names: LabelNames) -> None:
     """
     known = {label for label in labels if label in NLI_LABELS or _letters(label) in _DIALECTS[1]}
     is_nli = len(known) > 1 or bool(known & NLI_LABELS - {NEUTRAL})
-    by_case = collections.Counter(label.casefold() for label in labels)
-    meant = set(_renamings(names).values())
-    for label in sorted(set(labels) - known - meant):
-        if is_nli or by_case[label.casefold()] > 1:
+    for label in sorted(set(labels) - known - set(_renamings(names).values())) if is_nli else ():
+        raise InputError(
+            f"The training data has the label {label!r} beside {', '.join(sorted(known))}. If it "
+            f"is misspelt, rename it with data.labels={label}=NAME; if it is a class, say "
+            f"data.labels={label}={label}; to leave its rows out, data.labels={label}=-."
+        )
+    for one, other in itertools.pairwise(sorted(labels, key=str.lower)):
+        if one.lower() == other.lower():
             raise InputError(
-                f"The training data has the label {label!r} beside "
-                f"{', '.join(sorted(set(labels) - {label})[:5])}. If it is misspelt, rename it "
-                f"with data.labels={label}=NAME; if it is a class, data.labels={label}={label}; to "
-                f"leave its rows out, data.labels={label}=-."
+                f"The labels {one!r} and {other!r} differ only in case. Make them one class with "
+                f"data.labels={one}=NAME, or give them other names in the file."
             )
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from nli_jax.config import ADDED_FIELDS, config_names, flatten
-from nli_jax.runtime.file_digests import text_digest
 from nli_jax.runtime.locations import portable
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.workdir.start import read_start
@@ -27,8 +26,8 @@ def all_settings(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def origin_of(workdir: WorkdirPaths) -> dict[str, Any]:
     """Returns the keys of a run's record that say how it was set up and what it started from."""
-    settings = all_settings(read_json(workdir.config))
-    return {"all_settings": settings, "start_digests": read_start(workdir).digests}
+    settings, (digests, dev_by_row) = all_settings(read_json(workdir.config)), read_start(workdir)
+    return {"all_settings": settings, "start_digests": digests, "dev_by_row": dev_by_row}
 
 
 def identity(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -41,8 +40,9 @@ def identity(record: Mapping[str, Any]) -> dict[str, Any]:
     found |= {f"{split} data hash": own for split, own in record.get("data_digests", {}).items()}
     for name, scores in record.get("evaluations", {}).items():
         found |= {f"{name} data hash": scores["data_digest"]} if "data_digest" in scores else {}
-    if "gold" in (dev := record.get("dev", {})):  # A held-out split has no file to hash.
-        found["dev labels hash"] = text_digest(dev["gold"])
+    settings = record.get("all_settings") or record.get("settings", {})
+    if "dev" in record and settings.get("data.train") and not settings.get("data.dev"):
+        found["dev held out by"] = "row" if record.get("dev_by_row", True) else "sentence"
     return found
 
 

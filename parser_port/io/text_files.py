@@ -6,6 +6,7 @@ import contextlib
 import gzip
 import io
 import itertools
+import logging
 import lzma
 import re
 import sys
@@ -17,10 +18,16 @@ from typing import IO, Any
 
 from parser_port.errors import InputError
 
+logger = logging.getLogger(__name__)
 STANDARD_INPUT = Path("-")
 MAX_LINE = 1_000_000
 ZIP_START = b"PK\x03\x04"
 _BLOCK_BYTES = 2**16
+# A character in UTF-8, or a word of accented letters alone, as another script would give.
+_UNLIKE_WINDOWS_1252 = re.compile(
+    rb"[\xc2-\xc5\xce-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}"
+    rb"|(?<![A-Za-z\xc0-\xff])[\xc0-\xff]{2,}(?![A-Za-z\xc0-\xff])"
+)
 _NAME_ENCODING = "name its encoding with --encoding (in training, data.encoding)"
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -79,15 +86,20 @@ def _choose_member(archive: zipfile.ZipFile, path: Path, member: str | None) -> 
 
 
 def _texts(file: io.BufferedReader, path: Path, encoding: str) -> Iterator[str]:
-    """The file in blocks. ASCII says nothing of the encoding, so the first other block decides."""
+    """The file in blocks. ASCII says nothing of the encoding, so the first other lines decide."""
     blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
     for block in () if encoding else blocks:
         if not block.isascii() or b"\0" in block:
             import chardet
 
             block += file.read(_BLOCK_BYTES)
-            encoding = chardet.detect(block)["encoding"] or "utf-8"
-            blocks = (_accepted(own, encoding, path) for own in itertools.chain([block], blocks))
+            telling = (line for line in block.splitlines(keepends=True) if not line.isascii())
+            sample = block if b"\0" in block else b"".join(telling)
+            encoding = chardet.detect(sample)["encoding"] or "utf-8"
+            first = _accepted(block, encoding, path)
+            blocks = itertools.chain([first], (_accepted(own, encoding, path) for own in blocks))
+            if not encoding.lower().startswith("utf-8"):
+                logger.warning("Read %s as %s. If not so, %s.", path, encoding, _NAME_ENCODING)
             break
         yield block.decode()
     yield from codecs.iterdecode(blocks, encoding or "ascii")
@@ -103,7 +115,7 @@ def _accepted(block: bytes, encoding: str, path: Path) -> bytes:
         return block
     text = block.decode(encoding, "replace")
     if text == block.decode("cp1252", "replace"):
-        sound = not re.search(rb"[\xc2-\xc5\xce-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}", block)
+        sound = not _UNLIKE_WINDOWS_1252.search(block)
     else:
         not_utf8 = block.decode("utf-8", "replace").count("\ufffd") / sum(b > 127 for b in block)
         sound = not_utf8 > 0.25 and bool(re.search(r"[^\W\x00-\u036f\u1e00-\u1eff]{2}", text))

@@ -150,6 +150,8 @@ def test_da_matches_its_formula_and_fine_tunes_with_late_fusion(command, assets,
     )
 
     config = samples.tiny_config("da_lf", assets, train__init_from=str(tmp_path / "da"))
+    shipped = nli_jax.get_config("da_lf")  # The source brings these, so others are refused.
+    config.vectors, config.model = shipped.vectors, shipped.model
     config.optimizer.learning_rate = 1e-9
     nli_jax.train_and_evaluate(config, tmp_path / "run")
     tuned = nli_jax.load(tmp_path / "run")

@@ -113,3 +113,19 @@ def test_a_mistyped_path_is_not_sent(name, hub, tmp_path):
         nli_jax.load(name)
     assert not hub.asked
     assert not HubName.of("here/typo@refs/pr/1").may_be_a_path
+
+
+@pytest.mark.parametrize("name", ["*/weights.safetensors", "*/model.json", "*.seal", "main.json"])
+def test_a_damaged_or_stale_conversion_is_made_again(name, hub, torch, tmp_path):
+    hub.commits[OLD] = save_classifier(torch, tmp_path / OLD)
+    expected = nli_jax.load("owner/model").predict([("a cat", "a dog")])
+    (file,) = tmp_path.glob(f"cache/models-v1/*/{name}")
+    file.write_bytes(damaged := file.read_bytes()[:-9] + bytes(9))
+    assert nli_jax.load("owner/model").predict([("a cat", "a dog")]) == expected
+    assert file.read_bytes() != damaged
+
+
+def test_a_damaged_download_is_fetched_again(hub, torch, tmp_path):
+    hub.commits[OLD] = save_classifier(torch, tmp_path / OLD)
+    (HubName("owner/model").fetch(["*"]) / "model.safetensors").write_bytes(b"cut short")
+    assert len(nli_jax.load("owner/model").labels) == 3

@@ -6,14 +6,13 @@ import sys
 import threading
 
 import pytest
-import nli_jax
 
+import nli_jax
 from nli_jax import InputError, get_config
 from nli_jax.data.digests import source_digest, split_digests
-from nli_jax.data.settings import DataSettings
-from nli_jax.data.splits import require_whole
 from nli_jax.data.sets import named
-from nli_jax.data.splits import gold_labels, parse_reading, read_source, read_splits
+from nli_jax.data.settings import DataSettings
+from nli_jax.data.splits import gold_labels, parse_reading, read_source, read_splits, require_whole
 from nli_jax.runtime.locations import Release
 from tests import samples
 from tests.data.test_vectors import zipped
@@ -123,7 +122,9 @@ def test_the_data_folder_comes_first_and_an_unofficial_count_is_not_scored(
 
 def with_counts(monkeypatch, name, **counts):
     published = named.NAMED_SETS[name]
-    monkeypatch.setitem(named.NAMED_SETS, name, published._replace(counts=published.counts | counts))
+    monkeypatch.setitem(
+        named.NAMED_SETS, name, published._replace(counts=published.counts | counts)
+    )
 
 
 def test_part_of_a_training_set_is_recorded_as_a_subset(tmp_path, monkeypatch, command):

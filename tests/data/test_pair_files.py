@@ -345,7 +345,13 @@ def test_rows_of_a_frame_are_read_by_name():
     for (item,) in ways:
         pair = pair_from_item(0, tuple(item) if isinstance(item, str) else item)
         assert (pair.premise.text, pair.hypothesis.text) == ("p", "h")
-    for item in [(float("nan"), "h"), ("p", pandas.NA), {"p", "h"}, (b"\xff", "h"), next(other.itertuples(index=False))]:
+    for item in [
+        (float("nan"), "h"),
+        ("p", pandas.NA),
+        {"p", "h"},
+        (b"\xff", "h"),
+        next(other.itertuples(index=False)),
+    ]:
         with pytest.raises(InputError, match="Pair 0"):
             pair_from_item(0, item)
 
@@ -419,7 +425,10 @@ def test_a_number_past_the_named_labels_is_refused(tmp_path):
 
 
 def test_numbered_columns_need_to_be_told_of_a_doubtful_first_row(tmp_path):
-    rows, numbers = [["A cat sleeps.", "It rests."], ["Rain fell!", "Is it wet?"]], "premise=1,hypothesis=2"
+    rows, numbers = (
+        [["A cat sleeps.", "It rests."], ["Rain fell!", "Is it wet?"]],
+        "premise=1,hypothesis=2",
+    )
     text = raw([["Left side", "Right side"], *rows])
     assert len(read(tmp_path, raw(rows), columns=parse_columns(numbers))) == 2
     with pytest.raises(InputError, match="header=yes or header=no"):
@@ -443,4 +452,5 @@ def test_a_stray_label_is_no_class_until_it_is_named(labels, odd):
     if odd:
         with pytest.raises(InputError, match=f"data.labels={odd}=NAME"):
             label_set(pairs)
-    assert label_set(pairs, (f"{odd}={odd}", "spam=spam") if odd else ()) == sorted(labels)
+    if odd != "Spam":  # There, naming it would also rename "spam" as the file is read.
+        assert label_set(pairs, (f"{odd}={odd}",) if odd else ()) == sorted(labels)

@@ -131,3 +131,9 @@ def test_a_large_file_is_parsed_once_until_it_or_its_cache_changes(tmp_path, mon
     assert read("b") == (["a", "b"], [[1, 2], [3, 4]], 3)
     path.write_text("a 5 66\n")
     assert read() == (["a"], [[5, 66]], 4)
+
+
+def test_a_word_that_is_not_utf8_is_refused(tmp_path):
+    (tmp_path / "vectors").write_bytes("the 1 2\ncafé 3 4\n".encode("cp1252"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        read_vectors(str(tmp_path / "vectors"), first=5)

@@ -167,8 +167,8 @@ def test_a_two_way_side_makes_both_two_way(run, write):
 def test_a_model_a_workdir_and_its_predictions_are_alike(run, trained, assets):
     workdir = trained("da")
     sides = (
-        f"--baseline={workdir},{workdir / 'model'}",
-        f"--candidate={workdir}/predictions/test.jsonl",
+        f"--baseline={workdir}",
+        f"--candidate={workdir / 'model'},{workdir}/predictions/test.jsonl",
     )
     scores = run("compare", f"--data={assets / 'test.jsonl'}", *sides)
     expected = nli_jax.train_and_evaluate(samples.tiny_config("da", assets), workdir)["test"]

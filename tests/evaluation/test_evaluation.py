@@ -62,7 +62,7 @@ def test_labels_are_matched_by_name_whatever_their_order():
 
 @pytest.mark.parametrize("other", [N, "non-entailment"])
 def test_a_three_way_model_on_two_way_data_takes_its_top_class_and_then_merges(other):
-    scores = metrics.score(np.log([[0.3, 0.4, 0.3], [0.6, 0.3, 0.1]]), THREE, [E, other])
+    scores = metrics.score(np.log([[0.3, 0.4, 0.3], [0.6, 0.3, 0.1]]), THREE, [E, other], 2)
     assert scores == pytest.approx({"accuracy": 1, "loss": -np.log([0.4, 0.7]).mean(), "count": 2})
 
 

@@ -183,7 +183,10 @@ def test_data_without_a_contradiction_is_merged_only_if_known_as_two_way(evaluat
     said, gold = table("id,label", "wxyz", [E, C, N, C]), [E, N, N, N]
     scores, err = evaluate(said, gold=gold)
     assert not scores and "--two_way" in err and "--three_way" in err
-    for scores, _ in (evaluate(said, "--two_way", gold=gold), evaluate(said, gold=["entails", N, N, N])):
+    for scores, _ in (
+        evaluate(said, "--two_way", gold=gold),
+        evaluate(said, gold=["entails", N, N, N]),
+    ):
         assert (scores["accuracy"], scores["merged"]) == (1, [C, N])
     scores, err = evaluate(said, "--three_way", gold=gold)
     assert scores["accuracy"] == 0.5

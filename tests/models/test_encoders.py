@@ -159,7 +159,9 @@ _QUICK_WAYS = [
 )
 def test_it_gains_syntax_and_trains_in_bfloat16(variant, fusion, way, made, assets, tmp_path):
     source, ours = made(variant)
-    start = {"encoder": str(source)} if way == "encoder" else {"train__init_from": str(ours)}
+    start = {"encoder": str(source)}
+    if way == "init_from":
+        start = {"encoder": "", "train__init_from": str(ours)}
     config = samples.tiny_config(f"bert_{fusion}", assets, train__dtype="bfloat16", **start)
     config.data.max_pieces = 38
     config.train.max_steps, config.optimizer.learning_rate = 3, 0.01

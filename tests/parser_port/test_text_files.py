@@ -1,4 +1,5 @@
 import itertools
+
 import pytest
 
 from parser_port import InputError

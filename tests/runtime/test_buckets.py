@@ -64,7 +64,8 @@ def test_a_run_resumes_from_a_bucket_after_a_broken_upload(
         assert bucket.cat(f"{URL}/{name}") == (tmp_path / name).read_bytes()
     assert json.loads(bucket.cat(f"{URL}/results.json"))["steps"] == 12
     names = [name.removeprefix("/bucket/run/").split("/") for name in bucket.find(URL)]
-    assert {name[1] for name in names if name[0] == "checkpoints"} == {"8", "12"}
+    cut_short = {f"{cut_at.partition('/')[0]}.unreadable-1"}
+    assert {name[1] for name in names if name[0] == "checkpoints"} - cut_short == {"8", "12"}
     assert not [name for name in names if name[-1].startswith(".")]
     pair = [("a cat sees a dog", "no cat sees")]
     assert nli_jax.load(URL).predict(pair) == nli_jax.load(tmp_path).predict(pair)

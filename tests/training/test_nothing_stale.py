@@ -99,6 +99,7 @@ def test_fine_tuning_applies_dropout_and_says_which_sizes_it_inherits(trained, a
     config = samples.tiny_config(
         "deiste", assets, train__init_from=str(trained("deiste")), **changes
     )
+    caplog.set_level("INFO", "nli_jax")
     architecture = samples.task(config).pipeline.spec.architecture
     assert (architecture["dropout"], architecture["hidden_size"]) == (0.25, 6)
     assert "model.hidden_size is 6, not 300" in caplog.text

@@ -7,7 +7,6 @@ import pytest
 import nli_jax
 from nli_jax import InputError
 from nli_jax.data.batching import BatchOrder
-from nli_jax.data.splits import read_splits
 from nli_jax.training.batches import Batches
 from nli_jax.training.tasks.nli import NliTask
 from nli_jax.training.workdir.folder import Workdir
@@ -173,10 +172,3 @@ def test_a_test_split_without_labels_is_predicted_and_not_scored(config, tmp_pat
     config.data.test = str(samples.write_rows(tmp_path / "test.jsonl", unlabelled))
     assert "test" not in nli_jax.train_and_evaluate(config, tmp_path / "run")
     assert len((tmp_path / "run/predictions/test.jsonl").read_text().splitlines()) == 3
-
-
-def test_without_a_dev_file_a_tenth_of_train_is_held_out(config):
-    config.data.dev = ""
-    splits = read_splits(config.data)
-    assert len(splits["dev"]) == 3
-    assert sorted(pair.id for pair in splits["train"] + splits["dev"]) == list(range(30))

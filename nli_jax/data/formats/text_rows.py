@@ -9,7 +9,14 @@ from typing import Any
 
 from nli_jax.data.formats.columns import ID_NAMES, Chosen, named, parse_columns
 from nli_jax.data.formats.delimited import Line, split_leniently
-from nli_jax.data.formats.headers import HEADER_LINES, Layout, Top, first_row, known_header, numbered_layout
+from nli_jax.data.formats.headers import (
+    HEADER_LINES,
+    Layout,
+    Top,
+    first_row,
+    known_header,
+    numbered_layout,
+)
 from nli_jax.data.formats.json_rows import BARE_VALUE
 from nli_jax.data.formats.pair_files import Reading, cell_text, read_rows
 from nli_jax.data.formats.tables import DELIMITERS, NumberedRows, read_table
@@ -60,7 +67,12 @@ def read_texts(
             matching(cells) and all(len(cell.split()) <= _LONGEST_HEADING for cell in cells)
             for cells in (split_leniently(first[1], delimiter) for delimiter in DELIMITERS)
         )
-        if column or is_header or is_json or TABLE_SUFFIXES & {own.lower() for own in path.suffixes}:
+        if (
+            column
+            or is_header
+            or is_json
+            or TABLE_SUFFIXES & {own.lower() for own in path.suffixes}
+        ):
             return read_table(lines, path, reading.columns, find_layout)
         return ((number, {BARE_VALUE: line}) for number, line in lines if line.strip())
 

@@ -105,3 +105,23 @@ def test_not_entailed_trains_the_sum_of_the_other_classes(labels, right):
         -weights[entailed] * np.log(shares[1, entailed]),
     ]
     np.testing.assert_allclose(losses, expected, rtol=1e-5)
+
+
+def augmented(command, tmp_path, sentences):
+    rows = [{"premise": text, "hypothesis": text} for text in sentences]
+    return command("augment", f"--data={samples.write_rows(tmp_path / 'in', rows)}", "--share=20")
+
+
+FOREIGN = ["Le boulanger aide le pilote.", "Der Bauer malt den Zaun.", "Petani melihat kuda itu."]
+
+
+def test_negations_as_typed_and_other_languages_are_held_back(command, tmp_path):
+    held = [f"The judge {no} like the clerk." for no in ("doesnt", "DIDNT", "did`nt", "can t")]
+    sound = ["The farmer helped the baker.", "A man rides a bike.", "The sailor painted the fence."]
+    made = augmented(command, tmp_path, [*held, FOREIGN[0], *sound]).out
+    assert all(word in made for word in ("farmer", "bike", "sailor"))
+    assert "judge" not in made and "boulanger" not in made
+
+
+def test_data_in_other_languages_is_refused(command, tmp_path):
+    assert "English only" in augmented(command, tmp_path, [*FOREIGN, "The dog bit a man."]).err
