@@ -8,7 +8,7 @@ from typing import Any
 from nli_jax.config import flatten
 from nli_jax.convert.hub import HubName
 from nli_jax.convert.huggingface import Checkpoint
-from nli_jax.data.vectors.files import vectors_at_hand
+from nli_jax.data.vectors.sources import vectors_at_hand
 from nli_jax.inference import model_folder
 from nli_jax.models.code_digest import code_digest
 from nli_jax.models.registry import find_model

@@ -10,11 +10,11 @@ import logging
 import lzma
 import re
 import sys
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
 
 from parser_port.errors import InputError
 
@@ -35,15 +35,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"\xfd7zXZ": lzma.open,
 }
 # bzip2 reports damage as an OSError, and zip a password or strange method as a RuntimeError.
-_DAMAGED = (
-    EOFError,
-    OSError,
-    RuntimeError,
-    UnicodeError,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-)
+_DAMAGED = (EOFError, OSError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError, BadZipFile)
 
 
 @contextlib.contextmanager
@@ -61,7 +53,7 @@ def open_bytes(path: Path, member: str | None = None) -> Iterator[io.BufferedRea
         try:
             start = file.peek(8)
             if start.startswith(ZIP_START):
-                archive = stack.enter_context(zipfile.ZipFile(file))
+                archive = stack.enter_context(ZipFile(file))
                 if "xl/workbook.xml" not in archive.namelist():
                     file = stack.enter_context(archive.open(_choose_member(archive, path, member)))
                 file.seek(0)
@@ -73,7 +65,7 @@ def open_bytes(path: Path, member: str | None = None) -> Iterator[io.BufferedRea
             raise InputError(f"{path} is damaged or cut short: {error}") from None
 
 
-def _choose_member(archive: zipfile.ZipFile, path: Path, member: str | None) -> str:
+def _choose_member(archive: ZipFile, path: Path, member: str | None) -> str:
     names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
     if "[Content_Types].xml" in names or "content.xml" in names:
         raise InputError(f"{path} is a kind of document that is not read. Save it as CSV or .xlsx.")

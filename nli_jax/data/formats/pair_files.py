@@ -7,13 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nli_jax.data.formats.columns import (
-    EXPECTED,
-    HINT,
-    Chosen,
-    find_columns,
-    require_chosen,
-)
+from nli_jax.data.formats.columns import EXPECTED, HINT, Chosen, find_columns, require_chosen
 from nli_jax.data.formats.delimited import Line
 from nli_jax.data.formats.headers import pairs_layout
 from nli_jax.data.formats.json_rows import read_json_rows

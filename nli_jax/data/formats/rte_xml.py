@@ -39,11 +39,8 @@ class _Pairs:
         if tag == "pair":
             label = attributes.get("entailment", attributes.get("value", "")).strip()
             others = {name: attributes[name] for name in _COLUMNS if name in attributes}
-            self._row = {
-                **others,
-                "id": attributes.get("id"),
-                "label": _LABELS.get(label.upper(), label),
-            }
+            label = _LABELS.get(label.upper(), label)
+            self._row = others | {"id": attributes.get("id"), "label": label}
         elif tag in _SENTENCES:
             self._sentence = _SENTENCES[tag]
             self._row[self._sentence] = ""
@@ -86,22 +83,16 @@ def read_rte(pieces: Iterator[str], path: Path) -> _Rows:
 def _parse(pieces: Iterator[str], path: Path) -> _Rows:
     pairs, line = _Pairs(), 1
     parser = DefusedXMLParser(target=pairs)
-
-    def feed(piece: str | None) -> list[tuple[int, dict[str, Any]]]:
+    for piece in itertools.chain(pieces, [""]):
         try:
-            parser.close() if piece is None else parser.feed(piece)
+            parser.feed(piece) if piece else parser.close()
         except DefusedXmlException:
             raise InputError(f"{path}, line {line}: XML may not declare entities.") from None
         except ParseError as error:
             raise InputError(f"{path} is not valid XML: {error}.") from None
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}.") from None
-        rows, pairs.finished = pairs.finished, []
-        return [(line, row) for row in rows]
-
-    for piece in pieces:
-        yield from feed(piece)
-        line += piece.count("\n")
-    yield from feed(None)
+        yield from ((line, row) for row in pairs.finished)
+        pairs.finished, line = [], line + piece.count("\n")
     if not pairs.seen:
         raise InputError(f"{path} is XML, but has none of RTE's <pair> elements.")

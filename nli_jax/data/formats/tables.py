@@ -54,9 +54,7 @@ def name_cells(
     filled = [row.cells for row in sample if trimmed(row.cells)]
     if filled and all(len(trimmed(c)) == len(names) + 1 and c[0].isdigit() for c in filled):
         names = ("", *names)  # R gives its row numbers no heading.
-    if any(
-        name.isdecimal() for role, name in chosen if role != "sheet"
-    ):  # Every column must keep its position.
+    if any(name.isdecimal() for role, name in chosen if role != "sheet"):  # Then all need a name.
         clear = [name if names.count(name) == 1 else "" for name in names]
         names = tuple(name or f"column {number}" for number, name in enumerate(clear, 1))
     columns = find_columns(names, chosen)

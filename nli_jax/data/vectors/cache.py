@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nli_jax.data.vectors.files import find_vectors, read_vectors
+from nli_jax.data.vectors.files import read_vectors
+from nli_jax.data.vectors.sources import find_vectors
 from nli_jax.runtime.locations import cache_folder
 from parser_port.io.storage import atomic_file
 

@@ -60,7 +60,8 @@ class ModernBertSizes(EncoderSizes):
             k: {"rope_type": "default", "rope_theta": getattr(self, f)} for k, f in _THETAS.items()
         }
         kinds = [_LOCAL if int(local) else _FULL for local in self.local_layers]
-        return {"layer_types": kinds, "rope_parameters": ropes}
+        every = (self.local_layers + "0").index("0", 1)  # Transformers 4 reads only this.
+        return {"layer_types": kinds, "rope_parameters": ropes, "global_attn_every_n_layers": every}
 
 
 def _rotated(values: Float[Array, "batch heads rows size"], frequencies: Array) -> Array:
