@@ -109,7 +109,9 @@ def test_a_stream_is_appended_to(name, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_stopped_write_leaves_nothing_for_good(writer, number, tmp_path):
     path = tmp_path / "new/out"
-    stopped = python(f"with {writer}(P({str(path)!r})): os.kill(os.getpid(), {int(number)})")
+    not_ignored = "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"  # As it is under nohup.
+    write = f"with {writer}(P({str(path)!r})): os.kill(os.getpid(), {int(number)})"
+    stopped = python(not_ignored + write)
     assert stopped.returncode == -number
     assert bool(contents(tmp_path)) == (number == signal.SIGKILL)
     with globals()[writer](path):
