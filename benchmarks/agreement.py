@@ -13,12 +13,12 @@ from benchmarks.device_trials import made_up_sets
 from benchmarks.recipes import RECIPES
 from benchmarks.settings import Plan
 from benchmarks.stepping import OurTrial
-from nli_jax.data.batch import Batch
-from nli_jax.inference.predictor import Predictor
+from nli_jax.inference.scorer import PairScorer
+from nli_jax.models.inputs import Batch
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.feed import Feed
+from nli_jax.training.data_loader import Feed
 from nli_jax.training.step import Objective, Step, assemble, initial_state
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.nn.local_devices import replicate
@@ -91,7 +91,7 @@ class Agreement(OurTrial):
         indices = plain.order[step]
         expected = jax.jit(logits)(*on_cpu((model, self._dataset.batch(indices))))
         pairs = [self._dataset.pairs[index] for index in indices]
-        found = Predictor(self._pipeline, model).logits(
+        found = PairScorer(self._pipeline, model).logits(
             random_models.make_dataset(self._pipeline, pairs)
         )
         self._logit_error = float(np.abs(found - expected).max())

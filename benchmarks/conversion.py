@@ -59,7 +59,7 @@ def measure(name: str, scratch: Path) -> dict[str, Any]:
             part.save_pretrained(source)
     del model
     convert(source, scratch / "ours", Options(labels))
-    export_classifier(str(scratch / "ours"), scratch / "exported")
+    export_classifier(scratch / "ours", scratch / "exported")
     predictor: Any = nli_jax.load(scratch / "ours")
     ours = np.array([list(said.probabilities.values()) for said in predictor.predict(PAIRS)])
     length = predictor.pipeline.reader.max_pieces

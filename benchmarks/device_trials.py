@@ -17,11 +17,11 @@ from benchmarks.stepping import OurTrial, Stepping, useful_flops
 from benchmarks.timing import Task
 from benchmarks.workload import Workload
 from nli_jax.inference.pipeline import Dataset, Pipeline
-from nli_jax.inference.predictor import Predictor
+from nli_jax.inference.scorer import PairScorer
 from nli_jax.models.encoders.base import EncoderSizes
 from nli_jax.runtime import devices
 from nli_jax.syntax.features import compute_features
-from nli_jax.training.bundle import Bundle
+from nli_jax.training.stacked_batches import Bundle
 from parser_port.nn.local_devices import distribute
 
 _SMALL_BERT = EncoderSizes(
@@ -138,8 +138,8 @@ class Model(OurTrial):
             self._add(name, epochs.fed)
 
         model = random_models.with_random_weights(pipeline.abstract_model())
-        predictor = Predictor(pipeline, model, dtype=plan.dtype)
-        self._add("predict", Task(lambda n: [predictor.logits(scitail) for _ in range(n)]))
+        scorer = PairScorer(pipeline, model, dtype=plan.dtype)
+        self._add("predict", Task(lambda n: [scorer.logits(scitail) for _ in range(n)]))
 
     def measure(self) -> dict[str, Any]:
         ceiling, predicting = self._ceiling.flops_per_second, self.tasks["predict"]

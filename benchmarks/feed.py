@@ -15,10 +15,10 @@ from benchmarks.workload import Workload
 from nli_jax.models.encoders.base import EncoderSizes
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.feed import Feed, default_steps_per_call
+from nli_jax.training.data_loader import Feed, default_steps_per_call
 from nli_jax.training.tasks.pair_examples import pair_examples
 from parser_port.io.weights import count_parameters
-from parser_port.nn.tuning import current_tuning
+from parser_port.nn.device_profile import current_tuning
 
 _PAIRS, _ROUNDS = 23_596, 7
 _BATCH_SIZES = {"da_sa": 64, "bert_lf": 32, "bert_sa": 256}

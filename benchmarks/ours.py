@@ -18,7 +18,7 @@ from benchmarks.timing import Task, seconds_of
 from benchmarks.workload import Workload
 from nli_jax.config import get_config
 from nli_jax.data.pairs import Pair
-from nli_jax.inference.predictor import Predictor
+from nli_jax.predictor import Predictor
 from nli_jax.syntax.cache import SHARD_PAIRS
 
 _FILL_SAMPLE_PAIRS = 512

@@ -15,7 +15,7 @@ from benchmarks.workload import Workload
 from nli_jax.data.flat import Flat
 from nli_jax.data.pairs import Pair
 from nli_jax.inference.pipeline import Dataset, ModelSpec, Pipeline, Reader
-from nli_jax.inference.word_reader import WordReader
+from nli_jax.inference.word_featurizer import WordReader
 from nli_jax.models.fusion import Fusion
 from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon
@@ -31,7 +31,7 @@ def _piece_reader(recipe: Recipe, workload: Workload) -> Reader:
         return MadeUpPieces(workload.encoder["vocab_size"], recipe.max_pieces)
     from tokenizers import Tokenizer
 
-    from nli_jax.inference.piece_reader import PieceReader
+    from nli_jax.inference.subword_featurizer import PieceReader
 
     return PieceReader(Tokenizer.from_str(workload.tokenizer_json), {}, recipe.max_pieces)
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from nli_jax.training.settings import OptimizerSettings
+from nli_jax.training.optimizers import OptimizerSettings
 
 
 class Recipe(NamedTuple):

@@ -14,10 +14,10 @@ from benchmarks.timing import Trial
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.bundle import Bundle
-from nli_jax.training.feed import Feed
+from nli_jax.training.data_loader import Feed
 from nli_jax.training.settings import TrainSettings
 from nli_jax.training.setup import Setup
+from nli_jax.training.stacked_batches import Bundle
 from nli_jax.training.step import CALLS_UNREAD, joint_state
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.nn.local_devices import replicate

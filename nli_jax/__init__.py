@@ -7,17 +7,17 @@ from parser_port.errors import InputError
 
 if TYPE_CHECKING:
     from nli_jax.config import get_config
-    from nli_jax.data.batch import Batch
-    from nli_jax.inference.model_folder import load
-    from nli_jax.inference.predictor import Prediction, Predictor
+    from nli_jax.inference.scorer import Prediction
+    from nli_jax.loading import load
     from nli_jax.models.attention import SyntacticTerm, align
     from nli_jax.models.encoders.table import build_encoder
     from nli_jax.models.fusion import Fusion, late_fusion
-    from nli_jax.models.inputs import PiecePairs, Syntax, WordPairs
+    from nli_jax.models.inputs import Batch, PiecePairs, Syntax, WordPairs
     from nli_jax.models.layers import WordEmbedding, masked_max, masked_sum
     from nli_jax.models.registry import register_model
+    from nli_jax.predictor import Predictor
     from nli_jax.syntax.features import syntax_features
-    from nli_jax.training.prepared import Prepared
+    from nli_jax.training.own_loop import Prepared
     from nli_jax.training.run import train_and_evaluate
     from parser_port.nn.dropout import dropout
 
@@ -50,17 +50,17 @@ __all__ = [
 # Imported on first use, so that `--help` is instant and the models need only JAX and Flax.
 _HOMES = {
     "nli_jax.config": ("get_config",),
-    "nli_jax.data.batch": ("Batch",),
-    "nli_jax.inference.model_folder": ("load",),
-    "nli_jax.inference.predictor": ("Prediction", "Predictor"),
+    "nli_jax.loading": ("load",),
+    "nli_jax.inference.scorer": ("Prediction",),
+    "nli_jax.predictor": ("Predictor",),
     "nli_jax.models.attention": ("SyntacticTerm", "align"),
     "nli_jax.models.encoders.table": ("build_encoder",),
     "nli_jax.models.fusion": ("Fusion", "late_fusion"),
-    "nli_jax.models.inputs": ("PiecePairs", "Syntax", "WordPairs"),
+    "nli_jax.models.inputs": ("Batch", "PiecePairs", "Syntax", "WordPairs"),
     "nli_jax.models.layers": ("WordEmbedding", "masked_max", "masked_sum"),
     "nli_jax.models.registry": ("register_model",),
     "nli_jax.syntax.features": ("syntax_features",),
-    "nli_jax.training.prepared": ("Prepared",),
+    "nli_jax.training.own_loop": ("Prepared",),
     "nli_jax.training.run": ("train_and_evaluate",),
     "parser_port.nn.dropout": ("dropout",),
 }

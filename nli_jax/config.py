@@ -1,5 +1,7 @@
 """Finding configs, and changing their fields from the command line."""
 
+from __future__ import annotations
+
 import ast
 import copy
 import difflib
@@ -9,12 +11,13 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
-
-from ml_collections import ConfigDict
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nli_jax.runtime.user_code import run_file
 from parser_port.errors import InputError
+
+if TYPE_CHECKING:  # The training step imports this module, and must not need ml_collections.
+    from ml_collections import ConfigDict
 
 T = TypeVar("T")
 _PACKAGE = Path(__file__).parent
@@ -72,6 +75,8 @@ def field_meanings() -> dict[str, str]:
 
 def get_config(name: str | os.PathLike[str]) -> ConfigDict:
     """A config by name (`bert_lf`) or file. It is locked, so a misspelt field is an error."""
+    from ml_collections import ConfigDict
+
     path = _find(name)
     try:
         config = run_file(path)["get_config"]()
@@ -119,7 +124,7 @@ def picked(kind: type[T], values: Mapping[str, Any]) -> T:
 def extend(base: str, **changes: Any) -> ConfigDict:
     """A config with fields changed or added; a dictionary changes only the fields that it has."""
     config = get_config(base).unlock()
-    config.update(ConfigDict(changes))
+    config.update(type(config)(changes))
     return config
 
 

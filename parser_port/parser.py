@@ -21,8 +21,8 @@ from parser_port.io.storage import read_versioned, write_versioned
 from parser_port.io.weights import to_arrays
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
 from parser_port.networks import ParserNetwork, ParserSizes, token_mask
+from parser_port.nn.device_profile import current_tuning
 from parser_port.nn.local_devices import Forward
-from parser_port.nn.tuning import current_tuning
 from parser_port.scorer import arc_log_probabilities
 from parser_port.sentence_batches import Place, SentenceBatch, sentence_batches, sentence_shapes
 from parser_port.tagger import FORMAT_VERSION, Tagger, best_tags

@@ -14,9 +14,9 @@ import jax
 import numpy as np
 
 from parser_port.lexicon import Lexicon, Words
-from parser_port.nn.calls import BatchShape, doubling_lengths, plan_calls
+from parser_port.nn.batch_planning import BatchShape, doubling_lengths, plan_calls
+from parser_port.nn.device_profile import Tuning
 from parser_port.nn.padding import FILLER
-from parser_port.nn.tuning import Tuning
 
 if TYPE_CHECKING:
     from jaxtyping import Shaped

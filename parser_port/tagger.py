@@ -13,8 +13,8 @@ from flax import nnx
 from parser_port.io.storage import read_versioned, write_versioned
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
 from parser_port.networks import TAG_COLUMNS, TaggerNetwork, TaggerSizes
+from parser_port.nn.device_profile import current_tuning
 from parser_port.nn.local_devices import Forward
-from parser_port.nn.tuning import current_tuning
 from parser_port.sentence_batches import SentenceBatch, sentence_batches
 
 FORMAT_VERSION = 1

@@ -5,11 +5,10 @@ import numpy as np
 import optax
 from flax import nnx
 
-from nli_jax.data.batch import Batch
 from nli_jax.models.baselines import OneSentence
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.fusion import Fusion
-from nli_jax.models.inputs import PiecePairs, Syntax, WordIds, WordPairs
+from nli_jax.models.inputs import Batch, PiecePairs, Syntax, WordIds, WordPairs
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.training.step import initial_state
 from nli_jax.training.tasks.pair_examples import pair_losses

@@ -14,8 +14,8 @@ from nli_jax.config import flatten
 from nli_jax.convert.tensor_names import plain_sources
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.models.encoders.table import ARCHITECTURES, build_encoder
-from nli_jax.training.config_reading import read_settings
 from nli_jax.training.run import make_task
+from nli_jax.training.settings import read_settings
 from parser_port.folder import Networks
 from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon

@@ -6,9 +6,9 @@ import numpy as np
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.bundle import Bundle, Entry, Layout
+from nli_jax.training.stacked_batches import Bundle, Entry, Layout
 from nli_jax.training.step import Objective, Step
-from parser_port.nn.tuning import TUNINGS
+from parser_port.nn.device_profile import TUNINGS
 
 
 def make_step(

@@ -7,7 +7,7 @@ skips the rows that a batch does not use, which is less work than our exact Adam
 import torch
 from torch import nn, optim
 
-from nli_jax.training.settings import OptimizerSettings
+from nli_jax.training.optimizers import OptimizerSettings
 
 
 class Update:

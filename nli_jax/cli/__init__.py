@@ -35,7 +35,7 @@ from nli_jax.runtime.interrupts import insistent_interrupts
 from nli_jax.runtime.process_settings import keep_to_this_host, pass_over_absent_gpu
 from nli_jax.runtime.user_code import import_code
 from parser_port.errors import InputError
-from parser_port.nn.full_device import advice_if_full
+from parser_port.nn.device_errors import advice_if_full
 
 _COMMANDS = {
     "train": train,

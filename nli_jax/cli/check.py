@@ -39,8 +39,8 @@ def run(arguments: Namespace) -> None:
     if arguments.document == arguments.claims == Path("-"):
         raise InputError("Only one of --document and --claims can be standard input.")
     prepare_process()
+    from nli_jax.applications.claims import check
     from nli_jax.data.formats.text_rows import CLAIM_NAMES, read_document
-    from nli_jax.inference.claims import check
 
     claims = flags.texts_in(arguments.claims, CLAIM_NAMES, arguments)
     document = read_document(arguments.document, arguments.encoding)

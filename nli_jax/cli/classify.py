@@ -37,8 +37,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     prepare_process()
+    from nli_jax.applications.zero_shot import TEMPLATE, classify, hypotheses_of
     from nli_jax.data.formats.text_rows import TEXT_NAMES
-    from nli_jax.inference.zero_shot import TEMPLATE, classify, hypotheses_of
 
     template = TEMPLATE if arguments.template is None else arguments.template
     hypotheses = hypotheses_of(",".join(arguments.labels), template)

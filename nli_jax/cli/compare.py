@@ -64,7 +64,7 @@ def run(arguments: Namespace) -> None:
         answers[source], _ = data.answers_in(Path(source).expanduser(), reading, arguments.match)
     if models := [source for source in sources if source not in answers]:
         from nli_jax.experiments.identity import require_seeds
-        from nli_jax.inference.model_folder import find_folder
+        from nli_jax.loading import find_folder
 
         # All are found first, so that a mistyped name costs no prediction.
         folders = {source: find_folder(source) for source in models}

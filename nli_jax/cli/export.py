@@ -15,6 +15,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from nli_jax.convert.export import export_classifier
+    from nli_jax.loading import find_folder
 
-    export_classifier(arguments.model, arguments.output)
+    export_classifier(find_folder(arguments.model), arguments.output)
     print(f"Wrote {arguments.output}, which Transformers loads as a sequence classifier.")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from nli_jax.data.formats.pair_files import Reading
     from nli_jax.data.formats.text_rows import TextNames
     from nli_jax.evaluation.evaluate import TestSet
-    from nli_jax.inference.predictor import Predictor
+    from nli_jax.predictor import Predictor
 
 LABEL_NAMES = "a,b,c|FROM=TO,..."
 FILE_FLAGS = ("prediction_columns", "prediction_labels", "match")
@@ -80,7 +80,7 @@ def add_model_options(parser: ArgumentParser) -> None:
 
 
 def load_model(source: str, arguments: Namespace) -> "Predictor":
-    from nli_jax.inference.model_folder import load
+    from nli_jax.loading import load
 
     options = {name: getattr(arguments, name) for name in ("batch_size", "max_pieces")}
     return load(source, arguments.task, dtype=arguments.dtype or "float32", **options)

@@ -84,8 +84,7 @@ def run(arguments: Namespace) -> None:
         _join_hosts(arguments)
     from nli_jax.runtime import hosts
     from nli_jax.training.dry_run import dry_run
-    from nli_jax.training.preparation import fill_caches
-    from nli_jax.training.run import train_and_evaluate
+    from nli_jax.training.run import fill_caches, train_and_evaluate
 
     workdir = arguments.workdir or _own_workdir(Path(arguments.config).stem, config)
     if arguments.seed_in:

@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-from nli_jax.inference.word_reader import WordReader
+from nli_jax.inference.word_featurizer import WordReader
 from parser_port.allennlp.archive import Archive
 from parser_port.errors import InputError
 from parser_port.io.weights import Arrays, Source, add_lstm_biases, linear_sources, matrix_shape

@@ -9,8 +9,8 @@ from flax import nnx
 from nli_jax.convert.tensor_names import plain_sources
 from nli_jax.data.labels import standard_label
 from nli_jax.inference.pipeline import Pipeline
+from nli_jax.models.bert import PooledEncoder
 from nli_jax.models.encoders.table import ARCHITECTURES
-from nli_jax.models.pooled import PooledEncoder
 from parser_port.errors import InputError
 from parser_port.io import weights
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from nli_jax.convert.encoder_config import classifier_config
+from nli_jax.convert.migration import load_pipeline
 from nli_jax.convert.tensor_names import full_sources
 from nli_jax.inference import model_folder
-from nli_jax.inference.piece_reader import PieceReader
 from nli_jax.inference.pipeline import ModelSpec
+from nli_jax.inference.subword_featurizer import PieceReader
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.encoders.table import ARCHITECTURES, saved_sizes
 from nli_jax.models.registry import model_kind
@@ -80,22 +81,21 @@ def _for_either_version(settings: dict[str, Any], has_segments: bool) -> dict[st
     return settings | {"model_input_names": inputs}
 
 
-def export_classifier(model: str, output: Path) -> None:
+def export_classifier(folder: Path, output: Path) -> None:
     """Writes a folder for `AutoModelForSequenceClassification` and `AutoTokenizer`."""
-    folder = model_folder.find_folder(model)
-    pipeline = model_folder.load_pipeline(folder)
+    pipeline = load_pipeline(folder)
     spec, reader = pipeline.spec, pipeline.reader
     if model_kind(spec.name).build is not BertClassifier or not isinstance(reader, PieceReader):
         raise InputError(
-            f"export takes a transformer with one head, and {model} holds {spec.name}."
+            f"export takes a transformer with one head, and {folder} holds {spec.name}."
         )
     if spec.fusion.kind != "none":
         raise InputError(
-            f"{model} has the fusion {spec.fusion.kind}, which Transformers cannot run."
+            f"{folder} has the fusion {spec.fusion.kind}, which Transformers cannot run."
         )
     if reader.hypothesis_first:
         raise InputError(
-            f"{model} reads the hypothesis first, which a Transformers folder cannot say."
+            f"{folder} reads the hypothesis first, which a Transformers folder cannot say."
         )
     sizes, arrays = saved_sizes(spec.architecture["encoder"]), model_folder.read_weights(folder)
     sources = full_sources(pipeline.abstract_model(), ARCHITECTURES[sizes.model_type])

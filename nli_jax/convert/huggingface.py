@@ -11,7 +11,7 @@ from nli_jax.convert import tokenizer
 from nli_jax.convert.encoder_config import encoder_sizes
 from nli_jax.convert.hub import HubName, refuse_file_or_address
 from nli_jax.convert.tensor_names import plain_name, plain_names, plain_sources, without_copies
-from nli_jax.inference.piece_reader import PieceReader
+from nli_jax.inference.subword_featurizer import PieceReader
 from nli_jax.models.encoders.base import Encoder, EncoderSizes
 from nli_jax.models.encoders.table import ARCHITECTURES, Architecture
 from parser_port.errors import InputError

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.inference.piece_reader import PieceReader
+from nli_jax.inference.subword_featurizer import PieceReader
 from nli_jax.models.encoders.base import EncoderSizes
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json

@@ -10,7 +10,7 @@ import numpy as np
 
 from nli_jax.data.formats.columns import plain
 from nli_jax.data.formats.pair_files import AS_IT_IS, Reading
-from nli_jax.data.formats.spreadsheets import without_guard
+from nli_jax.data.formats.result_rows import without_guard
 from nli_jax.data.labels import (
     ENTAILMENT,
     NLI_LABELS,

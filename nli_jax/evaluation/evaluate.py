@@ -19,7 +19,7 @@ from nli_jax.evaluation.slices import slices_of
 from nli_jax.evaluation.two_way import ways_to_score
 
 if TYPE_CHECKING:
-    from nli_jax.inference.predictor import Predictor
+    from nli_jax.inference.scorer import PairScorer
 
 
 class TestSet:
@@ -41,10 +41,10 @@ class TestSet:
         ways = self.ways or ways_to_score(classes, self.pairs, self.source)
         return compare_labels(classes, self.gold, ways)
 
-    def answers_of(self, predictor: Predictor) -> Answers:
-        self.common_labels(predictor.labels)  # Refuses before the slow part.
-        scores = np.stack([own for _, own in predictor.score(self.pairs, cache=True)])
-        return Answers.of(predictor.labels, scores)
+    def answers_of(self, scorer: PairScorer) -> Answers:
+        self.common_labels(scorer.labels)  # Refuses before the slow part.
+        scores = np.stack([own for _, own in scorer.score(self.pairs, cache=True)])
+        return Answers.of(scorer.labels, scores)
 
     def answers_in(
         self, path: Path, reading: Reading, match: Match | None

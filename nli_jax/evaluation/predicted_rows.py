@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nli_jax.data.formats.columns import PREDICTED, SENTENCES, find_columns, plain, require_chosen
 from nli_jax.data.formats.headers import predictions_layout
 from nli_jax.data.formats.pair_files import Reading, read_rows
-from nli_jax.data.formats.spreadsheets import without_guard
+from nli_jax.data.formats.result_rows import without_guard
 from nli_jax.data.labels import NLI_LABELS, LabelNames, label_text, read_label, standard_label
 from nli_jax.inference.prediction_files import PROBABILITY
 from parser_port.errors import InputError

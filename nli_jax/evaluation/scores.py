@@ -1,19 +1,44 @@
 """The full scores of predicted labels: overall, by class, and for HANS by its cases."""
 
+import collections
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels
-from nli_jax.evaluation.hans import score_hans
 from nli_jax.evaluation.intervals import accuracy_interval
 from nli_jax.evaluation.metrics import Answers, CommonLabels, calibration_error, score_answers
 from nli_jax.evaluation.outcomes import Outcomes, hypothesis_numbers
 
 logger = logging.getLogger(__name__)
+
+
+def _accuracy_by(keys: Iterable[Any], right: Iterable[bool]) -> dict[Any, float]:
+    groups = collections.defaultdict(list)
+    for key, is_right in zip(keys, right, strict=True):
+        groups[key].append(is_right)
+    return {key: sum(group) / len(group) for key, group in groups.items()}
+
+
+def score_hans(pairs: Sequence[Pair], right: Sequence[bool]) -> dict[str, Any]:
+    """Accuracy by heuristic, subcase and template; empty unless every pair has HANS's columns."""
+    cases = [pair.hans for pair in pairs if pair.hans]
+    if len(cases) < len(pairs):
+        return {}
+    keys = [(pair.label, case.heuristic) for pair, case in zip(pairs, cases, strict=True)]
+    cells = _accuracy_by(keys, right)
+    return {
+        "hans": {
+            label: {heuristic: cell for (own, heuristic), cell in cells.items() if own == label}
+            for label in sorted({label for label, _ in cells})
+        },
+        "hans_mean": float(np.mean(list(cells.values()))),
+        "hans_subcases": _accuracy_by((case.subcase for case in cases), right),
+        "hans_templates": _accuracy_by((case.template for case in cases), right),
+    }
 
 
 def full_scores(pairs: Sequence[Pair], answers: Answers, common: CommonLabels) -> dict[str, Any]:

@@ -3,10 +3,7 @@
 import textwrap
 from typing import Any
 
-
-def _printable(text: str) -> str:
-    """The data's own text must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
+from nli_jax.runtime.document import Table, to_text
 
 
 def _table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
@@ -14,14 +11,8 @@ def _table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
         return f"{value:.4f}" if isinstance(value, float) else str(value)
 
     heads = list(dict.fromkeys(head for row in rows.values() for head in row))
-    lines = [[corner, *heads]] + [
-        [_printable(n), *(text(r.get(h, "")) for h in heads)] for n, r in rows.items()
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in lines
-    )
+    cells = [[name, *(text(row.get(head, "")) for head in heads)] for name, row in rows.items()]
+    return to_text(Table([corner, *heads], cells, numeric=heads))
 
 
 def format_scores(scores: dict[str, Any]) -> str:
@@ -43,7 +34,7 @@ def format_scores(scores: dict[str, Any]) -> str:
             _table("subcase", {n: {"accuracy": a} for n, a in scores["hans_subcases"].items()})
         )
     if "by" in scores:
-        parts.append(_table(_printable(scores["by_column"]), scores["by"]))
+        parts.append(_table(scores["by_column"], scores["by"]))
     return "\n\n".join(parts)
 
 
@@ -76,5 +67,5 @@ def format_difference(scores: dict[str, Any]) -> str:
     parts = [_table("", {"all": difference_cells(scores)})]
     if "by" in scores:
         lines = {name: difference_cells(own) for name, own in scores["by"].items()}
-        parts.append(_table(_printable(scores["by_column"]), lines))
+        parts.append(_table(scores["by_column"], lines))
     return "\n\n".join([*parts, textwrap.fill(difference_note(scores), 100)])

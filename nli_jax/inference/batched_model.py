@@ -11,19 +11,19 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from nli_jax.data.batch import Batch
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.models.classifier import Classifier
 from nli_jax.models.execution import fix_weights, set_form
+from nli_jax.models.inputs import Batch
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime import devices, hosts
 from nli_jax.syntax.structures import STRUCTURES
-from parser_port.nn.calls import BatchShape, Call, batch_shapes, plan_calls
-from parser_port.nn.full_device import advice_if_full
+from parser_port.nn.batch_planning import BatchShape, Call, batch_shapes, plan_calls
+from parser_port.nn.device_errors import advice_if_full
+from parser_port.nn.device_profile import Tuning, current_tuning
 from parser_port.nn.local_devices import Forward
 from parser_port.nn.padding import FILLER
-from parser_port.nn.tuning import Tuning, current_tuning
 from parser_port.sentence_batches import sentence_shapes
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import numpy as np
 from flax import nnx
 
-from nli_jax.data.batch import Batch
 from nli_jax.data.batching import Lengths
 from nli_jax.data.flat import Flat
 from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Cuts, Pair, tokenized
@@ -17,11 +16,10 @@ from nli_jax.data.shapes import Shape
 from nli_jax.inference.encoded import Encoded
 from nli_jax.models.contract import checked_build
 from nli_jax.models.fusion import Fusion
-from nli_jax.models.inputs import Syntax
+from nli_jax.models.inputs import Batch, Syntax
 from nli_jax.models.registry import model_kind
 from nli_jax.syntax.cache import cached_features
-from nli_jax.syntax.features import blank_features, compute_features
-from nli_jax.syntax.noise import noise_feature
+from nli_jax.syntax.features import blank_features, compute_features, noise_feature
 from nli_jax.syntax.structures import ROWS
 from parser_port.nn.padding import FILLER, bucket_lengths
 from parser_port.parser import Parser

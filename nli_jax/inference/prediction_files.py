@@ -12,7 +12,7 @@ from nli_jax.runtime.outputs import output_format
 from parser_port.errors import InputError
 
 if TYPE_CHECKING:
-    from nli_jax.inference.predictor import Prediction
+    from nli_jax.inference.scorer import Prediction
 
 Predicted = Iterable[tuple[Pair, "Prediction"]]
 PROBABILITY = COLUMN_PREFIXES["probabilities"]

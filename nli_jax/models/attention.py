@@ -14,8 +14,8 @@ from nli_jax.models import flash_attention
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Syntax
 from nli_jax.models.layers import masked_softmax
-from parser_port.nn.products import score_precision
-from parser_port.nn.tuning import KernelLimits
+from parser_port.nn.device_profile import KernelLimits
+from parser_port.nn.matmul import score_precision
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float

@@ -11,11 +11,27 @@ from flax import nnx
 from nli_jax.models.attention import SyntacticTerm
 from nli_jax.models.classifier import Classifier
 from nli_jax.models.encoders.attention import Bias
-from nli_jax.models.encoders.parts import bert_linear
+from nli_jax.models.encoders.parts import ACTIVATIONS, bert_linear, layer_norm
+from nli_jax.models.encoders.table import build_encoder
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
-from nli_jax.models.pooled import PooledEncoder
 from parser_port.nn.dropout import dropout
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Float
+
+
+class PooledEncoder(nnx.Module):
+    def __init__(self, encoder: Mapping[str, Any], rngs: nnx.Rngs):
+        self.encoder = build_encoder(encoder, rngs)
+        sizes = self.encoder.sizes
+        self.pooler = bert_linear(sizes.hidden_size, sizes.hidden_size, rngs, sizes.pooler_bias)
+        self.pooler_norm = layer_norm(sizes, rngs) if sizes.pooler_has_norm else None
+
+    def pooled(self, summary: Float[Array, "batch size"]) -> Float[Array, "batch size"]:
+        pooled = ACTIVATIONS[self.encoder.sizes.pooler_hidden_act](self.pooler(summary))
+        return pooled if self.pooler_norm is None else self.pooler_norm(pooled)
+
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

@@ -8,9 +8,8 @@ import jax.numpy as jnp
 from flax import nnx
 
 from nli_jax.models.fusion import Fusion
-from nli_jax.models.inputs import Syntax, WordPairs
+from nli_jax.models.inputs import EDGE_LABELS, Syntax, WordPairs
 from nli_jax.models.layers import FeedForward, WordEmbedding, masked_mean, masked_softmax
-from nli_jax.syntax.phrase_graph import EDGE_LABELS
 from parser_port.nn.lstm import BiLstm
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from flax import nnx
 
 from nli_jax.models.attention import align, align_on_gpu
 from nli_jax.models.encoders.base import Encoder, LayerStack
+from parser_port.nn.device_profile import KernelLimits, Tuning
 from parser_port.nn.lstm import BiLstm, Direction
-from parser_port.nn.products import product
-from parser_port.nn.tuning import KernelLimits, Tuning
+from parser_port.nn.matmul import product
 
 if TYPE_CHECKING:
     from jaxtyping import Array

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 
-from parser_port.nn.products import score_precision
-from parser_port.nn.tuning import KernelLimits
+from parser_port.nn.device_profile import KernelLimits
+from parser_port.nn.matmul import score_precision
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Bool, Float, Int

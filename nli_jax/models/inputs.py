@@ -5,7 +5,7 @@ Only the shape of a `room` counts: it promises that the real tokens number at mo
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
 
@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 
 PADDING_ID = 0
 UNSEEN_ID = 1
+EDGE_PREPOSITIONS = (
+    *("of", "in", "to", "for", "with", "on", "by", "from", "at", "as", "into", "through"),
+    *("during", "between", "about", "than", "over", "around", "after", "without"),
+)
+# The labels of the edges in the phrase graphs that DGEM reads.
+EDGE_LABELS = ("object", "subject", "subject to object", "another preposition", *EDGE_PREPOSITIONS)
 
 
 class WordIds(NamedTuple):
@@ -70,3 +76,16 @@ class Syntax(NamedTuple):
     finals: Float[ArrayLike, "batch 2 width"] | None = None
     term: Float[ArrayLike, "batch rows columns"] | None = None  # Laid out as the attention scores.
     structure: Int[ArrayLike, "batch 4 tokens"] | None = None
+
+
+class Batch(NamedTuple):
+    """Padded arrays, each with a row for each example.
+
+    A model is called with `inputs` and `syntax`. `targets` has a classifier's class numbers, and is
+    None in prediction. `real` is false for the rows that only fill the batch's shape.
+    """
+
+    inputs: Any
+    syntax: Syntax
+    targets: Any
+    real: Bool[ArrayLike, " batch"]

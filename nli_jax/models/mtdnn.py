@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from flax import nnx
 
+from nli_jax.models.bert import PooledEncoder
 from nli_jax.models.encoders.parts import bert_linear
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import PiecePairs, Syntax
 from nli_jax.models.layers import Frozen
-from nli_jax.models.pooled import PooledEncoder
 from nli_jax.models.san import AnswerModule
 from parser_port.nn.dropout import dropout
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import jax
 
 from parser_port.errors import InputError
+from parser_port.nn.device_profile import Tuning, compute_capability, current_tuning
 from parser_port.nn.local_devices import AXIS
-from parser_port.nn.tuning import Tuning, compute_capability, current_tuning
 
 DTYPES = ("auto", "float32", "bfloat16")
 

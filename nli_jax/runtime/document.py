@@ -1,4 +1,4 @@
-"""A document as blocks of plain text, and those as Markdown or LaTeX."""
+"""A document as blocks of plain text, and its rendering for a terminal, Markdown or LaTeX."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -32,6 +32,23 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
 )
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def to_text(table: Table) -> str:
+    """Returns the table with aligned columns, for a terminal.
+
+    Control characters are replaced, since a cell may hold the user's text.
+    """
+    lines = [
+        ["".join(letter if letter.isprintable() else "\ufffd" for letter in cell) for cell in row]
+        for row in (table.columns, *table.rows)
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    aligns = [str.rjust if column in table.numeric else str.ljust for column in table.columns]
+    return "\n".join(
+        "  ".join(align(*cell) for align, *cell in zip(aligns, line, widths, strict=True)).rstrip()
+        for line in lines
+    )
 
 
 def _literal(text: str) -> str:

@@ -1,20 +1,36 @@
 """The little that a model needs of the parser for a pair. A `kind` is a fusion or a structure."""
 
+import hashlib
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import Any
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 import parser_port
 from nli_jax.data.flat import Flat
 from nli_jax.data.formats.python_rows import pair_from_item
-from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, tokenized
-from nli_jax.syntax.distinct import once_each
+from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, Sentence, tokenized
+from nli_jax.models.fusion import Fusion
 from nli_jax.syntax.structures import ROWS, STRUCTURES
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
-from parser_port.parser import Parser
+from parser_port.parser import Parser, Sentences, Tags
+
+T = TypeVar("T")
+
+
+def once_each(
+    run: Callable[[Sentences, Tags], Sequence[T]], sentences: Iterable[Sentence]
+) -> list[T]:
+    """What `Parser.encode` or `Parser.parse` gives for each tokenised sentence."""
+    keys = [(sentence.tokens or (), sentence.tags) for sentence in sentences]
+    distinct = list(dict.fromkeys(keys))
+    results = run([tokens for tokens, _ in distinct], [tags for _, tags in distinct])
+    found = dict(zip(distinct, results, strict=True))
+    return [found[key] for key in keys]
+
 
 _CHUNK_PAIRS = 4096  # Whose states are in memory at once.
 
@@ -62,3 +78,15 @@ def syntax_features(
         found = compute_features(parser, fusion, tokenized(chunk, DEFAULT_MAX_TOKENS))
         features += [found[number] for number in range(len(found))]
     return features
+
+
+def noise_feature(fusion: Fusion, pair: Pair, draw: object = None) -> np.ndarray:
+    """Depends only on the pair's tokens and `draw`, which training changes at every step."""
+    tokens = [sentence.tokens or () for sentence in pair.sentences]
+    key = hashlib.sha256(json.dumps([tokens, draw]).encode()).digest()
+    # RandomState, whose stream NumPy never changes: a saved model's scores must repeat.
+    random = np.random.RandomState(np.frombuffer(key, "<u4"))
+    if fusion.kind == "lf":
+        return random.standard_normal((2, fusion.width)).astype(np.float32)
+    premise, hypothesis = (random.standard_normal((len(side), fusion.width)) for side in tokens)
+    return (premise @ hypothesis.T).astype(np.float32)

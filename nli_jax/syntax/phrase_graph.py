@@ -2,13 +2,9 @@
 
 from typing import NamedTuple
 
+from nli_jax.models.inputs import EDGE_LABELS, EDGE_PREPOSITIONS
 from parser_port.parser import Parse
 
-_PREPOSITIONS = (
-    *("of", "in", "to", "for", "with", "on", "by", "from", "at", "as", "into", "through"),
-    *("during", "between", "about", "than", "over", "around", "after", "without"),
-)
-EDGE_LABELS = ("object", "subject", "subject to object", "another preposition", *_PREPOSITIONS)
 # Universal Dependencies' names, and the Stanford ones of AllenNLP's parsers.
 _SUBJECTS = ("nsubj", "csubj")
 _IN_PREDICATE = ("aux", "neg", "advmod", "compound:prt", "prt", "mark", "expl", "cc")
@@ -57,7 +53,7 @@ def phrase_graph(parse: Parse) -> PhraseGraph:
         if not marks:
             return None
         mark = parse.tokens[marks[0] - 1].lower()
-        return mark if mark in _PREPOSITIONS else "another preposition"
+        return mark if mark in EDGE_PREPOSITIONS else "another preposition"
 
     # Each entry is a word, its head's phrase, and that phrase's part in the clause.
     waiting = [(word, 0, "") for word in children[0]]

@@ -1,8 +1,12 @@
 """The parser that `syntax.parser` names."""
 
+import dataclasses
+
+import numpy as np
+from flax import nnx
+
 import parser_port
 from nli_jax.runtime.locations import Release
-from nli_jax.syntax.untrained import untrained_parser
 from parser_port.parser import Parser
 
 _PTB_ARCHIVE = "biaffine-dependency-parser-ptb-2020.04.06.tar.gz"
@@ -17,3 +21,36 @@ def open_parser(source: str, seed: int = 0) -> Parser:
     if source == "allennlp-ptb":
         return parser_port.load(_PTB.find(_PTB_ARCHIVE).path)
     return parser_port.load(source)
+
+
+# Plain sentences of several lengths and kinds, on which the two encoders' norms are compared.
+_CALIBRATION = (
+    "Plants need sunlight.",
+    "A man in a red jacket is walking his dog along the beach.",
+    "Two children play outside while their mother reads a book on the porch.",
+    "When water is heated to 100 degrees Celsius, it boils and turns into a gas called steam.",
+    "The cell membrane controls what enters and leaves the cell.",
+    "Most of the energy that reaches the Earth comes from the Sun.",
+    "She said that the committee had not yet decided whether the proposal, which was submitted "
+    "last spring, should be funded.",
+    "Why do metals conduct electricity better than wood or plastic?",
+    "I don't think we ever got an answer from them.",
+    "Mammals are warm-blooded animals that have hair and feed their young with milk.",
+)
+
+
+def _mean_norm(parser: Parser) -> float:
+    return float(np.linalg.norm(np.concatenate(parser.encode(_CALIBRATION)), axis=1).mean())
+
+
+def untrained_parser(trained: Parser, seed: int) -> Parser:
+    """`trained`'s tagger and embeddings under a random encoder, whose states have the same norm."""
+    encoder = trained.spec.build(nnx.Rngs(seed)).encoder
+
+    def scaled(scale: float) -> Parser:
+        network = nnx.clone(trained.network)
+        network.encoder, network.output_scale = encoder, scale
+        sizes = dataclasses.replace(trained.spec.sizes, output_scale=scale)
+        return Parser(dataclasses.replace(trained.spec, sizes=sizes), network, trained.tagger)
+
+    return scaled(round(_mean_norm(trained) / _mean_norm(scaled(1.0)), 3))

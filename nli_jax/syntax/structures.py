@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nli_jax.data.pairs import Pair
-from nli_jax.syntax.distinct import once_each
+from nli_jax.syntax.features import once_each
 from nli_jax.syntax.phrase_graph import phrase_graph
 from parser_port.parser import Parser
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nli_jax.data.batch import Batch
 from nli_jax.data.batching import BatchOrder, Lengths, MixedOrder
 from nli_jax.data.flat import filled
 from nli_jax.data.shapes import Shape, Shapes, rooms_needed
+from nli_jax.models.inputs import Batch
 from nli_jax.runtime.devices import Cluster
 from parser_port.nn.padding import FILLER
 

@@ -11,13 +11,11 @@ from ml_collections import ConfigDict
 
 from nli_jax.runtime import devices
 from nli_jax.runtime.cards import CARDS, Card, compile_only_devices
-from nli_jax.training.config_reading import read_settings
-from nli_jax.training.preparation import checked_task
-from nli_jax.training.run import Location
-from nli_jax.training.settings import Settings
+from nli_jax.training.run import Location, checked_task
+from nli_jax.training.settings import Settings, read_settings
 from nli_jax.training.setup import Setup
 from nli_jax.training.tasks.task import Task
-from parser_port.nn.tuning import current_tuning
+from parser_port.nn.device_profile import current_tuning
 
 logger = logging.getLogger(__name__)
 _CLOSE_ENOUGH = 0.95  # The search for the largest batch ends once one fills so much of the memory.

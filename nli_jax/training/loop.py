@@ -12,7 +12,7 @@ import numpy as np
 
 from nli_jax.runtime import devices
 from nli_jax.runtime.progress import progress_bar
-from nli_jax.training.feed import Call
+from nli_jax.training.data_loader import Call
 from nli_jax.training.profiler import Profiler
 from nli_jax.training.resumption import starting_state
 from nli_jax.training.setup import Setup

@@ -2,14 +2,31 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
+from flax import nnx
 
 from nli_jax.models.stacked_layers import is_stacked
-from nli_jax.training.settings import OptimizerSettings
+from parser_port.errors import InputError
+from parser_port.io.weights import summarise, variables
+
+
+class OptimizerSettings(NamedTuple):
+    name: str
+    learning_rate: float
+    schedule: str
+    warmup: float
+    beta2: float
+    weight_decay: float
+    decay_biases_and_norms: bool
+    clip_value: float
+    clip_norm: float
+    clip_tensor_norm: float
+    plateau_factor: float
 
 
 def _clip_each_tensor(limit: float) -> optax.GradientTransformation:
@@ -108,3 +125,25 @@ def make_optimizer(
         else skip,
         optax.scale_by_learning_rate(make_schedule(settings, total_steps, epochs)),
     )
+
+
+def frozen_names(model: nnx.Module, patterns: str) -> frozenset[str]:
+    """The names of the weights that a list of patterns matches.
+
+    Each pattern names a weight, or a module and so all of its weights. It may have wildcards.
+    """
+    named, frozen = variables(model), set[str]()
+    for pattern in filter(None, map(str.strip, patterns.split(","))):
+        found = [name for name in named if fnmatchcase(f"{name}.", f"{pattern}.*")]
+        if not found:
+            head = pattern.partition(".")[0]
+            inside = {".".join(n.split(".")[:2]) for n in named if n.startswith(f"{head}.")}
+            choices = inside or {name.partition(".")[0] for name in named}
+            raise InputError(
+                f"train.freeze has {pattern!r}, which is no weight or part of this model. "
+                f"It has: {summarise(choices)}."
+            )
+        frozen.update(found)
+    if frozen and frozen >= {name for name, own in named.items() if isinstance(own, nnx.Param)}:
+        raise InputError(f"train.freeze={patterns} leaves no weight to train.")
+    return frozenset(frozen)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+from flax import nnx
 from ml_collections import ConfigDict
 
 from nli_jax.config import settings_digest
@@ -15,9 +16,10 @@ from nli_jax.data.digests import is_current, split_digests
 from nli_jax.data.sets.named import official_count
 from nli_jax.models.registry import PARSER, model_kind
 from nli_jax.runtime import devices, hosts
-from nli_jax.training.config_reading import read_settings
+from nli_jax.runtime.locations import cache_folder
 from nli_jax.training.loop import train
-from nli_jax.training.settings import Settings, TrainSettings
+from nli_jax.training.resumption import require_same_data
+from nli_jax.training.settings import Settings, TrainSettings, read_settings
 from nli_jax.training.setup import Setup
 from nli_jax.training.supervisor import Run
 from nli_jax.training.tasks.multitask import MultiTaskTraining
@@ -29,8 +31,7 @@ from nli_jax.training.workdir.folder import Workdir
 from nli_jax.training.workdir.results import discard_results, write_results
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json
-from parser_port.nn.forks import require_unforked
-from parser_port.nn.full_device import advice_if_full
+from parser_port.nn.device_errors import advice_if_full, require_unforked
 
 logger = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
@@ -81,6 +82,25 @@ def train_together(
             alike = [run for run in runs if run.task.data_digest == digest]
             outcomes |= dict(zip(map(id, alike), _train_alike(alike), strict=True))
         return [outcomes[id(run)] for run in runs]
+
+
+def checked_task(settings: Settings, location: Location, parse: bool) -> tuple[Task, int]:
+    """The task, and the step from which the run would go on. The workdir is only read."""
+    workdir = Workdir(location)
+    begun, progress = workdir.inspect(settings.saved)
+    task = make_task(as_begun(settings, workdir.holds_dev_by_row()), begun, parse)
+    if progress:
+        require_same_data(progress, task, workdir)
+    return task, progress.step if progress else 0
+
+
+def fill_caches(config: ConfigDict, location: Location) -> dict[str, Any]:
+    """Downloads, word vectors, the encoder's weights, and the syntax of train and dev."""
+    settings = read_settings(config)
+    task, step = checked_task(settings, location, parse=True)
+    if not step:
+        task.initial_model(nnx.Rngs(settings.seed))
+    return {"train_count": task.size, "cache": str(cache_folder())}
 
 
 def as_begun(settings: Settings, dev_by_row: bool) -> Settings:

@@ -13,14 +13,18 @@ from nli_jax.models.encoders.base import LayerStack
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.feed import Feed, default_steps_per_call
-from nli_jax.training.freezing import frozen_names
-from nli_jax.training.optimizers import make_optimizer, make_schedule
-from nli_jax.training.settings import OptimizerSettings, TrainSettings
+from nli_jax.training.data_loader import Feed, default_steps_per_call
+from nli_jax.training.optimizers import (
+    OptimizerSettings,
+    frozen_names,
+    make_optimizer,
+    make_schedule,
+)
+from nli_jax.training.settings import TrainSettings
+from nli_jax.training.sparse_embedding_updates import can_skip_rows
 from nli_jax.training.step import Objective, Step, TrainState, initial_state, joint_state
-from nli_jax.training.table_rows import can_skip_rows
+from nli_jax.training.step_schedule import Timetable
 from nli_jax.training.tasks.task import Task
-from nli_jax.training.timetable import Timetable
 from parser_port.nn.lstm import BiLstm
 
 

@@ -10,6 +10,7 @@ from nli_jax.convert.hub import HubName
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.vectors.sources import vectors_at_hand
 from nli_jax.inference import model_folder
+from nli_jax.loading import find_folder
 from nli_jax.models.code_digest import code_digest
 from nli_jax.models.registry import find_model
 from nli_jax.runtime.buckets import is_remote
@@ -48,7 +49,7 @@ def _model_digest(source: str, download: bool) -> str | None:
     if is_remote(source) and not download:
         return None
     if is_remote(source) or model_folder.is_model(Path(source).expanduser()):
-        return files_digest(model_folder.defining_files(model_folder.find_folder(source)))
+        return files_digest(model_folder.defining_files(find_folder(source)))
     name = HubName.of(source)
     may_be_private = name is not None and name.may_be_a_path  # Such a name is not sent anywhere.
     return files_digest(Checkpoint(source, download and not may_be_private).files())

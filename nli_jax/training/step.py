@@ -14,15 +14,15 @@ import numpy as np
 import optax
 from flax import nnx
 
-from nli_jax.data.batch import Batch
 from nli_jax.models.encoders.base import LayerStack
 from nli_jax.models.execution import set_form
+from nli_jax.models.inputs import Batch
 from nli_jax.models.stacked_layers import is_stacked
 from nli_jax.runtime import devices
-from nli_jax.training import table_rows
-from nli_jax.training.bundle import Bundle, Entry, Layout
+from nli_jax.training import sparse_embedding_updates
+from nli_jax.training.stacked_batches import Bundle, Entry, Layout
+from parser_port.nn.device_profile import Tuning
 from parser_port.nn.local_devices import AXIS
-from parser_port.nn.tuning import Tuning
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
@@ -217,9 +217,12 @@ class Step:
             key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), number), device)
             rows = None
             if self._skips_rows:
-                tokens = max(table_rows.most_tokens(own.shapes.inputs) for own in bundle.layouts)
-                rows, batch = table_rows.used_rows(state.params, batch, tokens)
-            state = state._replace(params=table_rows.take_rows(state.params, rows))
+                tokens = max(
+                    sparse_embedding_updates.most_tokens(own.shapes.inputs)
+                    for own in bundle.layouts
+                )
+                rows, batch = sparse_embedding_updates.used_rows(state.params, batch, tokens)
+            state = state._replace(params=sparse_embedding_updates.take_rows(state.params, rows))
             return objective.shares(state, key, batch, real, by_layer=by_layer), rows
 
         def shares_of(layout: Layout) -> Any:
@@ -250,11 +253,11 @@ class Step:
             return new if counts is None else optax.tree.where(counts, new, old)
 
         whole = state.params, state.optimizer
-        before = params, optimizer = table_rows.take_rows(whole, rows)
+        before = params, optimizer = sparse_embedding_updates.take_rows(whole, rows)
         updates, optimizer = self._optimizer.update(gradients, optimizer, params)
         params = optax.tree.add_scale(params, jnp.squeeze(state.rate_factor), updates)
         after = if_it_counts((params, optimizer), before)
-        params, optimizer = table_rows.put_rows(after, whole, rows)
+        params, optimizer = sparse_embedding_updates.put_rows(after, whole, rows)
         if state.average is not None:
             # The plain mean at first, so that the initial weights do not linger.
             share = jnp.maximum(1 - self._average_decay, 1 / (number + 1))

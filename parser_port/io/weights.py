@@ -11,7 +11,7 @@ from flax import nnx
 
 from parser_port.errors import InputError
 from parser_port.io.storage import atomic_file, refuse_lfs_pointer
-from parser_port.nn.forks import require_unforked
+from parser_port.nn.device_errors import require_unforked
 
 ModuleT = TypeVar("ModuleT", bound=nnx.Module)
 Arrays = Mapping[str, np.ndarray]

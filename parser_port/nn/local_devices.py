@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from parser_port.nn.forks import require_unforked
+from parser_port.nn.device_errors import require_unforked
 
 T = TypeVar("T")
 AXIS = "devices"

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from flax import nnx
 
 from parser_port.nn.dropout import dropout
+from parser_port.nn.matmul import kernel_gradient, product, transposed
 from parser_port.nn.packing import Packing
-from parser_port.nn.products import kernel_gradient, product, transposed
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Bool, Float

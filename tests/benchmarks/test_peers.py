@@ -17,8 +17,8 @@ from benchmarks.workload import Workload
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.convert.tensor_names import full_sources
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.inference.predictor import Predictor
 from nli_jax.models.encoders.table import ARCHITECTURES
+from nli_jax.predictor import Predictor
 from nli_jax.training.optimizers import make_optimizer
 from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon

@@ -10,10 +10,9 @@ import optax
 import pytest
 from flax import nnx
 
-from nli_jax.data.batch import Batch
 from nli_jax.models.attention import KERNELS
 from nli_jax.models.fusion import Fusion
-from nli_jax.models.inputs import Syntax, WordIds, WordPairs
+from nli_jax.models.inputs import Batch, Syntax, WordIds, WordPairs
 from nli_jax.models.registry import MODELS
 from nli_jax.training.step import initial_state
 from tests.stepping import bundle_of, make_step

@@ -11,7 +11,7 @@ import nli_jax
 from nli_jax import InputError
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.pairs import Pair, Sentence, tokenized
-from nli_jax.inference.piece_reader import fit_lengths
+from nli_jax.inference.subword_featurizer import fit_lengths
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.fusion import Fusion
 from parser_port.io import weights

@@ -15,7 +15,7 @@ from nli_jax.models.encoders import attention
 from nli_jax.models.encoders.table import build_encoder
 from nli_jax.models.inputs import PiecePairs
 from nli_jax.runtime.cards import CARDS, compile_only_devices
-from parser_port.nn.tuning import KernelLimits, current_tuning
+from parser_port.nn.device_profile import KernelLimits, current_tuning
 from tests import samples
 
 SIZES = samples.TINY_BERT | {"hidden_size": 32, "max_position_embeddings": 128}

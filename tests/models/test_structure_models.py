@@ -5,7 +5,8 @@ import pytest
 from flax import nnx
 
 import nli_jax
-from nli_jax.syntax.phrase_graph import EDGE_LABELS, phrase_graph
+from nli_jax.models.inputs import EDGE_LABELS
+from nli_jax.syntax.phrase_graph import phrase_graph
 from parser_port.io import weights
 from tests import samples
 from tests.models.cases import make_case

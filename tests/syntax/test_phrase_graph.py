@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from nli_jax.syntax.phrase_graph import EDGE_LABELS, phrase_graph
+from nli_jax.models.inputs import EDGE_LABELS
+from nli_jax.syntax.phrase_graph import phrase_graph
 from parser_port.parser import Parse
 from tests.syntax.made import trees
 

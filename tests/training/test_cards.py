@@ -11,7 +11,7 @@ from benchmarks.program_counts import count_program
 from nli_jax.runtime import cards, devices
 from nli_jax.training.dry_run import largest_fitting
 from nli_jax.training.step import Step
-from parser_port.nn.tuning import current_tuning
+from parser_port.nn.device_profile import current_tuning
 from tests import samples
 
 

@@ -9,9 +9,8 @@ from flax import nnx
 import nli_jax
 from nli_jax import InputError
 from nli_jax.models.stacked_layers import Stacking
-from nli_jax.training.freezing import frozen_names
-from nli_jax.training.optimizers import make_optimizer, make_schedule
-from nli_jax.training.tasks.class_weights import class_weights
+from nli_jax.training.optimizers import frozen_names, make_optimizer, make_schedule
+from nli_jax.training.tasks.pair_examples import class_weights
 from parser_port.io import weights
 from tests import samples
 from tests.stepping import first_batch

@@ -10,17 +10,16 @@ import optax
 import pytest
 from flax import nnx
 
-from nli_jax.data.batch import Batch
-from nli_jax.models.inputs import Syntax
+from nli_jax.models.inputs import Batch, Syntax
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime import devices
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.feed import Feed
+from nli_jax.training.data_loader import Feed
 from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.step import assemble, initial_state
+from parser_port.nn.device_profile import TUNINGS
 from parser_port.nn.local_devices import replicate
-from parser_port.nn.tuning import TUNINGS
 from tests import samples
 from tests.stepping import bundle_of, first_batch, make_step
 

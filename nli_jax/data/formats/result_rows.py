@@ -1,13 +1,14 @@
 """Writes a command's results, one row each, as JSON Lines, a JSON array, CSV or TSV."""
 
+import csv
 import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from nli_jax.data.formats.spreadsheets import write_cells
 from nli_jax.runtime.outputs import output_format, text_output
+from parser_port.tokenizer import well_formed
 
 ROW_FORMATS = ("jsonl", "json", "csv", "tsv")
 # In a table, each label in one of these fields gets a column, whose name starts so.
@@ -48,3 +49,28 @@ def _cells(row: Row, columns: Sequence[str]) -> list[Any]:
     for field, prefix in COLUMN_PREFIXES.items():
         flat |= {prefix + label: value for label, value in row.get(field, {}).items()}
     return ["" if flat.get(name) is None else flat[name] for name in columns]
+
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def _guarded(value: Any) -> str:
+    """A value as the text of a cell.
+
+    A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text.
+    """
+    text = well_formed(str(value))
+    runs = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r"))
+    return f"'{text}" if runs and not isinstance(value, int | float) else text
+
+
+def without_guard(cell: str) -> str:
+    """The text of a cell that `write_cells` wrote."""
+    return cell[1:] if _guarded(cell[1:]) == cell else cell
+
+
+def write_cells(file: TextIO, rows: Iterable[Iterable[Any]], delimiter: str = ",") -> None:
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    for row in rows:
+        # The module would leave a lone CR unquoted, where it would end the row.
+        writer.writerow(_guarded(cell).replace("\r", "\n") for cell in row)

@@ -10,13 +10,13 @@ from flax import nnx
 from jaxtyping import Bool, Float
 
 import parser_port
-from nli_jax.data.batch import Batch
 from nli_jax.data.formats.columns import SENTENCES
 from nli_jax.data.pairs import Pair
 from nli_jax.evaluation.explain.arcs import Fate, arc_fates
 from nli_jax.inference.pipeline import ModelSpec
-from nli_jax.inference.predictor import Prediction, Predictor
-from nli_jax.inference.word_reader import WordReader
+from nli_jax.inference.scorer import PairScorer, Prediction
+from nli_jax.inference.word_featurizer import WordReader
+from nli_jax.models.inputs import Batch
 from parser_port.errors import InputError
 from parser_port.parser import Parse
 
@@ -54,8 +54,8 @@ class Explanation:
         ]
 
 
-def explain(predictor: Predictor, pair: Pair) -> Explanation:
-    pipeline, model = predictor.pipeline, predictor.model
+def explain(scorer: PairScorer, pair: Pair) -> Explanation:
+    pipeline, model = scorer.pipeline, scorer.model
     reader = pipeline.reader
     if not hasattr(model, "align") or not isinstance(reader, WordReader):
         raise InputError(
@@ -74,7 +74,7 @@ def explain(predictor: Predictor, pair: Pair) -> Explanation:
     marks = len(reader.start_tokens), len(reader.end_tokens)
     return Explanation(
         pipeline.spec,
-        predictor.prediction(predictor.log_probabilities(dataset)[0]),
+        scorer.prediction(scorer.log_probabilities(dataset)[0]),
         tokens,
         trees,
         *(words, syntax, scores),

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from nli_jax.data.formats.spreadsheets import write_cells
+from nli_jax.data.formats.result_rows import write_cells
 from nli_jax.experiments.records import read_records
 from nli_jax.experiments.report.content import blocks
 from nli_jax.experiments.report.figures import figures

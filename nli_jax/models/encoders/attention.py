@@ -11,10 +11,10 @@ from flax import nnx
 
 from nli_jax.models import flash_attention
 from nli_jax.models.layers import masked_softmax
+from parser_port.nn.device_profile import KernelLimits
 from parser_port.nn.dropout import dropout_mask
+from parser_port.nn.matmul import kept_for_gradient, score_precision
 from parser_port.nn.packing import Packing
-from parser_port.nn.products import kept_for_gradient, score_precision
-from parser_port.nn.tuning import KernelLimits
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float

@@ -12,8 +12,8 @@ from flax import nnx
 
 from nli_jax.models.encoders.attention import Bias, Context
 from nli_jax.models.inputs import PiecePairs
-from parser_port.nn.products import KEEP_MARKED
-from parser_port.nn.tuning import KernelLimits
+from parser_port.nn.device_profile import KernelLimits
+from parser_port.nn.matmul import KEEP_MARKED
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float

@@ -22,8 +22,8 @@ from nli_jax.models.encoders.parts import ACTIVATIONS, bert_linear, layer_norm, 
 from nli_jax.models.inputs import PiecePairs
 from nli_jax.models.layers import Frozen
 from parser_port.nn.dropout import dropout
+from parser_port.nn.matmul import score_precision
 from parser_port.nn.packing import Packing
-from parser_port.nn.products import score_precision
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, Int

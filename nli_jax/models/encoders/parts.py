@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from parser_port.nn.products import kept_for_gradient
+from parser_port.nn.matmul import kept_for_gradient
 
 if TYPE_CHECKING:
     from jaxtyping import Array

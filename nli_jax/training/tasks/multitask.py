@@ -13,7 +13,7 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nli_jax.data.batch import Batch
+from nli_jax.convert.migration import load_pipeline
 from nli_jax.data.labels import class_numbers, parse_label_names
 from nli_jax.data.pairs import Pair, digest
 from nli_jax.data.sets.named import dev_split
@@ -23,12 +23,13 @@ from nli_jax.data.splits import gold_labels, label_set
 from nli_jax.evaluation import metrics
 from nli_jax.inference import model_folder
 from nli_jax.inference.pipeline import Dataset, ModelSpec, Pipeline
-from nli_jax.inference.predictor import Predictor
+from nli_jax.inference.scorer import PairScorer
+from nli_jax.models.inputs import Batch
 from nli_jax.models.mtdnn import MultiTask
 from nli_jax.training.batches import Examples, Request
 from nli_jax.training.settings import ModelSettings
 from nli_jax.training.tasks.nli import PipelineTask, saved_scores, ways_by_split
-from nli_jax.training.tasks.piece_start import PieceStart
+from nli_jax.training.tasks.starting_point import PieceStart
 from parser_port.nn.padding import FILLER
 
 
@@ -59,7 +60,7 @@ class MultiTaskTraining(PipelineTask):
         self._tasks, self._label_names = read_task_sets(data), parse_label_names(data.labels)
         splits = [task.splits for task in self._tasks.values()]
         self.data_digest = digest(itertools.chain(*(s["train"] + s[dev_split(s)] for s in splits)))
-        self.pipeline = model_folder.load_pipeline(begun) if begun else self._new_pipeline(model)
+        self.pipeline = load_pipeline(begun) if begun else self._new_pipeline(model)
         self._heads = self.pipeline.spec.architecture["heads"]
         self._ways = {
             name: ways_by_split(self._heads[name]["labels"], task.splits, data)
@@ -134,14 +135,14 @@ class MultiTaskTraining(PipelineTask):
         dataset = self._prepare(self.pipeline, name, self._tasks[name].splits[split])
         answering = nnx.clone(model)
         answering.task = name
-        predictor = Predictor(model_folder.for_task(self.pipeline, name), answering)
+        scorer = PairScorer(model_folder.for_task(self.pipeline, name), answering)
         gold = gold_labels(dataset.pairs)
         if self._tasks[name].regression:
             return metrics.score_regression(
-                predictor.logits(dataset, shared=not final)[:, 0], np.array(gold, float)
+                scorer.logits(dataset, shared=not final)[:, 0], np.array(gold, float)
             )
-        log_probabilities = predictor.log_probabilities(dataset, shared=not final)
-        scored = log_probabilities, predictor.labels, gold, self._ways[name][split]
+        log_probabilities = scorer.log_probabilities(dataset, shared=not final)
+        scored = log_probabilities, scorer.labels, gold, self._ways[name][split]
         left_out = self._tasks[name].left_out.get(split, 0)
         return (
             saved_scores(*scored, f"{name}:{split}", left_out) if final else metrics.score(*scored)

@@ -1,5 +1,8 @@
 """Training an NLI model on labelled pairs."""
 
+import itertools
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +10,15 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nli_jax.data.batch import Batch
-from nli_jax.data.labels import class_numbers, parse_label_names, translations
-from nli_jax.data.pairs import digest
+from nli_jax.convert.migration import load_pipeline
+from nli_jax.data.labels import (
+    ENTAILMENT,
+    NLI_LABELS,
+    class_numbers,
+    parse_label_names,
+    translations,
+)
+from nli_jax.data.pairs import Pair, digest
 from nli_jax.data.sets.named import dev_split, own_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import Splits, gold_labels, label_set, read_counted_splits
@@ -19,18 +28,50 @@ from nli_jax.evaluation.two_way import ways_to_score
 from nli_jax.inference import model_folder
 from nli_jax.inference.pipeline import Pipeline
 from nli_jax.inference.prediction_files import write_predictions
-from nli_jax.inference.predictor import Predictor
+from nli_jax.inference.scorer import PairScorer
+from nli_jax.loading import load
+from nli_jax.models.inputs import Batch
 from nli_jax.models.registry import model_kind
+from nli_jax.runtime import hosts
 from nli_jax.runtime.workdir_paths import NAMES
+from nli_jax.syntax.made.making import make_pairs, pairs_asked
+from nli_jax.syntax.source import open_parser
 from nli_jax.training.batches import Examples
 from nli_jax.training.settings import Settings
-from nli_jax.training.tasks.class_weights import class_weights
-from nli_jax.training.tasks.made_pairs import added_pairs
-from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses, pair_targets
-from nli_jax.training.tasks.piece_start import PieceStart
-from nli_jax.training.tasks.starting_point import StartingPoint
-from nli_jax.training.tasks.word_start import WordStart
+from nli_jax.training.tasks.pair_examples import (
+    class_weights,
+    pair_examples,
+    pair_losses,
+    pair_targets,
+)
+from nli_jax.training.tasks.starting_point import PieceStart, StartingPoint, WordStart
 from parser_port.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def added_pairs(
+    settings: Settings, train: Sequence[Pair], labels: list[str], parse: bool
+) -> list[Pair]:
+    """Without `parse`, real pairs stand in for them, so that a run can be planned at once."""
+    if not (share := settings.data.made_pairs):
+        return []
+    if ENTAILMENT not in labels or not NLI_LABELS.issuperset(labels):
+        raise InputError(
+            "data.made_pairs adds pairs that are entailed or not, and the data's classes are "
+            f"{', '.join(labels)}. data.labels can give them NLI's names."
+        )
+    if not parse:
+        return list(itertools.islice(itertools.cycle(train), pairs_asked(share, len(train))))
+    # The untrained parser is a control for the model's input, so it must not change the data.
+    source = settings.model.syntax.parser
+    parser = open_parser("bundled" if source == "untrained" else source)
+    # No run's seed changes them, so that seeds can share a step and the syntax cache.
+    made = [own.pair for own in make_pairs(train, parser, share, seed=0)]
+    hosts.require_same("made pairs", digest(made))
+    logger.info("Made %d pairs from the trees of %d.", len(made), len(train))
+    return made
+
 
 _STARTS: dict[str, type[StartingPoint]] = {"words": WordStart, "pieces": PieceStart}
 _TOO_MANY_FOR_CHANCE = 200
@@ -96,7 +137,7 @@ class NliTask(PipelineTask):
         self._splits = splits
         self._dev_name = dev_split(splits)
         self.data_digest = digest(splits["train"] + splits[self._dev_name])
-        saved = model_folder.load_pipeline(begun) if begun else None
+        saved = load_pipeline(begun) if begun else None
         named = parse_label_names(settings.data.labels)
         labels = saved.spec.labels if saved else label_set(splits["train"], named)
         self._ways = ways_by_split(labels, splits, settings.data)
@@ -136,22 +177,22 @@ class NliTask(PipelineTask):
         return self._start.model(self.pipeline, self._label_counts, rngs)
 
     def score_dev(self, model: Any) -> dict[str, float]:
-        predictor = Predictor(self.pipeline, model)
-        log_probabilities = predictor.log_probabilities(self._dev, shared=True)
+        scorer = PairScorer(self.pipeline, model)
+        log_probabilities = scorer.log_probabilities(self._dev, shared=True)
         gold, ways = gold_labels(self._dev.pairs), self._ways[self._dev_name]
-        return metrics.score(log_probabilities, predictor.labels, gold, ways)
+        return metrics.score(log_probabilities, scorer.labels, gold, ways)
 
     def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
-        predictor = model_folder.load(folder)
+        scorer = load(folder)
         results = {}
         for name, pairs in self._splits.items():
             if name == "train":
                 continue
-            scores = np.array([own for _, own in predictor.score(pairs, cache=True)])
+            scores = np.array([own for _, own in scorer.score(pairs, cache=True)])
             if gold := gold_labels(pairs):
                 ways, left_out = self._ways[name], self._left_out.get(name, 0)
-                results[name] = saved_scores(scores, predictor.labels, gold, ways, name, left_out)
-            predicted = zip(pairs, map(predictor.prediction, scores), strict=True)
+                results[name] = saved_scores(scores, scorer.labels, gold, ways, name, left_out)
+            predicted = zip(pairs, map(scorer.prediction, scores), strict=True)
             file = predictions / NAMES.split_predictions(name).name
-            write_predictions(predicted, predictor.labels, file)
+            write_predictions(predicted, scorer.labels, file)
         return {"dev": results[self._dev_name], **results}

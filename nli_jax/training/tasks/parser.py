@@ -11,13 +11,12 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nli_jax.data.batch import Batch
 from nli_jax.data.flat import Flat
 from nli_jax.data.held_out import with_dev
 from nli_jax.data.sets.named import own_files, require_official, treebank_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.vectors.files import read_vectors
-from nli_jax.models.inputs import Syntax
+from nli_jax.models.inputs import Batch, Syntax
 from nli_jax.training.batches import Examples, Request
 from nli_jax.training.settings import ModelSettings
 from parser_port import folder as parser_folder

@@ -1,23 +1,39 @@
 """What a new run starts from: pretrained parts, or a whole model to fine-tune."""
 
 import abc
+import dataclasses
 import functools
+import itertools
 import logging
 from pathlib import Path
 from typing import Any, NoReturn
 
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.convert.migration import load_pipeline
+from nli_jax.data.pairs import tokenized
 from nli_jax.data.splits import Splits
 from nli_jax.inference import model_folder
 from nli_jax.inference.pipeline import ModelSpec, Pipeline, Reader
+from nli_jax.inference.subword_featurizer import PieceReader
+from nli_jax.inference.word_featurizer import WordReader
+from nli_jax.loading import find_folder
+from nli_jax.models.encoders.table import saved_sizes
 from nli_jax.models.fusion import Fusion
+from nli_jax.models.layers import WordEmbedding
 from nli_jax.models.registry import model_kind
+from nli_jax.runtime.buckets import is_remote
 from nli_jax.syntax.source import open_parser
 from nli_jax.training.settings import ModelSettings
-from nli_jax.training.tasks.inherited_settings import refuse_unread, require_same_syntax
-from nli_jax.training.tasks.transfer import transfer_weights
+from nli_jax.training.tasks.fine_tuning import (
+    refuse_unread,
+    require_same_syntax,
+    transfer_weights,
+    word_architecture,
+)
 from parser_port.errors import InputError
 from parser_port.parser import Parser
 
@@ -94,11 +110,11 @@ class StartingPoint(abc.ABC):
 
     @functools.cached_property
     def _folder(self) -> Path | None:
-        return model_folder.find_folder(name) if (name := self._source_name()) else None
+        return find_folder(name) if (name := self._source_name()) else None
 
     @functools.cached_property
     def _source(self) -> Pipeline | None:
-        source = model_folder.load_pipeline(self._folder) if self._folder else None
+        source = load_pipeline(self._folder) if self._folder else None
         if source and not self._accepts(source.spec):
             self._refuse(source.spec)
         if self._kind.starts_from and not (source and source.spec.name in self._kind.starts_from):
@@ -114,3 +130,82 @@ class StartingPoint(abc.ABC):
             f"{self._folder} holds a {name} model, which this config cannot start from. "
             f"Use {config} with train.init_from."
         )
+
+
+class WordStart(StartingPoint):
+    def _reader_and_architecture(self, splits: Splits) -> tuple[Reader, dict[str, Any]]:
+        settings = self._settings
+        if self._source:
+            return self._source.reader, word_architecture(settings, self._source)
+        for name, pairs in splits.items():  # In place, so that they are tokenised once.
+            splits[name] = tokenized(pairs, settings.max_tokens)
+        everything, deviation = itertools.chain(*splits.values()), self._kind.invented_deviation
+        reader = WordReader.learn(
+            splits["train"], everything, settings.vectors, deviation, not self._kind.keeps_case
+        )
+        size = reader.vectors.size if reader.vectors else 0
+        return reader, settings.fields | {"words": len(reader.vocabulary), "vector_size": size}
+
+    def _load_pretrained(self, model: nnx.Module, reader: Any) -> None:
+        embeddings = [own for _, own in nnx.iter_modules(model) if isinstance(own, WordEmbedding)]
+        for embedding in embeddings:
+            embedding.table.set_value(jnp.asarray(reader.vectors.lookup(reader.vocabulary.entries)))
+        if reader.vectors.words and not embeddings:
+            logger.warning("The model has no nli_jax.WordEmbedding, so it does not use vectors.")
+
+    def _accepts(self, source: ModelSpec) -> bool:
+        return source.name == self._settings.name
+
+
+class PieceStart(StartingPoint):
+    def reader_and_sizes(
+        self, hypothesis_first: bool = False
+    ) -> tuple[PieceReader, dict[str, Any]]:
+        """The tokenizer, and the encoder's sizes.
+
+        A fine-tuned model keeps its source's order of sentences.
+        """
+        if self._source and isinstance(self._source.reader, PieceReader):
+            reader = self._source.reader
+            sizes = saved_sizes(self._source.spec.architecture["encoder"])
+        else:
+            reader, sizes = self._checkpoint.reader_and_sizes()
+        asked = self._settings.max_pieces
+        length = min(max(asked, reader.max_pieces if self._fine_tunes else 0), sizes.max_pieces)
+        if asked > reader.max_pieces:
+            logger.warning(
+                "data.max_pieces is %d, and the source cuts pairs at %d. This model does at %d.",
+                *(asked, reader.max_pieces, length),
+            )
+        reader = dataclasses.replace(
+            reader,
+            max_pieces=length,
+            hypothesis_first=reader.hypothesis_first if self._fine_tunes else hypothesis_first,
+        )
+        return reader, dataclasses.asdict(sizes)
+
+    def for_training(self, pipeline: Pipeline) -> Pipeline:
+        assert isinstance(pipeline.reader, PieceReader)
+        longest = pipeline.reader.max_pieces
+        if (pieces := min(longest, self._settings.max_pieces)) < longest:
+            logger.info("Training cuts pairs at %d pieces, and prediction at %d.", pieces, longest)
+        return super().for_training(pipeline).cutting_at(pieces)
+
+    def _reader_and_architecture(self, splits: Splits) -> tuple[Reader, dict[str, Any]]:
+        reader, sizes = self.reader_and_sizes()
+        return reader, self._settings.fields | {"encoder": sizes}
+
+    def _load_pretrained(self, model: nnx.Module, reader: Any) -> None:
+        self._checkpoint.load_into(model)
+
+    def _accepts(self, source: ModelSpec) -> bool:
+        return model_kind(source.name).reads == "pieces"  # They all have the same encoder.
+
+    def _source_name(self) -> str:
+        encoder = self._settings.encoder
+        ours = encoder and (is_remote(encoder) or model_folder.is_model(Path(encoder).expanduser()))
+        return self._settings.init_from or (encoder if ours else "")
+
+    @functools.cached_property
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(self._settings.encoder)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from flax import nnx
 
-from nli_jax.data.batch import Batch
+from nli_jax.models.inputs import Batch
 from nli_jax.training.batches import Examples
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import nli_jax
-from nli_jax.data.batch import Batch
 from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.models.inputs import Batch
 from nli_jax.training.tasks.pair_examples import pair_losses, pair_targets
 from parser_port.errors import InputError
 from parser_port.parser import Parser

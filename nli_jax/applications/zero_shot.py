@@ -1,0 +1,110 @@
+"""Classifies text with no training: does it entail "This example is LABEL."?"""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import logging
+import re
+import string
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, entailment_classes
+from nli_jax.data.pairs import Pair, Sentence
+from parser_port.errors import InputError
+from parser_port.tokenizer import well_formed
+
+if TYPE_CHECKING:
+    from nli_jax.inference.scorer import PairScorer
+
+logger = logging.getLogger(__name__)
+
+TEMPLATE = "This example is {}."
+
+
+@dataclasses.dataclass(frozen=True)
+class Classification:
+    """A text's best label, and every label's score, the best first."""
+
+    label: str
+    scores: dict[str, float]
+
+
+def _listed_labels(text: str) -> list[str]:
+    """Reads labels with commas between, as a row of CSV. A list in another form is refused."""
+    try:
+        (row,) = csv.reader([text.strip()], skipinitialspace=True, strict=True)
+    except (csv.Error, ValueError):
+        row = ['"']
+    labels = [label.strip() for label in row]
+    unclosed = any(re.search(r'^"|[(\[{][^)\]}]*$', label) for label in labels)
+    is_split = unclosed or bool(re.search(r"(^|,)\s*'.*'\s*(,|$)", text))
+    is_file = any(re.search(r"\.(txt|[ct]sv|jsonl?|ya?ml|xlsx)$", label) for label in labels)
+    if is_split or is_file or (len(labels) == 1 and re.search(r"[;|\t\n]", text)):
+        raise InputError(
+            f"Give the labels themselves, with commas between, and not as {text!r}. One that has a "
+            """comma goes in double quotes, as in --labels='"food, drink",sports'. For a file """
+            'with one label a line, use --labels="$(paste -sd, FILE)".'
+        )
+    return labels
+
+
+def hypotheses_of(labels: Sequence[str] | str, template: str) -> dict[str, Sentence]:
+    """Each label's hypothesis. A single string is a list of labels with commas between."""
+    labels = _listed_labels(labels) if isinstance(labels, str) else list(labels)
+    if not labels or not all(isinstance(label, str) and label.strip() for label in labels):
+        raise InputError(f"Give one label or more, each of them some text, not {labels!r}.")
+    if len(set(labels)) < len(labels):
+        raise InputError(f"The label {max(labels, key=labels.count)!r} is given twice.")
+    try:
+        fields = [part[1:] for part in string.Formatter().parse(template) if part[1] is not None]
+        if not fields or not set(fields) <= {("", "", None), ("0", "", None)}:
+            raise ValueError
+        return {label: Sentence(well_formed(template.format(label))) for label in labels}
+    except (ValueError, IndexError):
+        raise InputError(
+            f"A template needs one {{}} for the label, as in {TEMPLATE!r}; not {template!r}."
+        ) from None
+
+
+def _opposite(classes: list[str]) -> int:
+    """The class against which entailment is weighed, when each label is judged alone."""
+    if len(classes) == 2:
+        return 1 - classes.index(ENTAILMENT)
+    if CONTRADICTION not in classes:
+        raise InputError(f"To judge labels one by one, the model needs a class {CONTRADICTION}.")
+    if classes[-1 if classes[0] == ENTAILMENT else 0] != CONTRADICTION:
+        logger.warning(
+            "Entailment is weighed against contradiction. Transformers' pipeline goes by position, "
+            "takes another class of this model, and so gives other scores."
+        )
+    return classes.index(CONTRADICTION)
+
+
+def classify(
+    scorer: PairScorer,
+    texts: Iterable[tuple[Any, str]],
+    hypotheses: dict[str, Sentence],
+    multi_label: bool,
+) -> Iterator[tuple[Any, Classification]]:
+    """Streams each text's id with its scores. Texts and labels share the batches."""
+    classes = entailment_classes(scorer.labels)
+    opposite = _opposite(classes) if multi_label or len(hypotheses) == 1 else None
+    pairs = (
+        Pair(Sentence(well_formed(text)), hypothesis, id=own_id)
+        for own_id, text in texts
+        for hypothesis in hypotheses.values()
+    )
+    scored = scorer.stream_logits(pairs, scorer.pipeline.keeping_hypotheses())
+    for own in zip(*[scored] * len(hypotheses), strict=True):
+        logits = np.array([row for _, row in own], np.float64)
+        entailed = logits[:, classes.index(ENTAILMENT)]
+        if opposite is None:
+            scores = np.exp(entailed - np.logaddexp.reduce(entailed))
+        else:
+            scores = np.exp(entailed - np.logaddexp(entailed, logits[:, opposite]))
+        ranked = sorted(zip(hypotheses, scores.tolist(), strict=True), key=lambda item: -item[1])
+        yield own[0][0].id, Classification(ranked[0][0], dict(ranked))

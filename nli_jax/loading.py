@@ -1,0 +1,91 @@
+"""Opens a model folder, a workdir or a name on the Hugging Face hub as a `Predictor`."""
+
+import os
+import shlex
+from pathlib import Path
+
+from nli_jax.convert.hub import HubName, refuse_file_or_address
+from nli_jax.convert.hub_cache import converted_folder
+from nli_jax.convert.migration import load_pipeline
+from nli_jax.inference.model_folder import SPEC, for_task, restore_model
+from nli_jax.inference.pipeline import Pipeline
+from nli_jax.inference.subword_featurizer import PieceReader
+from nli_jax.models.encoders.table import saved_sizes
+from nli_jax.predictor import Predictor
+from nli_jax.runtime.buckets import download_model, is_remote
+from nli_jax.runtime.workdir_paths import WorkdirPaths
+from parser_port.errors import InputError
+from parser_port.folder import WEIGHTS
+
+
+def find_folder(path: str | os.PathLike[str]) -> Path:
+    """The model folder of a path, a bucket's address or `OWNER/NAME[@REVISION]` on the hub."""
+    refuse_file_or_address(str(path))
+    name = HubName.of(path) if isinstance(path, str) else None
+    if name and not name.may_be_a_path:
+        return converted_folder(name)
+    given = download_model(path) if is_remote(path) else Path(path).expanduser()
+    if not given.is_dir():
+        raise InputError(
+            f"There is no model at {given}: it is not a folder. The hub was not asked; "
+            "for a model there, give OWNER/NAME or OWNER/NAME@main."
+        )
+    for folder in (given, WorkdirPaths(given).model):
+        if (folder / "parser.json").is_file():
+            raise InputError(
+                f"{given} holds a parser, not an NLI model. Use parse --parser={given}."
+            )
+        if (folder / SPEC).is_file():
+            if not (folder / WEIGHTS).is_file():
+                raise InputError(
+                    f"{folder} has no {WEIGHTS}. A run writes it when it first scores dev."
+                )
+            return folder
+    cure = ""
+    if any(given.glob("*config.json")) and not WorkdirPaths(given).metrics.exists():
+        cure = (
+            f" Convert a checkpoint first: convert --source={shlex.quote(str(given))} --output=DIR"
+        )
+    raise InputError(f"{given} is neither a workdir nor a model folder: it has no {SPEC}.{cure}")
+
+
+def _with_max_pieces(pipeline: Pipeline, max_pieces: int) -> Pipeline:
+    if not isinstance(pipeline.reader, PieceReader):
+        raise InputError(f"max_pieces is for the BERT family, and this is {pipeline.spec.name}.")
+    most = saved_sizes(pipeline.spec.architecture["encoder"]).max_pieces
+    if max_pieces not in range(1, most + 1):
+        raise InputError(f"max_pieces must be a whole number up to {most}, not {max_pieces!r}.")
+    return pipeline.cutting_at(max_pieces)
+
+
+def load(
+    path: str | os.PathLike[str],
+    task: str | None = None,
+    *,
+    batch_size: int | None = None,
+    dtype: str = "float32",
+    max_pieces: int | None = None,
+) -> Predictor:
+    """Opens a model folder, a workdir's best model, or a classifier on the Hugging Face hub.
+
+    `task` picks a multi-task model's head. `batch_size` is the most pairs in one call to the
+    devices, and by default suits them. With `dtype` set to `bfloat16` or `auto`, products are as in
+    training. `max_pieces` replaces the length at which a transformer cuts a pair.
+    """
+    folder = find_folder(path)
+    pipeline = load_pipeline(folder)
+    if max_pieces is not None:
+        pipeline = _with_max_pieces(pipeline, max_pieces)
+    if (heads := pipeline.spec.heads) is not None:
+        usable = [name for name, head in heads.items() if head["labels"] and head["pairs"]]
+        if not usable:
+            raise InputError(
+                f"{folder} is an encoder with no head that labels pairs. Fine-tune it first: "
+                f"--config=mtdnn --config.encoder={shlex.quote(str(path))}"
+            )
+        if task is not None and task not in usable:
+            raise InputError(f"{folder} labels pairs for {', '.join(usable)}; not for {task!r}.")
+        pipeline = for_task(pipeline, task or pipeline.spec.architecture["task"])
+    elif task is not None:
+        raise InputError(f"{folder} has one head, so it takes no task.")
+    return Predictor(pipeline, restore_model(pipeline, folder), batch_size=batch_size, dtype=dtype)
