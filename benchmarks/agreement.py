@@ -18,7 +18,7 @@ from nli_jax.models.inputs import Batch
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.data_loader import Feed
+from nli_jax.training.data_loader import DataLoader
 from nli_jax.training.step import Objective, Step, assemble, initial_state
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.nn.local_devices import replicate
@@ -64,22 +64,27 @@ class Agreement(OurTrial):
             own = state._replace(params=params, frozen=frozen)
             return _losses(assemble(graph, own), batch).mean()
 
-        unpacked, one_device = examples._replace(tokens=None), Cluster(cluster.tuning)
+        unpacked, one_device = examples._replace(tokens=None), Cluster(cluster.device_profile)
         plain = Batches(unpacked, self._recipe.batch_size, 0, one_device)
         given = state.params, state.frozen, plain.build(step)
         on_cpu = functools.partial(jax.device_put, device=jax.devices("cpu")[0])
         loss, gradients = jax.device_get(jax.jit(jax.value_and_grad(mean_loss))(*on_cpu(given)))
 
-        bundle, self._errors = Feed([batches], 1).call([step], 1).bundle, {}
+        stacked_batches, self._errors = DataLoader([batches], 1).call([step], 1).stacked_batches, {}
         stacking = Stacking(model)
-        forms = {dtype: (dtype, cluster.tuning) for dtype in ("float32", self._plan.dtype)}
-        if self._recipe.is_bert and (limits := cluster.tuning.fused_attention):
+        forms = {dtype: (dtype, cluster.device_profile) for dtype in ("float32", self._plan.dtype)}
+        if self._recipe.is_bert and (limits := cluster.device_profile.fused_attention):
             limits = limits._replace(shortest=0)
-            forms["fused"] = self._plan.dtype, cluster.tuning._replace(fused_attention=limits)
-        for form, (dtype, tuning) in forms.items():
-            objective = Objective(stacking.graph, _losses, tuning, dtype)
+            forms["fused"] = (
+                self._plan.dtype,
+                cluster.device_profile._replace(fused_attention=limits),
+            )
+        for form, (dtype, device_profile) in forms.items():
+            objective = Objective(stacking.graph, _losses, device_profile, dtype)
             before = replicate(jax.tree.map(np.copy, stacking.stacked(state)))
-            after, report = jax.device_get(Step(objective, _KEEPING_GRADIENTS)(before, bundle))
+            after, report = jax.device_get(
+                Step(objective, _KEEPING_GRADIENTS)(before, stacked_batches)
+            )
             self._errors[form] = {
                 "loss_error": relative_error(report.losses[0, 0], loss),
                 "gradient_error": relative_error(stacking.by_layer(after.optimizer), gradients),

@@ -12,7 +12,7 @@ from benchmarks.settings import CompiledRow
 from benchmarks.stepping import MadeUpTask
 from benchmarks.tables import aligned, shown
 from benchmarks.workload import Workload
-from nli_jax.config import get_config, override, picked
+from nli_jax.config import get_config, named_tuple_from, override
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.inference.batched_model import BatchedModel
 from nli_jax.inference.pipeline import Dataset, Pipeline
@@ -55,7 +55,7 @@ def _made_up(row: CompiledRow, config: Any) -> tuple[Pipeline, Dataset]:
     workload = Workload(pairs, [], "", dataclasses.asdict(EncoderSizes()) | row.encoder)
     recipe = Recipe.of(config)
     recipe = recipe._replace(max_pieces=row.length or recipe.max_pieces)
-    pipeline = random_models.make_pipeline(recipe, workload).cutting_at(None, row.length)
+    pipeline = random_models.make_pipeline(recipe, workload).truncating_at(None, row.length)
     return pipeline, random_models.make_dataset(pipeline, pairs)
 
 
@@ -72,14 +72,18 @@ def compile_row(row: CompiledRow, card: str, count: int = 1) -> Program:
         call = next(call for call in calls if call.shape == shape)
         return Program(model.program(dataset, call), (shape.rows, *shape.lengths))
     task: Any = MadeUpTask(pipeline, dataset)
-    train, cluster = picked(TrainSettings, config.train), devices.Cluster.of(targets)
+    train, cluster = named_tuple_from(TrainSettings, config.train), devices.Cluster.of(targets)
     dtype = devices.chosen_dtype(train.dtype, targets[0])
     setup = Setup(task, train, Recipe.of(config).optimizer, cluster, dtype)
-    feed = setup.feed([setup.batches(task, seed) for seed in range(row.seeds)])
-    shapes = (feed.shape([step] * row.seeds) for step in range(setup.timetable.steps_per_epoch))
+    loader = setup.loader([setup.batches(task, seed) for seed in range(row.seeds)])
+    shapes = (
+        loader.shape([step] * row.seeds) for step in range(setup.step_schedule.steps_per_epoch)
+    )
     ((padded, _),) = collections.Counter(shapes).most_common(1)
     lengths = padded[: dataset.buckets.shape[1]]
-    return Program(setup.program(feed, padded), (train.batch_size, *lengths), feed.steps_per_call)
+    return Program(
+        setup.program(loader, padded), (train.batch_size, *lengths), loader.steps_per_call
+    )
 
 
 def as_text(rows: dict[str, dict[str, Any]]) -> str:

@@ -62,7 +62,7 @@ def measure(name: str, scratch: Path) -> dict[str, Any]:
     export_classifier(scratch / "ours", scratch / "exported")
     predictor: Any = nli_jax.load(scratch / "ours")
     ours = np.array([list(said.probabilities.values()) for said in predictor.predict(PAIRS)])
-    length = predictor.pipeline.reader.max_pieces
+    length = predictor.pipeline.featurizer.max_pieces
     return {
         "checkpoint": name,
         "random_head": labels is not None,

@@ -21,7 +21,7 @@ from nli_jax.inference.scorer import PairScorer
 from nli_jax.models.encoders.base import EncoderSizes
 from nli_jax.runtime import devices
 from nli_jax.syntax.features import compute_features
-from nli_jax.training.stacked_batches import Bundle
+from nli_jax.training.stacked_batches import StackedBatches
 from parser_port.nn.local_devices import distribute
 
 _SMALL_BERT = EncoderSizes(
@@ -53,21 +53,21 @@ class _Epochs:
     def __init__(self, stepping: Stepping, dataset: Dataset, plan: Plan):
         self.batches = stepping.batches(dataset)
         self._stepping, self._plan = stepping, plan
-        self.feed = stepping.feed(self.batches, plan.steps_per_call)
+        self.loader = stepping.loader(self.batches, plan.steps_per_call)
         self.fed = Task(lambda passes: stepping.run(self._bundles(passes)), plan.steps)
         self.resident = Task(lambda passes: stepping.run(self._on_device * passes), plan.steps)
 
-    def _bundles(self, epochs: int) -> Iterator[Bundle]:
+    def _bundles(self, epochs: int) -> Iterator[StackedBatches]:
         steps = self._plan.steps
 
         def epoch_end(step: int) -> int:
             return step - step % steps + steps
 
-        calls = self.feed.ahead([0] * len(self.batches), epochs * steps, epoch_end)
-        return (call.bundle for call in calls)
+        calls = self.loader.ahead([0] * len(self.batches), epochs * steps, epoch_end)
+        return (call.stacked_batches for call in calls)
 
     @functools.cached_property
-    def _on_device(self) -> list[Bundle]:
+    def _on_device(self) -> list[StackedBatches]:
         return distribute(list(self._bundles(1)))
 
     def compile(self) -> None:
@@ -78,8 +78,8 @@ class _Epochs:
         return self.fed.summary() | {
             "pairs_per_second": pairs / self.fed.seconds,
             "compile_seconds": self._compile_seconds,
-            "shapes": self.feed.shapes.all,
-            "steps_per_call": self.feed.steps_per_call,
+            "shapes": self.loader.shapes.all,
+            "steps_per_call": self.loader.steps_per_call,
         }
 
 

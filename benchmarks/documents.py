@@ -12,7 +12,7 @@ import nli_jax
 from benchmarks.arguments import count
 from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels, labelled, read_source
-from nli_jax.evaluation.metrics import Answers, compare_labels, is_right
+from nli_jax.evaluation.metrics import Predictions, compare_labels, is_right
 from nli_jax.runtime.process_settings import prepare_process
 
 
@@ -55,7 +55,7 @@ def main(words: Sequence[str] | None = None) -> None:
         for verdict, pair in zip(verdicts, pairs, strict=True)
     ]
     results = {
-        way: is_right(Answers(model.labels, [each.label for each in own]), gold, names).mean()  # type: ignore[attr-defined]
+        way: is_right(Predictions(model.labels, [each.label for each in own]), gold, names).mean()  # type: ignore[attr-defined]
         for way, own in said.items()
     }
     lengths = sorted(model.pipeline.length_of(document) for document, _ in cases)

@@ -15,10 +15,10 @@ from benchmarks.workload import Workload
 from nli_jax.models.encoders.base import EncoderSizes
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.data_loader import Feed, default_steps_per_call
+from nli_jax.training.data_loader import DataLoader, default_steps_per_call
 from nli_jax.training.tasks.pair_examples import pair_examples
 from parser_port.io.weights import count_parameters
-from parser_port.nn.device_profile import current_tuning
+from parser_port.nn.device_profile import current_device_profile
 
 _PAIRS, _ROUNDS = 23_596, 7
 _BATCH_SIZES = {"da_sa": 64, "bert_lf": 32, "bert_sa": 256}
@@ -30,16 +30,16 @@ def pairs_per_second(name: str, batch_size: int) -> float:
     workload = Workload(pairs, [], "", dataclasses.asdict(EncoderSizes()))
     pipeline = random_models.make_pipeline(RECIPES[name], workload)
     examples = pair_examples(random_models.make_dataset(pipeline, pairs))
-    batches = Batches(examples, batch_size, 0, Cluster(current_tuning("accelerator")))
+    batches = Batches(examples, batch_size, 0, Cluster(current_device_profile("accelerator")))
     parameters = count_parameters(pipeline.abstract_model())
     steps_per_call = default_steps_per_call(batches, parameters, RECIPES[name].is_bert)
-    feed, step = Feed([batches], steps_per_call), 0
+    loader, step = DataLoader([batches], steps_per_call), 0
 
     def run(epochs: int) -> None:
         nonlocal step
         end = step + epochs * batches.order.steps_per_epoch
         while step < end:
-            step += len(feed.call([step], end - step).real_rows)
+            step += len(loader.call([step], end - step).real_rows)
 
     task = Task(run)
     for _ in range(_ROUNDS):

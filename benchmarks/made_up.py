@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from nli_jax.data.flat import Flat
-from nli_jax.data.pairs import Cuts, Pair, Sentence
-from nli_jax.inference.encoded import EncodedPieces
+from nli_jax.data.flat import RaggedArray
+from nli_jax.data.pairs import Pair, Sentence, Truncations
+from nli_jax.inference.encoded import EncodedSubwords
 
 # Tokens in premises and in hypotheses at these quantiles of SciTail's train and MNLI's dev split.
 _QUANTILES = (0, 0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
@@ -47,16 +47,16 @@ def made_up_pairs(lengths: str, count: int, typical: bool = False) -> list[Pair]
 
 
 @dataclasses.dataclass(frozen=True)
-class MadeUpPieces:
+class MadeUpSubwords:
     """Takes the place of BERT's tokenizer for `made_up_pairs`."""
 
     vocabulary_size: int
     max_pieces: int
     needs_tokens = True
 
-    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> EncodedPieces:
+    def encode(self, pairs: Sequence[Pair], cuts: Truncations | None = None) -> EncodedSubwords:
         ids, second_starts, owners = zip(*map(self._encode, pairs), strict=True)
-        return EncodedPieces(Flat.of(ids), np.array(second_starts), Flat.of(owners))
+        return EncodedSubwords(RaggedArray.of(ids), np.array(second_starts), RaggedArray.of(owners))
 
     def _encode(self, pair: Pair) -> tuple[np.ndarray, int, np.ndarray]:
         words = [np.array(sentence.tokens, np.int32) for sentence in pair.sentences]

@@ -35,7 +35,7 @@ class Training(OurTrial):
         self._dataset = random_models.make_dataset(pipeline, workload.train)
         self._stepping = Stepping(recipe, pipeline, self._dataset, settings.dtype)
         batches = self._stepping.batches(self._dataset)
-        self._feed, order = self._stepping.feed(batches, steps_per_call=1), batches[0].order
+        self._loader, order = self._stepping.loader(batches, steps_per_call=1), batches[0].order
 
         self._epoch = [order[step] for step in range(order.steps_per_epoch)]
         self._tokens = [int(self._dataset.encoded.lengths[own].sum()) for own in self._epoch]
@@ -47,7 +47,9 @@ class Training(OurTrial):
         return {"batches": [self._epoch[step].tolist() for step in self._sample]}
 
     def _run(self, passes: int) -> None:
-        self._stepping.run(self._feed.call([step], 1).bundle for step in self._sample * passes)
+        self._stepping.run(
+            self._loader.call([step], 1).stacked_batches for step in self._sample * passes
+        )
 
     def warm_up(self) -> None:
         super().warm_up()
@@ -65,8 +67,8 @@ class Training(OurTrial):
             found["product_flops_per_second"] = self._ceiling.flops_per_second
         return found | {
             "run_steps": self._row.epochs * len(self._epoch),
-            "run_shapes": len(self._feed.shapes.all),
-            "timed_shapes": len({self._feed.shape([step]) for step in self._sample}),
+            "run_shapes": len(self._loader.shapes.all),
+            "timed_shapes": len({self._loader.shape([step]) for step in self._sample}),
             "tokens_a_step": statistics.mean(self._tokens[step] for step in self._sample),
             "tokens_a_step_in_epoch": statistics.mean(self._tokens),
         }

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from benchmarks.made_up import MadeUpPieces
+from benchmarks.made_up import MadeUpSubwords
 from benchmarks.recipes import Recipe
 from benchmarks.settings import PARSER_TAGS, PUBLISHED_PARSER, VECTOR_DEVIATION, VECTOR_SIZE
 from benchmarks.workload import Workload
-from nli_jax.data.flat import Flat
+from nli_jax.data.flat import RaggedArray
 from nli_jax.data.pairs import Pair
-from nli_jax.inference.pipeline import Dataset, ModelSpec, Pipeline, Reader
-from nli_jax.inference.word_featurizer import WordReader
+from nli_jax.inference.pipeline import Dataset, Featurizer, ModelSpec, Pipeline
+from nli_jax.inference.word_featurizer import WordFeaturizer
 from nli_jax.models.fusion import Fusion
 from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon
@@ -26,28 +26,28 @@ from parser_port.tagger import Tagger, TaggerSpec
 _BUNDLED_TAGGER = TaggerSizes(word_size=64, hidden_size=128, layers=2)
 
 
-def _piece_reader(recipe: Recipe, workload: Workload) -> Reader:
+def _piece_reader(recipe: Recipe, workload: Workload) -> Featurizer:
     if not workload.tokenizer_json:
-        return MadeUpPieces(workload.encoder["vocab_size"], recipe.max_pieces)
+        return MadeUpSubwords(workload.encoder["vocab_size"], recipe.max_pieces)
     from tokenizers import Tokenizer
 
-    from nli_jax.inference.subword_featurizer import PieceReader
+    from nli_jax.inference.subword_featurizer import SubwordFeaturizer
 
-    return PieceReader(Tokenizer.from_str(workload.tokenizer_json), {}, recipe.max_pieces)
+    return SubwordFeaturizer(Tokenizer.from_str(workload.tokenizer_json), {}, recipe.max_pieces)
 
 
 def make_pipeline(recipe: Recipe, workload: Workload) -> Pipeline:
     architecture = dict(recipe.model)
     name = architecture.pop("name")
     if recipe.is_bert:
-        reader, architecture["encoder"] = _piece_reader(recipe, workload), workload.encoder
+        featurizer, architecture["encoder"] = _piece_reader(recipe, workload), workload.encoder
     else:
-        reader = words = WordReader.learn(workload.train, [], "random", None)
+        featurizer = words = WordFeaturizer.learn(workload.train, [], "random", None)
         architecture |= {"words": len(words.vocabulary), "vector_size": VECTOR_SIZE}
     fusion = Fusion()
     if recipe.fusion != "none":
         fusion = Fusion(recipe.fusion, 2 * PUBLISHED_PARSER["hidden_size"])
-    return Pipeline(ModelSpec(name, architecture, workload.labels, fusion), reader)
+    return Pipeline(ModelSpec(name, architecture, workload.labels, fusion), featurizer)
 
 
 def make_dataset(pipeline: Pipeline, pairs: Sequence[Pair]) -> Dataset:
@@ -60,7 +60,7 @@ def make_dataset(pipeline: Pipeline, pairs: Sequence[Pair]) -> Dataset:
         values[:2] if fusion.kind == "lf" else values[: len(p or ()), : len(h or ())]
         for p, h in ((pair.premise.tokens, pair.hypothesis.tokens) for pair in dataset.pairs)
     ]
-    return dataclasses.replace(dataset, features=Flat.of(features))
+    return dataclasses.replace(dataset, features=RaggedArray.of(features))
 
 
 def with_random_weights(abstract: Any) -> Any:

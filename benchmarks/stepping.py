@@ -14,11 +14,11 @@ from benchmarks.timing import Trial
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.data_loader import Feed
+from nli_jax.training.data_loader import DataLoader
 from nli_jax.training.settings import TrainSettings
 from nli_jax.training.setup import Setup
-from nli_jax.training.stacked_batches import Bundle
-from nli_jax.training.step import CALLS_UNREAD, joint_state
+from nli_jax.training.stacked_batches import StackedBatches
+from nli_jax.training.step import DISPATCHES_IN_FLIGHT, joint_state
 from nli_jax.training.tasks.pair_examples import pair_examples, pair_losses
 from parser_port.nn.local_devices import replicate
 
@@ -67,13 +67,15 @@ class Stepping:
         task: Any = MadeUpTask(self._pipeline, dataset)
         return [self._setup.batches(task, seed) for seed in range(self._seeds)]
 
-    def feed(self, batches: Sequence[Batches], steps_per_call: int = 0) -> Feed:
-        return Feed(batches, steps_per_call) if steps_per_call else self._setup.feed(batches)
+    def loader(self, batches: Sequence[Batches], steps_per_call: int = 0) -> DataLoader:
+        return (
+            DataLoader(batches, steps_per_call) if steps_per_call else self._setup.loader(batches)
+        )
 
-    def compile(self, bundles: Iterable[Bundle]) -> float:
-        return sum(self._step.compile(self._state, bundle) for bundle in bundles)
+    def compile(self, bundles: Iterable[StackedBatches]) -> float:
+        return sum(self._step.compile(self._state, stacked_batches) for stacked_batches in bundles)
 
-    def run(self, bundles: Iterable[Bundle]) -> None:
+    def run(self, bundles: Iterable[StackedBatches]) -> None:
         """Reads the losses as late as the training loop does, and waits for the last."""
         unread: collections.deque[Any] = collections.deque()
 
@@ -82,9 +84,9 @@ class Stepping:
                 if not np.isfinite(losses := np.asarray(unread.popleft().losses)).all():
                     raise FloatingPointError(f"The losses are {losses}.")
 
-        for bundle in bundles:
-            self._state, report = self._step(self._state, bundle)
+        for stacked_batches in bundles:
+            self._state, report = self._step(self._state, stacked_batches)
             unread.append(report)
-            read(leave=CALLS_UNREAD)
+            read(leave=DISPATCHES_IN_FLIGHT)
         read(leave=0)
         jax.block_until_ready(self._state)

@@ -14,8 +14,8 @@ from typing import Any, Self
 
 from benchmarks.timing import Trial
 from nli_jax.runtime.process_settings import (
+    ignore_absent_gpu,
     keep_to_this_host,
-    pass_over_absent_gpu,
     tune_for_installed_devices,
 )
 
@@ -24,7 +24,7 @@ _trial: Trial  # A worker process has one.
 
 def _start_cold(scratch: Path) -> None:
     """No compilation is served from an earlier process's cache."""
-    pass_over_absent_gpu()
+    ignore_absent_gpu()
     tune_for_installed_devices()  # As our command does. The peer gains from malloc's part too.
     keep_to_this_host()
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"

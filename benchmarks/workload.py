@@ -46,7 +46,7 @@ class Workload:
         return cls(
             tokenized(list(read_source("scitail:train")), DEFAULT_MAX_TOKENS),
             [(pair.premise.text, pair.hypothesis.text) for pair in read_source("scitail:dev")],
-            checkpoint.reader().tokenizer.to_str(),
+            checkpoint.featurizer().tokenizer.to_str(),
             dataclasses.asdict(checkpoint.sizes),
         )
 

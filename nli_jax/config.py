@@ -87,10 +87,10 @@ def get_config(name: str | os.PathLike[str]) -> ConfigDict:
         ) from error
     if not isinstance(config, ConfigDict):
         raise InputError(f"get_config() in {path} must return an ml_collections.ConfigDict.")
-    return completed(config)
+    return with_added_fields(config)
 
 
-def completed(config: ConfigDict) -> ConfigDict:
+def with_added_fields(config: ConfigDict) -> ConfigDict:
     """A locked copy, with the fields that were added after this config was written."""
     config = copy.deepcopy(config).unlock()
     for field, value in ADDED_FIELDS.items():
@@ -110,7 +110,7 @@ def settings_digest(settings: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(defining, sort_keys=True).encode()).hexdigest()
 
 
-def picked(kind: type[T], values: Mapping[str, Any]) -> T:
+def named_tuple_from(kind: type[T], values: Mapping[str, Any]) -> T:
     """A named tuple, from those of `values` that it has a field for."""
     fields, defaults = kind._fields, kind._field_defaults  # type: ignore[attr-defined]
     if missing := [name for name in fields if name not in values and name not in defaults]:

@@ -9,7 +9,7 @@ from nli_jax.convert.hub_cache import converted_folder
 from nli_jax.convert.migration import load_pipeline
 from nli_jax.inference.model_folder import SPEC, for_task, restore_model
 from nli_jax.inference.pipeline import Pipeline
-from nli_jax.inference.subword_featurizer import PieceReader
+from nli_jax.inference.subword_featurizer import SubwordFeaturizer
 from nli_jax.models.encoders.table import saved_sizes
 from nli_jax.predictor import Predictor
 from nli_jax.runtime.buckets import download_model, is_remote
@@ -50,12 +50,12 @@ def find_folder(path: str | os.PathLike[str]) -> Path:
 
 
 def _with_max_pieces(pipeline: Pipeline, max_pieces: int) -> Pipeline:
-    if not isinstance(pipeline.reader, PieceReader):
+    if not isinstance(pipeline.featurizer, SubwordFeaturizer):
         raise InputError(f"max_pieces is for the BERT family, and this is {pipeline.spec.name}.")
     most = saved_sizes(pipeline.spec.architecture["encoder"]).max_pieces
     if max_pieces not in range(1, most + 1):
         raise InputError(f"max_pieces must be a whole number up to {most}, not {max_pieces!r}.")
-    return pipeline.cutting_at(max_pieces)
+    return pipeline.truncating_at(max_pieces)
 
 
 def load(

@@ -21,7 +21,7 @@ from parser_port.io.storage import read_versioned, write_versioned
 from parser_port.io.weights import to_arrays
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
 from parser_port.networks import ParserNetwork, ParserSizes, token_mask
-from parser_port.nn.device_profile import current_tuning
+from parser_port.nn.device_profile import current_device_profile
 from parser_port.nn.local_devices import Forward
 from parser_port.scorer import arc_log_probabilities
 from parser_port.sentence_batches import Place, SentenceBatch, sentence_batches, sentence_shapes
@@ -155,7 +155,7 @@ class Parser:
     def warm_up(self, longest: int, trees: bool) -> None:
         """Compiles all that `parse`, or else `encode`, needs for sentences up to `longest`."""
         function = _TaggingParser.weigh_arcs if trees else _TaggingParser.encode
-        for rows, (length,), _ in sentence_shapes(longest, current_tuning()):
+        for rows, (length,), _ in sentence_shapes(longest, current_device_profile()):
             empty = SentenceBatch([], rows * jax.local_device_count(), length)
             self._forward.compile(function, self._stack(empty, [], []))
 
@@ -188,7 +188,7 @@ class Parser:
             [0] * len(sentence) if own is None else self.spec.tags.ids(own)
             for sentence, own in zip(tokens, given, strict=True)
         ]
-        batches = sentence_batches(tokens, current_tuning())
+        batches = sentence_batches(tokens, current_device_profile())
         stack = functools.partial(self._stack, tokens=tokens, tag_ids=ids)
         for batch, (guessed, *outputs) in self._forward.run(function, batches, stack):
             for place in batch.places:
@@ -199,7 +199,7 @@ class Parser:
     @functools.cached_property
     def _forward(self) -> Forward:
         network = _TaggingParser(self.spec, self.network, self.tagger)
-        return Forward(network, current_tuning().prediction_precision)
+        return Forward(network, current_device_profile().prediction_precision)
 
 
 def _checked_tags(tokens: list[list[str]], tags: Tags) -> Sequence[Sequence[str] | None]:

@@ -14,8 +14,8 @@ import jax
 import numpy as np
 
 from parser_port.lexicon import Lexicon, Words
-from parser_port.nn.batch_planning import BatchShape, doubling_lengths, plan_calls
-from parser_port.nn.device_profile import Tuning
+from parser_port.nn.batch_planning import BatchShape, doubling_lengths, plan_batches
+from parser_port.nn.device_profile import DeviceProfile
 from parser_port.nn.padding import FILLER
 
 if TYPE_CHECKING:
@@ -58,25 +58,32 @@ class SentenceBatch(NamedTuple):
         return jax.tree.map(self.padded, lexicon.encode(self.joined(sentences)))
 
 
-def sentence_shapes(longest: int, tuning: Tuning) -> list[BatchShape]:
+def sentence_shapes(longest: int, device_profile: DeviceProfile) -> list[BatchShape]:
     """Lists the shapes of all batches of sentences up to `longest`: eight up to 256 tokens."""
-    (small, middling, large), lengths = tuning.batch_tokens, doubling_lengths(max(longest, _ROW))
+    (small, middling, large), lengths = (
+        device_profile.batch_tokens,
+        doubling_lengths(max(longest, _ROW)),
+    )
     sizes = [(max(2, small // length) if length <= _LONG else 1, length) for length in lengths]
     sizes += [(middling // _ROW, _ROW), (2 * large // _ROW, _ROW)]
     sizes += [(large // length, length) for length in lengths if _ROW < length <= _LONG]
     return [BatchShape(rows, (length,)) for rows, length in dict.fromkeys(sizes)]
 
 
-def sentence_batches(sentences: Sequence[Sequence[str]], tuning: Tuning) -> Iterator[SentenceBatch]:
+def sentence_batches(
+    sentences: Sequence[Sequence[str]], device_profile: DeviceProfile
+) -> Iterator[SentenceBatch]:
     """Places each sentence in one batch."""
     lengths = [len(tokens) for tokens in sentences]
     # A single pair is quicker in two short rows than in a long one.
     few = len(lengths) <= 2 * jax.local_device_count()
     rows = [[number] for number in range(len(lengths))] if few else _shared_rows(lengths)
     used = np.array([sum(lengths[number] + 1 for number in row) - 1 for row in rows], int)
-    shapes = sentence_shapes(max(lengths, default=0), tuning)
-    tuning = tuning._replace(call_cost=_LSTM_CALL_COST * tuning.call_cost)
-    for indices, shape in plan_calls(used[:, None], shapes, tuning):
+    shapes = sentence_shapes(max(lengths, default=0), device_profile)
+    device_profile = device_profile._replace(
+        dispatch_cost=_LSTM_CALL_COST * device_profile.dispatch_cost
+    )
+    for indices, shape in plan_batches(used[:, None], shapes, device_profile):
         places = []
         for row, index in enumerate(indices.tolist()):
             start = 0

@@ -13,7 +13,7 @@ from flax import nnx
 from parser_port.io.storage import read_versioned, write_versioned
 from parser_port.lexicon import CompactVectors, Index, Lexicon, Words
 from parser_port.networks import TAG_COLUMNS, TaggerNetwork, TaggerSizes
-from parser_port.nn.device_profile import current_tuning
+from parser_port.nn.device_profile import current_device_profile
 from parser_port.nn.local_devices import Forward
 from parser_port.sentence_batches import SentenceBatch, sentence_batches
 
@@ -70,7 +70,7 @@ class Tagger:
         def stack(batch: SentenceBatch) -> tuple[Words]:
             return (batch.words(self.spec.lexicon, sentences),)
 
-        batches = sentence_batches(sentences, current_tuning())
+        batches = sentence_batches(sentences, current_device_profile())
         for batch, best in self._forward.run(best_tags, batches, stack):
             for column, (sentence, row, columns) in itertools.product(TAG_COLUMNS, batch.places):
                 names = self.spec.tag_names[column]
@@ -79,4 +79,4 @@ class Tagger:
 
     @functools.cached_property
     def _forward(self) -> Forward:
-        return Forward(self.network, current_tuning().prediction_precision)
+        return Forward(self.network, current_device_profile().prediction_precision)

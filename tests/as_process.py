@@ -48,14 +48,14 @@ def note_replicas(running, *_):
     ]
 
 
-def note_rows(cluster, rows, own_rows=devices.Cluster.own_rows):
-    seen["rows"] = list(range(rows)[own_rows(cluster, rows)])
+def note_rows(cluster, rows, local_rows=devices.Cluster.local_rows):
+    seen["rows"] = list(range(rows)[local_rows(cluster, rows)])
 
 
 before(Path, "replace", kill_on_cue)
 before(cache, "compute_features", lambda *a: seen.update(parsed=seen["parsed"] + len(a[2])))
 before(loop._Loop, "_save", note_replicas)
-before(devices.Cluster, "own_rows", note_rows)
+before(devices.Cluster, "local_rows", note_rows)
 try:
     cli.main(sys.argv[1:])
 finally:

@@ -64,7 +64,7 @@ bert = samples.randomised(
     lambda: BertClassifier(encoder=encoder, pooled_dropout=0, rngs=nnx.Rngs(0), **sizes), 0
 )
 batch = Batch(PiecePairs(ids, 0 * ids, ids > 0), *common)
-assert_same_changes(bert, pair_losses, optax.sgd(1.0), batch, tuning="accelerator")
+assert_same_changes(bert, pair_losses, optax.sgd(1.0), batch, device_profile="accelerator")
 
 # Each device has other words, and all update the rows of all.
 sizes |= {"words": 99, "vector_size": 4, "hidden_size": 3, "train_vectors": True}

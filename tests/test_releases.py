@@ -52,7 +52,7 @@ def test_a_shipped_config_keeps_its_default_workdir():
 
 def test_any_later_field_needs_only_its_neutral_value(monkeypatch):
     monkeypatch.setitem(configs.ADDED_FIELDS, "train.novelty", 0)
-    config = configs.completed(saved_config("da_sa"))
+    config = configs.with_added_fields(saved_config("da_sa"))
     with Workdir("da_sa").claim(config.to_dict()):
         config.train.novelty = 1
     with pytest.raises(nli_jax.InputError, match="novelty: 0 there, 1 now"):

@@ -79,7 +79,10 @@ def check(scorer: PairScorer, text: str, claims: Iterable[str]) -> Iterator[Verd
     def pairs() -> Iterator[Pair]:
         for number, claim in enumerate(claims):
             hypothesis = Sentence(" ".join(well_formed(claim).split()))
-            if not hypothesis.text or (room := pipeline.room_beside(hypothesis.text)) < _LEAST_ROOM:
+            if (
+                not hypothesis.text
+                or (room := pipeline.tokens_left_beside(hypothesis.text)) < _LEAST_ROOM
+            ):
                 fault = (
                     "too long for this model to read beside a passage"
                     if hypothesis.text

@@ -32,10 +32,10 @@ from nli_jax.cli import (
 )
 from nli_jax.cli.output_checks import check_outputs
 from nli_jax.runtime.interrupts import insistent_interrupts
-from nli_jax.runtime.process_settings import keep_to_this_host, pass_over_absent_gpu
+from nli_jax.runtime.process_settings import ignore_absent_gpu, keep_to_this_host
 from nli_jax.runtime.user_code import import_code
 from parser_port.errors import InputError
-from parser_port.nn.device_errors import advice_if_full
+from parser_port.nn.device_errors import advice_if_out_of_memory
 
 _COMMANDS = {
     "train": train,
@@ -102,13 +102,13 @@ def _run(words: Sequence[str]) -> None:
         parser.error(mistake)
     if hasattr(command := _COMMANDS.get(arguments.command, train), "OUTPUTS"):
         check_outputs(arguments, command.OUTPUTS)
-    pass_over_absent_gpu()
+    ignore_absent_gpu()
     if arguments.command:
         keep_to_this_host()
     for name in getattr(arguments, "imports", ()):
         import_code(name)
     # Training and prediction name a batch size themselves. This is for the weights and the parser.
-    with advice_if_full(lambda: _SMALLER):
+    with advice_if_out_of_memory(lambda: _SMALLER):
         command.run(arguments)
     sys.stdout.flush()
 

@@ -36,12 +36,12 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     prepare_process()
-    from nli_jax.data.splits import parse_reading, read_source
+    from nli_jax.data.splits import parse_read_options, read_source
     from nli_jax.syntax.made.making import MadePair, make_pairs
     from nli_jax.syntax.source import open_parser
 
-    reading = parse_reading(arguments.columns, None, arguments.encoding)
-    pairs = list(read_source(arguments.data, reading, usual_split="train"))
+    read_options = parse_read_options(arguments.columns, None, arguments.encoding)
+    pairs = list(read_source(arguments.data, read_options, usual_split="train"))
     parser = open_parser(arguments.parser or "bundled")
     made = make_pairs(pairs, parser, arguments.share, arguments.seed)
     write_rows(map(MadePair._asdict, made), MadePair._fields, arguments.output)

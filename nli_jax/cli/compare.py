@@ -52,17 +52,19 @@ def _check(arguments: Namespace) -> None:
 def run(arguments: Namespace) -> None:
     _check(arguments)
     prepare_process()
-    from nli_jax.evaluation.metrics import Answers
+    from nli_jax.evaluation.metrics import Predictions
     from nli_jax.evaluation.paired import Paired
     from nli_jax.evaluation.paired_page import paired_page
     from nli_jax.evaluation.tables import format_difference
 
-    data, reading = flags.test_set(arguments), flags.file_reading(arguments)
+    data, read_options = flags.evaluation_set(arguments), flags.prediction_read_options(arguments)
     sources = dict.fromkeys([*arguments.baseline, *arguments.candidate])
-    answers: dict[str, Answers] = {}
+    predictions: dict[str, Predictions] = {}
     for source in filter(_is_file, sources):
-        answers[source], _ = data.answers_in(Path(source).expanduser(), reading, arguments.match)
-    if models := [source for source in sources if source not in answers]:
+        predictions[source], _ = data.predictions_in(
+            Path(source).expanduser(), read_options, arguments.match
+        )
+    if models := [source for source in sources if source not in predictions]:
         from nli_jax.experiments.identity import require_seeds
         from nli_jax.loading import find_folder
 
@@ -71,8 +73,10 @@ def run(arguments: Namespace) -> None:
         for side in (arguments.baseline, arguments.candidate):
             require_seeds({source: folders[source] for source in side if source in folders})
         for source, folder in folders.items():
-            answers[source] = data.answers_of(flags.load_model(str(folder), arguments))
-    sides = ({name: answers[name] for name in s} for s in (arguments.baseline, arguments.candidate))
+            predictions[source] = data.predictions_of(flags.load_model(str(folder), arguments))
+    sides = (
+        {name: predictions[name] for name in s} for s in (arguments.baseline, arguments.candidate)
+    )
     paired = Paired(data, *sides)
     scores = paired.scores()
     if arguments.output:

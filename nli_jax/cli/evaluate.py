@@ -35,16 +35,24 @@ def run(arguments: Namespace) -> None:
 
     if arguments.model:
         flags.refuse_flags(arguments, "--model", *flags.FILE_FLAGS)
-        data = flags.test_set(arguments)
-        answers, matching = data.answers_of(flags.load_model(arguments.model, arguments)), {}
+        data = flags.evaluation_set(arguments)
+        predictions, matching = (
+            data.predictions_of(flags.load_model(arguments.model, arguments)),
+            {},
+        )
     else:
         flags.refuse_flags(arguments, "--predictions", *flags.MODEL_FLAGS)
-        data, reading = flags.test_set(arguments), flags.file_reading(arguments)
-        answers, matched_by = data.answers_in(arguments.predictions, reading, arguments.match)
+        data, read_options = (
+            flags.evaluation_set(arguments),
+            flags.prediction_read_options(arguments),
+        )
+        predictions, matched_by = data.predictions_in(
+            arguments.predictions, read_options, arguments.match
+        )
         matching = {"matched_by": matched_by}
-    scores = data.scores(answers) | matching
+    scores = data.scores(predictions) | matching
     if arguments.outcomes:
-        scores["outcomes"] = data.packed_outcomes(answers)
+        scores["outcomes"] = data.packed_outcomes(predictions)
     if arguments.output:
         json_output(arguments.output, scores)
     if arguments.output != Path("-"):

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from parser_port.errors import InputError
 
 if TYPE_CHECKING:
-    from nli_jax.data.formats.pair_files import Reading
+    from nli_jax.data.formats.pair_files import ReadOptions
     from nli_jax.data.formats.text_rows import TextNames
-    from nli_jax.evaluation.evaluate import TestSet
+    from nli_jax.evaluation.evaluate import EvaluationSet
     from nli_jax.predictor import Predictor
 
 LABEL_NAMES = "a,b,c|FROM=TO,..."
@@ -132,7 +132,7 @@ def add_row_output(parser: ArgumentParser) -> None:
 
 
 def add_scoring(parser: ArgumentParser) -> None:
-    """The flags that `test_set` and `file_reading` read, and `--output`."""
+    """The flags that `evaluation_set` and `prediction_read_options` read, and `--output`."""
     add = parser.add_argument
     add(
         "--data",
@@ -164,22 +164,22 @@ def add_scoring(parser: ArgumentParser) -> None:
     of_file("--match", choices=("id", "position"), help="default: by id, if it has the data's")
 
 
-def test_set(arguments: Namespace) -> "TestSet":
-    from nli_jax.data.splits import parse_reading
-    from nli_jax.evaluation.evaluate import TestSet
+def evaluation_set(arguments: Namespace) -> "EvaluationSet":
+    from nli_jax.data.splits import parse_read_options
+    from nli_jax.evaluation.evaluate import EvaluationSet
 
-    reading = parse_reading(arguments.columns, arguments.labels, arguments.encoding)
-    return TestSet(arguments.data, reading, arguments.ways, arguments.by)
+    read_options = parse_read_options(arguments.columns, arguments.labels, arguments.encoding)
+    return EvaluationSet(arguments.data, read_options, arguments.ways, arguments.by)
 
 
-def file_reading(arguments: Namespace) -> "Reading":
+def prediction_read_options(arguments: Namespace) -> "ReadOptions":
     """How to read a file of predictions.
 
     Without --encoding, since `predict` writes UTF-8 whatever it read.
     """
-    from nli_jax.data.splits import parse_reading
+    from nli_jax.data.splits import parse_read_options
 
-    return parse_reading(arguments.prediction_columns, arguments.prediction_labels)
+    return parse_read_options(arguments.prediction_columns, arguments.prediction_labels)
 
 
 def refuse_flags(arguments: Namespace, mode: str, *flags: str) -> None:

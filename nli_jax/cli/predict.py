@@ -51,11 +51,13 @@ def run(arguments: Namespace) -> None:
         output_format(arguments.output, _NAMED_AS.get(arguments.format, [arguments.format]))
     prepare_process()
     from nli_jax.data.formats.pair_files import pair_from_row
-    from nli_jax.data.splits import parse_reading, read_source
+    from nli_jax.data.splits import parse_read_options, read_source
     from nli_jax.inference.prediction_files import write_predictions
 
-    reading = parse_reading(arguments.columns, None, arguments.encoding)
-    pairs = read_source(arguments.input, reading) if arguments.input else [pair_from_row(texts, 0)]
+    read_options = parse_read_options(arguments.columns, None, arguments.encoding)
+    pairs = (
+        read_source(arguments.input, read_options) if arguments.input else [pair_from_row(texts, 0)]
+    )
     predictor = flags.load_model(arguments.model, arguments)
     if arguments.explain:
         from nli_jax.evaluation.explain.explanation import explain

@@ -93,7 +93,7 @@ def run(arguments: Namespace) -> None:
         results = dry_run(config, workdir, arguments.devices, arguments.card)
     else:
         results = (fill_caches if arguments.prepare else train_and_evaluate)(config, workdir)
-    if hosts.is_leader():
+    if hosts.is_process_zero():
         print(json.dumps({**results, "workdir": str(workdir)}))
 
 
@@ -114,7 +114,7 @@ def _join_hosts(arguments: Namespace) -> None:
     hosts.join(
         arguments.distributed, arguments.coordinator, arguments.num_processes, arguments.process_id
     )
-    if not hosts.is_leader():
+    if not hosts.is_process_zero():
         logging.getLogger("nli_jax").setLevel(logging.ERROR)
         hide_progress_bars()
 

@@ -45,7 +45,7 @@ def convert_nli_archive(archive: Archive, options: Options) -> Converted:
         layers = Layers(archive, tensors)
         architecture = layers.describe_da() if name == "da" else layers.describe_esim()
         pipeline = Pipeline(
-            dataclasses.replace(spec, architecture=architecture), layers.reader, parser
+            dataclasses.replace(spec, architecture=architecture), layers.featurizer, parser
         )
         converted = filled(pipeline, layers.tensors, archive.path, layers.sources)
     dropped = converted.dropped + (
@@ -90,9 +90,9 @@ def _convert_bert(
             f"{archive.path} does not say how many attention heads its BERT has. "
             "Name the checkpoint that it started from with --tokenizer."
         )
-    reader = dataclasses.replace(
-        checkpoint.reader(sizes), max_pieces=min(_BERT_PIECES, sizes.max_pieces)
+    featurizer = dataclasses.replace(
+        checkpoint.featurizer(sizes), max_pieces=min(_BERT_PIECES, sizes.max_pieces)
     )
     architecture = {"encoder": dataclasses.asdict(sizes), "pooled_dropout": 0.1}
-    pipeline = Pipeline(dataclasses.replace(spec, architecture=architecture), reader, parser)
+    pipeline = Pipeline(dataclasses.replace(spec, architecture=architecture), featurizer, parser)
     return filled(pipeline, tensors, archive.path, {})

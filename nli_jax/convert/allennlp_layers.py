@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-from nli_jax.inference.word_featurizer import WordReader
+from nli_jax.inference.word_featurizer import WordFeaturizer
 from parser_port.allennlp.archive import Archive
 from parser_port.errors import InputError
 from parser_port.io.weights import Arrays, Source, add_lstm_biases, linear_sources, matrix_shape
@@ -34,7 +34,7 @@ class Layers:
             if isinstance(settings, dict) and settings.get("scale_output"):
                 self._refuse("scaled attention")
         self._key, self._embedder = self._find_embedder()
-        self.reader = self._make_reader()
+        self.featurizer = self._make_reader()
 
     def describe_da(self) -> dict[str, Any]:
         for field in ("premise_encoder", "hypothesis_encoder"):
@@ -77,10 +77,10 @@ class Layers:
             self._refuse(f"{len(embedders)} word embedders")
         return next(iter(embedders.items()))
 
-    def _make_reader(self) -> WordReader:
-        reader = self._archive.config.get("dataset_reader", {})
-        indexer = (reader.get("token_indexers") or {}).get(self._key, {})
-        tokenizer = reader.get("tokenizer") or {}
+    def _make_reader(self) -> WordFeaturizer:
+        featurizer = self._archive.config.get("dataset_reader", {})
+        indexer = (featurizer.get("token_indexers") or {}).get(self._key, {})
+        tokenizer = featurizer.get("tokenizer") or {}
         if (kind := _type_of(indexer, "single_id")) != "single_id":
             self._refuse(f"the token indexer {kind!r}")
         for settings in (tokenizer, tokenizer.get("word_splitter")):
@@ -89,7 +89,7 @@ class Layers:
         for field in ("word_filter", "word_stemmer"):
             if _type_of(tokenizer.get(field), "pass_through") != "pass_through":
                 self._refuse(f"a {field}")
-        return WordReader(
+        return WordFeaturizer(
             self._archive.index(indexer.get("namespace", "tokens")),
             vectors=None,
             lowercase=bool(indexer.get("lowercase_tokens")),
@@ -103,7 +103,7 @@ class Layers:
         self.sources |= linear_sources("embedding.projection", f"{prefix}._projection")
         projected = self._embedder.get("projection_dim")
         return {
-            "words": len(self.reader.vocabulary),
+            "words": len(self.featurizer.vocabulary),
             "vector_size": self._shape(f"{prefix}.weight")[1],
             "train_vectors": bool(self._embedder.get("trainable", True)),
             "projection_size": self._shape(f"{prefix}._projection.weight")[0] if projected else 0,

@@ -54,9 +54,9 @@ def convert_classifier(source: str, options: Options) -> Converted:
             "classes. To train a new head on its encoder, give it as --config.encoder."
         )
     own = _class_names(checkpoint, classes, options)
-    reader, sizes = checkpoint.reader_and_sizes()
-    reader = dataclasses.replace(reader, longer_gains=True)
+    featurizer, sizes = checkpoint.featurizer_and_sizes()
+    featurizer = dataclasses.replace(featurizer, longer_gains=True)
     rate = head_dropout(checkpoint.config, sizes)
     architecture = {"encoder": dataclasses.asdict(sizes), "pooled_dropout": rate}
     spec = ModelSpec("bert", architecture, choose_labels(own, options.labels, source))
-    return filled(Pipeline(spec, reader), tensors, source, {})
+    return filled(Pipeline(spec, featurizer), tensors, source, {})

@@ -11,7 +11,7 @@ from nli_jax.convert.migration import load_pipeline
 from nli_jax.convert.tensor_names import full_sources
 from nli_jax.inference import model_folder
 from nli_jax.inference.pipeline import ModelSpec
-from nli_jax.inference.subword_featurizer import PieceReader
+from nli_jax.inference.subword_featurizer import SubwordFeaturizer
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.encoders.table import ARCHITECTURES, saved_sizes
 from nli_jax.models.registry import model_kind
@@ -46,11 +46,11 @@ def _training(config: dict[str, Any], results: dict[str, Any]) -> Iterator[Block
     yield Table(["split", "data", "pairs", "accuracy"], rows, ["pairs", "accuracy"])
 
 
-def _card(spec: ModelSpec, reader: PieceReader, folder: Path) -> str:
+def _card(spec: ModelSpec, featurizer: SubwordFeaturizer, folder: Path) -> str:
     blocks: list[Block] = [
         Heading(1, "A natural language inference classifier"),
         f"Exported by nli-jax. Give it the premise first and the hypothesis second, in at most "
-        f"{reader.max_pieces:,} pieces together.",
+        f"{featurizer.max_pieces:,} pieces together.",
         Heading(2, "Labels"),
         Table(["logit", "label"], [[str(n), x] for n, x in enumerate(spec.labels)], ["logit"]),
         Heading(2, "Data"),
@@ -84,8 +84,10 @@ def _for_either_version(settings: dict[str, Any], has_segments: bool) -> dict[st
 def export_classifier(folder: Path, output: Path) -> None:
     """Writes a folder for `AutoModelForSequenceClassification` and `AutoTokenizer`."""
     pipeline = load_pipeline(folder)
-    spec, reader = pipeline.spec, pipeline.reader
-    if model_kind(spec.name).build is not BertClassifier or not isinstance(reader, PieceReader):
+    spec, featurizer = pipeline.spec, pipeline.featurizer
+    if model_kind(spec.name).build is not BertClassifier or not isinstance(
+        featurizer, SubwordFeaturizer
+    ):
         raise InputError(
             f"export takes a transformer with one head, and {folder} holds {spec.name}."
         )
@@ -93,7 +95,7 @@ def export_classifier(folder: Path, output: Path) -> None:
         raise InputError(
             f"{folder} has the fusion {spec.fusion.kind}, which Transformers cannot run."
         )
-    if reader.hypothesis_first:
+    if featurizer.hypothesis_first:
         raise InputError(
             f"{folder} reads the hypothesis first, which a Transformers folder cannot say."
         )
@@ -104,10 +106,10 @@ def export_classifier(folder: Path, output: Path) -> None:
         for name, source in sources.items()
     }
     config = classifier_config(sizes, spec.labels, spec.architecture["pooled_dropout"])
-    cutting = {"model_max_length": reader.max_pieces, "truncation_side": reader.cut_side}
-    settings = _for_either_version(reader.tokenizer_config, sizes.has_segments) | cutting
+    cutting = {"model_max_length": featurizer.max_pieces, "truncation_side": featurizer.cut_side}
+    settings = _for_either_version(featurizer.tokenizer_config, sizes.has_segments) | cutting
     with folder_output(output) as partial:
         write_json(partial / "config.json", config)
         weights.write_arrays(partial / "model.safetensors", tensors, {"format": "pt"})
-        dataclasses.replace(reader, tokenizer_config=settings).save_tokenizer(partial)
-        (partial / "README.md").write_text(_card(spec, reader, folder), encoding="utf-8")
+        dataclasses.replace(featurizer, tokenizer_config=settings).save_tokenizer(partial)
+        (partial / "README.md").write_text(_card(spec, featurizer, folder), encoding="utf-8")

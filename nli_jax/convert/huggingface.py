@@ -11,7 +11,7 @@ from nli_jax.convert import tokenizer
 from nli_jax.convert.encoder_config import encoder_sizes
 from nli_jax.convert.hub import HubName, refuse_file_or_address
 from nli_jax.convert.tensor_names import plain_name, plain_names, plain_sources, without_copies
-from nli_jax.inference.subword_featurizer import PieceReader
+from nli_jax.inference.subword_featurizer import SubwordFeaturizer
 from nli_jax.models.encoders.base import Encoder, EncoderSizes
 from nli_jax.models.encoders.table import ARCHITECTURES, Architecture
 from parser_port.errors import InputError
@@ -62,16 +62,16 @@ class Checkpoint:
     def architecture(self) -> Architecture:
         return ARCHITECTURES[self.sizes.model_type]
 
-    def reader_and_sizes(self) -> tuple[PieceReader, EncoderSizes]:
+    def featurizer_and_sizes(self) -> tuple[SubwordFeaturizer, EncoderSizes]:
         """Returns the tokenizer and the encoder's sizes, as Transformers would run them."""
-        return tokenizer.reader_and_sizes(self._tokenizer(self.sizes), self.sizes, self.source)
+        return tokenizer.featurizer_and_sizes(self._tokenizer(self.sizes), self.sizes, self.source)
 
-    def reader(self, sizes: EncoderSizes | None = None) -> PieceReader:
+    def featurizer(self, sizes: EncoderSizes | None = None) -> SubwordFeaturizer:
         """This checkpoint's tokenizer, for its own encoder or for one of `sizes`."""
         if sizes is None:
-            return self.reader_and_sizes()[0]
+            return self.featurizer_and_sizes()[0]
         loaded = self._tokenizer(sizes, hint=" Name the right one with --tokenizer.")
-        return tokenizer.reader_of(loaded, sizes.max_pieces)
+        return tokenizer.featurizer_of(loaded, sizes.max_pieces)
 
     def _tokenizer(self, sizes: EncoderSizes, hint: str = "") -> Any:
         self._tokenizer_files()

@@ -65,8 +65,10 @@ def convert_mtdnn(path: Path, options: Options) -> Converted:
         "head_dropout": 0.1,
     }
     spec = ModelSpec("mtdnn_multitask", architecture, list(heads[task]["labels"]) if task else [])
-    reader = dataclasses.replace(Checkpoint(options.tokenizer).reader(sizes), hypothesis_first=True)
-    converted = filled(Pipeline(spec, reader), tensors, path, sources, droppable)
+    featurizer = dataclasses.replace(
+        Checkpoint(options.tokenizer).featurizer(sizes), hypothesis_first=True
+    )
+    converted = filled(Pipeline(spec, featurizer), tensors, path, sources, droppable)
     return converted._replace(
         dropped=converted.dropped + sorted(saved.keys() - {"state", "config"})
     )

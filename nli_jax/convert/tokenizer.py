@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.inference.subword_featurizer import PieceReader
+from nli_jax.inference.subword_featurizer import SubwordFeaturizer
 from nli_jax.models.encoders.base import EncoderSizes
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json
@@ -49,7 +49,7 @@ def load_tokenizer(folder: Path, sizes: EncoderSizes, origin: object, hint: str 
     return loaded
 
 
-def reader_of(loaded: Any, max_pieces: int) -> PieceReader:
+def featurizer_of(loaded: Any, max_pieces: int) -> SubwordFeaturizer:
     """Wraps a tokenizer of Transformers, with the settings that it would save."""
     with tempfile.TemporaryDirectory() as scratch:
         try:
@@ -58,30 +58,30 @@ def reader_of(loaded: Any, max_pieces: int) -> PieceReader:
             raise InputError(f"{scratch} could not be written: {error}") from error
         settings = read_json(Path(scratch, "tokenizer_config.json"))
     settings |= {"split_special_tokens": True} if loaded.split_special_tokens else {}
-    return PieceReader(loaded.backend_tokenizer, settings, max_pieces)
+    return SubwordFeaturizer(loaded.backend_tokenizer, settings, max_pieces)
 
 
-def reader_and_sizes(
+def featurizer_and_sizes(
     loaded: Any, sizes: EncoderSizes, origin: object
-) -> tuple[PieceReader, EncoderSizes]:
+) -> tuple[SubwordFeaturizer, EncoderSizes]:
     """Returns our reader and the encoder's sizes, with the tokenizer's segments and cutting."""
     segments = loaded("a", "a").get("token_type_ids") or [0]
     if segments != sorted(segments) or segments[-1] > 1:
         raise InputError(f"{origin} numbers segments as {segments}, which is not supported.")
     probe = (_PROBE[0], f"{_PROBE[1]} {loaded.sep_token or ''}".strip())
     expected = loaded(*probe, verbose=False)["input_ids"]
-    reader = dataclasses.replace(
-        reader_of(loaded, min(sizes.max_pieces, int(loaded.model_max_length))),
+    featurizer = dataclasses.replace(
+        featurizer_of(loaded, min(sizes.max_pieces, int(loaded.model_max_length))),
         cut_side=loaded.truncation_side,
     )
     if 1 in segments:
         offset = segments.index(1) - len(loaded.tokenize("a"))
-        reader = dataclasses.replace(reader, second_offset=offset)
-    uncut = dataclasses.replace(reader, max_pieces=2 * len(expected))
+        featurizer = dataclasses.replace(featurizer, second_offset=offset)
+    uncut = dataclasses.replace(featurizer, max_pieces=2 * len(expected))
     ids = uncut.encode([Pair(Sentence(probe[0]), Sentence(probe[1]))]).ids
     if ids.values[: ids.shapes[0, 0]].tolist() != expected:
         raise InputError(
             f"The tokenizer of {origin}, a {type(loaded).__name__}, does work in Python that its "
             "tokenizer.json does not describe, which is not supported."
         )
-    return reader, dataclasses.replace(sizes, reads_segments=1 in segments)
+    return featurizer, dataclasses.replace(sizes, reads_segments=1 in segments)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from nli_jax.data.sets import glue, tfds_sets
-from nli_jax.data.sets.named import NAMED_SETS, SPLITS, own_files, split_to_score
+from nli_jax.data.sets.named import NAMED_SETS, SPLITS, split_to_score, user_files
 from nli_jax.data.sets.task_sets import task_folders
 from nli_jax.data.settings import DataSettings
 from nli_jax.runtime.file_digests import file_digest, files_digest
@@ -25,7 +25,7 @@ def source_digest(source: str) -> str | None:
 
 def split_digests(data: DataSettings) -> dict[str, str]:
     """Returns a hash for each of a config's splits that is on this machine."""
-    found = {split: file_digest(*file) for split, file in own_files(data).items()}
+    found = {split: file_digest(*file) for split, file in user_files(data).items()}
     if "train" not in found:
         found = _named_digests(data.name) | found
     return {split: digest for split, digest in found.items() if digest}

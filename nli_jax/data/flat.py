@@ -22,7 +22,7 @@ def filled(indices: Int[np.ndarray, " examples"], rows: int) -> Int[np.ndarray, 
 
 
 @dataclasses.dataclass(frozen=True)
-class Flat:
+class RaggedArray:
     """Vectors, or matrices row by row. The empty array follows them, and zeros follow `values`."""
 
     values: Shaped[np.ndarray, " values"]
@@ -31,7 +31,7 @@ class Flat:
 
     @classmethod
     def joined(cls, parts: Iterable[np.ndarray], shapes: ArrayLike, dtype: DTypeLike) -> Self:
-        """Copies `parts` into one `Flat` whose arrays have these `shapes`.
+        """Copies `parts` into one `RaggedArray` whose arrays have these `shapes`.
 
         `parts` hold the arrays' values in order, divided in any way.
         """

@@ -61,13 +61,13 @@ class Pair:
         return len(self.premise.text) + len(self.hypothesis.text)
 
 
-Cuts = collections.Counter[str]  # Counts by what was cut, and to what length.
+Truncations = collections.Counter[str]  # Counts by what was cut, and to what length.
 
 
 @contextlib.contextmanager
-def reported_cuts(outer: Cuts | None = None) -> Iterator[Cuts]:
+def reported_truncations(outer: Truncations | None = None) -> Iterator[Truncations]:
     """Warns once of all that its block cuts, unless an `outer` block will."""
-    cuts = Cuts() if outer is None else outer
+    cuts = Truncations() if outer is None else outer
     yield cuts
     for what, count in (+cuts).items() if outer is None else ():
         logger.warning("Cut %d %s.", count, what)
@@ -86,7 +86,9 @@ def words_of(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower())
 
 
-def tokenized(pairs: Sequence[Pair], max_tokens: int, cuts: Cuts | None = None) -> list[Pair]:
+def tokenized(
+    pairs: Sequence[Pair], max_tokens: int, cuts: Truncations | None = None
+) -> list[Pair]:
     """Gives every sentence tokens, at most `max_tokens` of them."""
     sentences = collections.Counter(sentence for pair in pairs for sentence in pair.sentences)
     done, cut = {}, 0
@@ -96,7 +98,7 @@ def tokenized(pairs: Sequence[Pair], max_tokens: int, cuts: Cuts | None = None) 
         cut += count * (len(tokens) > max_tokens)
         kept = tuple(map(sys.intern, tokens[:max_tokens]))
         done[sentence] = Sentence(text, kept, tags and tags[:max_tokens])
-    with reported_cuts(cuts) as own:
+    with reported_truncations(cuts) as own:
         own[f"sentence(s) to data.max_tokens, {max_tokens} tokens"] += cut
     return [
         Pair(done[p.premise], done[p.hypothesis], p.label, p.id, p.hans, p.written_label)

@@ -35,7 +35,7 @@ def _smallest(shapes: Iterable[Shape]) -> Shape:
     return min(shapes, key=lambda shape: (sum(shape), shape), default=())
 
 
-def rooms_needed(
+def token_budgets_needed(
     tokens: Int[np.ndarray, "*batches rows axes"],
     parts: int,
     lengths: Int[np.ndarray, "*batches axes"],
@@ -43,8 +43,8 @@ def rooms_needed(
     """The rooms in which each of `parts` equal slices of the rows fits, or else the lengths."""
     own, steps = tokens.shape[-2] // parts, np.maximum(1, lengths // _ROOM_STEPS)
     fullest = np.add.reduceat(tokens, range(0, own * parts, own), axis=-2).max(axis=-2)
-    rooms = steps * np.maximum(1, -(-fullest // (own * steps)))
-    return np.where(own * lengths >= _WORTHWHILE_TOKENS, rooms, lengths)
+    token_budgets = steps * np.maximum(1, -(-fullest // (own * steps)))
+    return np.where(own * lengths >= _WORTHWHILE_TOKENS, token_budgets, lengths)
 
 
 def _with_rare_ones_merged(counts: collections.Counter[Shape]) -> dict[Shape, Shape]:
@@ -86,15 +86,19 @@ class Shapes:
     def __init__(self, needs: Sequence[Shape], axes: int, most: int, largest: Shape = ()):
         self._axes, needs = axes, [*needs, largest] if largest else needs
         self._lengths = _merged((need[:axes] for need in needs), most)
-        rooms: dict[Shape, Shape] = {}
+        token_budgets: dict[Shape, Shape] = {}
         for need in needs:
             lengths = self._lengths[need[:axes]]
-            rooms[lengths] = holding([rooms.get(lengths, need[axes:]), need[axes:]])
+            token_budgets[lengths] = holding([token_budgets.get(lengths, need[axes:]), need[axes:]])
         # A batch that overflows its room moves to a larger shape, so the largest must take any.
-        for lengths, room in rooms.items():
-            if room and not any(_holds(other, lengths) for other in rooms if other != lengths):
-                rooms[lengths] = lengths
-        self._usual = {own: lengths + rooms[lengths] for own, lengths in self._lengths.items()}
+        for lengths, token_budget in token_budgets.items():
+            if token_budget and not any(
+                _holds(other, lengths) for other in token_budgets if other != lengths
+            ):
+                token_budgets[lengths] = lengths
+        self._usual = {
+            own: lengths + token_budgets[lengths] for own, lengths in self._lengths.items()
+        }
         self.all = sorted(set(self._usual.values()))
 
     def lengths(self, need: Shape) -> Shape:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nli_jax.data.formats.columns import parse_columns
-from nli_jax.data.formats.pair_files import AS_IT_IS, Reading, read_pairs, to_pairs
+from nli_jax.data.formats.pair_files import DEFAULT_READ_OPTIONS, ReadOptions, read_pairs, to_pairs
 from nli_jax.data.held_out import with_dev
 from nli_jax.data.labels import (
     LabelNames,
@@ -25,9 +25,9 @@ from nli_jax.data.sets.named import (
     SPLITS,
     dev_split,
     names_of,
-    own_files,
     require_official,
     split_to_score,
+    user_files,
 )
 from nli_jax.data.settings import DataSettings
 from parser_port.errors import InputError
@@ -46,22 +46,22 @@ class _Source(NamedTuple):
     """
 
     splits: Collection[str]
-    read: Callable[[str, Reading], Iterator[Pair]]
+    read: Callable[[str, ReadOptions], Iterator[Pair]]
     at_hand: Callable[[str], bool] = lambda _: True
 
 
-def parse_reading(columns: str | None, labels: str | None, encoding: str = "") -> Reading:
-    return Reading(
+def parse_read_options(columns: str | None, labels: str | None, encoding: str = "") -> ReadOptions:
+    return ReadOptions(
         parse_columns(columns or ""), parse_label_names(labels), check_encoding(encoding)
     )
 
 
-def _read_demonstration(split: str, reading: Reading) -> Iterator[Pair]:
+def _read_demonstration(split: str, read_options: ReadOptions) -> Iterator[Pair]:
     rows = (
         {"premise": pair.premise.text, "hypothesis": pair.hypothesis.text, "label": pair.label}
         for pair in demonstration.generate(split)
     )
-    return to_pairs(((demonstration.NAME, row) for row in rows), reading)
+    return to_pairs(((demonstration.NAME, row) for row in rows), read_options)
 
 
 def _open_named(name: str) -> _Source:
@@ -76,8 +76,8 @@ def _open_named(name: str) -> _Source:
         )
     named = NAMED_SETS[name]
 
-    def read(split: str, reading: Reading) -> Iterator[Pair]:
-        return read_pairs(*named.find(split), reading)
+    def read(split: str, read_options: ReadOptions) -> Iterator[Pair]:
+        return read_pairs(*named.find(split), read_options)
 
     def at_hand(split: str) -> bool:
         found = named.at_hand(split) is not None
@@ -97,10 +97,12 @@ def read_counted_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
 
     `data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split.
     """
-    reading = parse_reading(data.columns, data.labels, data.encoding)
-    own = {s: (str(file.path), read_pairs(*file, reading)) for s, file in own_files(data).items()}
+    read_options = parse_read_options(data.columns, data.labels, data.encoding)
+    own = {
+        s: (str(file.path), read_pairs(*file, read_options)) for s, file in user_files(data).items()
+    }
     if own:  # The settings describe the user's files, not the named set beside them.
-        reading = Reading(labels=reading.labels)
+        read_options = ReadOptions(labels=read_options.labels)
     sources = {}
     if "train" not in own:
         source = _open_named(data.name)
@@ -110,12 +112,14 @@ def read_counted_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
         for split in sorted(source.splits, key=lambda split: split != "train"):
             replaced = split in own or (split == dev and "dev" in own)
             if not replaced and (split in ("train", dev) or source.at_hand(split)):
-                sources[split] = f"{data.name}:{split}", source.read(split, reading)
+                sources[split] = f"{data.name}:{split}", source.read(split, read_options)
     splits, left_out = {}, {}
     for split, (origin, pairs) in (sources | own).items():
         rows = list(pairs)
         hidden = split.startswith("test") and not gold_labels(rows)
-        splits[split] = rows if hidden else labelled(rows, origin, reading.labels, data.dev_by_row)
+        splits[split] = (
+            rows if hidden else labelled(rows, origin, read_options.labels, data.dev_by_row)
+        )
         left_out[split] = len(rows) - len(splits[split])
         if split not in own and not data.dev_by_row:
             require_whole(origin, rows)
@@ -140,13 +144,15 @@ def _named_split(source: str, usual_split: str = "") -> tuple[_Source, str] | No
     return named, split
 
 
-def read_source(source: str, reading: Reading = AS_IT_IS, usual_split: str = "") -> Iterator[Pair]:
+def read_source(
+    source: str, read_options: ReadOptions = DEFAULT_READ_OPTIONS, usual_split: str = ""
+) -> Iterator[Pair]:
     """Streams a file, or `NAME[:SPLIT]`. With no split named at all, it is the one to score."""
     if found := _named_split(source, usual_split):
-        return found[0].read(found[1], reading)
+        return found[0].read(found[1], read_options)
     if not (path := Path(source).expanduser()).exists() and path != STANDARD_INPUT:
         raise InputError(f"{source} is neither a file nor one of: {_CHOICES}.")
-    return read_pairs(path, reading=reading)
+    return read_pairs(path, read_options=read_options)
 
 
 def require_whole(source: str, rows: Sequence[Pair]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from nli_jax.data.formats.columns import plain
-from nli_jax.data.formats.pair_files import AS_IT_IS, Reading
+from nli_jax.data.formats.pair_files import DEFAULT_READ_OPTIONS, ReadOptions
 from nli_jax.data.formats.result_rows import without_guard
 from nli_jax.data.labels import (
     ENTAILMENT,
@@ -21,7 +21,7 @@ from nli_jax.data.labels import (
 )
 from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels
-from nli_jax.evaluation.metrics import Answers
+from nli_jax.evaluation.metrics import Predictions
 from nli_jax.evaluation.predicted_rows import Predicted, read_predicted
 from parser_port.errors import InputError
 from parser_port.tokenizer import well_formed
@@ -31,20 +31,20 @@ Match = Literal["id", "position"]
 _RENAME = "Name them with --prediction_labels=FROM=TO,..., or both files' with --labels."
 
 
-def aligned_answers(
+def aligned_predictions(
     path: Path,
     pairs: Sequence[Pair],
-    reading: Reading = AS_IT_IS,
+    read_options: ReadOptions = DEFAULT_READ_OPTIONS,
     match: Match | None = None,
     data_labels: LabelNames = (),
-) -> tuple[Answers, Match]:
+) -> tuple[Predictions, Match]:
     """The answers for the labelled pairs, and how rows were matched to them."""
     gold = set(gold_labels(pairs))
-    rows, columns = read_predicted(path, reading, gold, data_labels)
+    rows, columns = read_predicted(path, read_options, gold, data_labels)
     ids, wanted = [_id_key(row.id) for row in rows], [_id_key(pair.id) for pair in pairs]
     if match == "id" and "id" not in columns:
         raise InputError(f"{path} has no ids. Name them with --prediction_columns=id=NAME.")
-    is_told = match is not None or "id" in dict(reading.columns)
+    is_told = match is not None or "id" in dict(read_options.columns)
     if match is None and ids == wanted:
         match = "id" if len(set(ids)) == len(ids) else "position"
     match = match or ("id" if is_told else _only_match(path, rows, columns, ids, wanted))
@@ -141,18 +141,18 @@ def _require_same_text(path: Path, rows: list[Predicted], pairs: list[Pair], is_
         )
 
 
-def _answers(path: Path, rows: list[Predicted], gold: set[str]) -> Answers:
+def _answers(path: Path, rows: list[Predicted], gold: set[str]) -> Predictions:
     labels, classes = [row.label for row in rows], list(rows[0].probabilities)
     if classes and all(row.probabilities.keys() == set(classes) for row in rows):
         table = np.array([[row.probabilities[name] for name in classes] for row in rows])
         sound = (table >= 0).all() and np.allclose(table.sum(axis=1), 1, atol=0.02)
-        return Answers(classes, labels, table if sound else None)
+        return Predictions(classes, labels, table if sound else None)
     require_classes(labels, path)
     spelt, of_gold = translations(labels), translations(gold)
     said, truth = set(spelt.values()), set(of_gold.values())
     is_nli = truth <= NLI_LABELS
     if not is_nli and gold >= set(labels):
-        return Answers(sorted(gold), labels)
+        return Predictions(sorted(gold), labels)
     strange = sorted(said - (NLI_LABELS if is_nli else truth))
     by_case = {label.casefold() for label in truth}
     if strange and (is_nli or said.isdisjoint(truth) or by_case & {x.casefold() for x in strange}):
@@ -166,4 +166,4 @@ def _answers(path: Path, rows: list[Predicted], gold: set[str]) -> Answers:
     unnamed = truth
     if is_nli:
         unnamed = {ENTAILMENT} | (set() if NON_ENTAILMENT in said else truth - {NON_ENTAILMENT})
-    return Answers(sorted(said | unnamed), [spelt[label] for label in labels])
+    return Predictions(sorted(said | unnamed), [spelt[label] for label in labels])

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nli_jax.data.formats.pair_files import Reading
+from nli_jax.data.formats.pair_files import ReadOptions
 from nli_jax.data.splits import gold_labels, labelled, read_source, require_whole
-from nli_jax.evaluation.alignment import Match, aligned_answers
+from nli_jax.evaluation.alignment import Match, aligned_predictions
 from nli_jax.evaluation.caveats import announce, caveats
-from nli_jax.evaluation.metrics import Answers, CommonLabels, Ways, compare_labels, is_right
+from nli_jax.evaluation.metrics import CommonLabels, Predictions, Ways, compare_labels, is_right
 from nli_jax.evaluation.outcomes import pack_outcomes
 from nli_jax.evaluation.scores import full_scores
 from nli_jax.evaluation.slices import slices_of
@@ -22,16 +22,18 @@ if TYPE_CHECKING:
     from nli_jax.inference.scorer import PairScorer
 
 
-class TestSet:
+class EvaluationSet:
     """The data on which models are scored.
 
     `pairs` are the labelled rows of a file or `NAME[:SPLIT]`, and `slices` their groups `by`.
     """
 
-    def __init__(self, source: str, reading: Reading, ways: Ways = None, by: str | None = None):
-        self.source, self.ways, self.by, self._label_names = source, ways, by, reading.labels
-        self._rows = list(read_source(source, reading._replace(keeps_columns=by is not None)))
-        self.pairs = labelled(self._rows, source, reading.labels)
+    def __init__(
+        self, source: str, read_options: ReadOptions, ways: Ways = None, by: str | None = None
+    ):
+        self.source, self.ways, self.by, self._label_names = source, ways, by, read_options.labels
+        self._rows = list(read_source(source, read_options._replace(keeps_columns=by is not None)))
+        self.pairs = labelled(self._rows, source, read_options.labels)
         require_whole(source, self._rows)
         self.gold, self.left_out = gold_labels(self.pairs), len(self._rows) - len(self.pairs)
         self.slices = {} if by is None else slices_of(self.pairs, by, source)
@@ -41,23 +43,23 @@ class TestSet:
         ways = self.ways or ways_to_score(classes, self.pairs, self.source)
         return compare_labels(classes, self.gold, ways)
 
-    def answers_of(self, scorer: PairScorer) -> Answers:
+    def predictions_of(self, scorer: PairScorer) -> Predictions:
         self.common_labels(scorer.labels)  # Refuses before the slow part.
         scores = np.stack([own for _, own in scorer.score(self.pairs, cache=True)])
-        return Answers.of(scorer.labels, scores)
+        return Predictions.of(scorer.labels, scores)
 
-    def answers_in(
-        self, path: Path, reading: Reading, match: Match | None
-    ) -> tuple[Answers, Match]:
+    def predictions_in(
+        self, path: Path, read_options: ReadOptions, match: Match | None
+    ) -> tuple[Predictions, Match]:
         """The answers in a file of predictions, and how its rows were matched to the pairs."""
-        return aligned_answers(path, self._rows, reading, match, self._label_names)
+        return aligned_predictions(path, self._rows, read_options, match, self._label_names)
 
-    def scores(self, answers: Answers) -> dict[str, Any]:
-        names = self.common_labels(answers.classes)
-        scores = full_scores(self.pairs, answers, names) | caveats(names.merged, self.left_out)
+    def scores(self, predictions: Predictions) -> dict[str, Any]:
+        names = self.common_labels(predictions.classes)
+        scores = full_scores(self.pairs, predictions, names) | caveats(names.merged, self.left_out)
         announce(scores, self.source, as_read=True)
         if self.slices:
-            right = is_right(answers, self.gold, names)
+            right = is_right(predictions, self.gold, names)
             scores["by_column"] = self.by
             scores["by"] = {
                 name: {"accuracy": float(right[own].mean()), "count": len(own)}
@@ -65,7 +67,7 @@ class TestSet:
             }
         return scores
 
-    def packed_outcomes(self, answers: Answers) -> dict[str, str]:
-        names = self.common_labels(answers.classes)
+    def packed_outcomes(self, predictions: Predictions) -> dict[str, str]:
+        names = self.common_labels(predictions.classes)
         gold = [names.gold[label] for label in self.gold]
-        return pack_outcomes(is_right(answers, self.gold, names), self.pairs, gold)
+        return pack_outcomes(is_right(predictions, self.gold, names), self.pairs, gold)

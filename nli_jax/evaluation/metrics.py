@@ -20,7 +20,7 @@ _CALIBRATION_BINS = 15
 Ways = Literal[2, 3] | None  # How many of NLI's classes to tell apart; None goes by the labels.
 
 
-class Answers(NamedTuple):
+class Predictions(NamedTuple):
     """What a model said of each pair. `classes` are all that it could have said."""
 
     classes: Sequence[str]
@@ -74,35 +74,39 @@ def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = Non
 
 
 def is_right(
-    answers: Answers, gold: Sequence[str], names: CommonLabels
+    predictions: Predictions, gold: Sequence[str], names: CommonLabels
 ) -> Bool[np.ndarray, " pairs"]:
     """The top class is taken first, and merged after."""
-    both = zip(answers.labels, gold, strict=True)
+    both = zip(predictions.labels, gold, strict=True)
     return np.array([names.predicted[said] == names.gold[truth] for said, truth in both])
 
 
 def _probabilities_of(
-    labels: Sequence[str], answers: Answers, names: CommonLabels
+    labels: Sequence[str], predictions: Predictions, names: CommonLabels
 ) -> Float[np.ndarray, " pairs"]:
     """The probability of one label for each pair. Merged classes add theirs up."""
-    assert answers.probabilities is not None
-    classes = np.array([names.predicted[label] for label in answers.classes])
-    return np.where(classes == np.array(labels)[:, None], answers.probabilities, 0).sum(axis=1)
+    assert predictions.probabilities is not None
+    classes = np.array([names.predicted[label] for label in predictions.classes])
+    return np.where(classes == np.array(labels)[:, None], predictions.probabilities, 0).sum(axis=1)
 
 
-def score_answers(answers: Answers, gold: Sequence[str], names: CommonLabels) -> dict[str, Any]:
-    scores: dict[str, Any] = {"accuracy": float(is_right(answers, gold, names).mean())}
-    if answers.probabilities is not None:
-        of_target = _probabilities_of([names.gold[label] for label in gold], answers, names)
+def score_predictions(
+    predictions: Predictions, gold: Sequence[str], names: CommonLabels
+) -> dict[str, Any]:
+    scores: dict[str, Any] = {"accuracy": float(is_right(predictions, gold, names).mean())}
+    if predictions.probabilities is not None:
+        of_target = _probabilities_of([names.gold[label] for label in gold], predictions, names)
         scores["loss"] = float(-np.log(np.maximum(of_target, np.finfo(float).tiny)).mean())
     return scores | {"count": len(gold)}
 
 
-def calibration_error(answers: Answers, gold: Sequence[str], names: CommonLabels) -> float:
+def calibration_error(predictions: Predictions, gold: Sequence[str], names: CommonLabels) -> float:
     """The mean gap between confidence and accuracy, in equal bins (Guo et al., 2017)."""
-    confidence = _probabilities_of([names.predicted[x] for x in answers.labels], answers, names)
+    confidence = _probabilities_of(
+        [names.predicted[x] for x in predictions.labels], predictions, names
+    )
     bins = np.searchsorted(np.arange(1, _CALIBRATION_BINS) / _CALIBRATION_BINS, confidence)
-    gaps = np.bincount(bins, confidence - is_right(answers, gold, names))
+    gaps = np.bincount(bins, confidence - is_right(predictions, gold, names))
     return float(np.abs(gaps).sum() / len(gold))
 
 
@@ -112,8 +116,8 @@ def score(
     gold: Sequence[str],
     ways: Ways = None,
 ) -> dict[str, Any]:
-    answers = Answers.of(classes, log_probabilities)
-    return score_answers(answers, gold, compare_labels(classes, gold, ways))
+    predictions = Predictions.of(classes, log_probabilities)
+    return score_predictions(predictions, gold, compare_labels(classes, gold, ways))
 
 
 def score_regression(

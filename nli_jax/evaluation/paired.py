@@ -8,14 +8,14 @@ import numpy as np
 from jaxtyping import Bool
 
 from nli_jax.evaluation.caveats import announce, caveats
-from nli_jax.evaluation.evaluate import TestSet
+from nli_jax.evaluation.evaluate import EvaluationSet
 from nli_jax.evaluation.intervals import difference_interval
-from nli_jax.evaluation.metrics import Answers, CommonLabels, compare_labels, is_right
+from nli_jax.evaluation.metrics import CommonLabels, Predictions, compare_labels, is_right
 from nli_jax.evaluation.outcomes import Outcomes, hypothesis_numbers
 
 
 class Side(NamedTuple):
-    runs: Mapping[str, Answers]
+    runs: Mapping[str, Predictions]
     right: Bool[np.ndarray, "runs pairs"]
 
 
@@ -28,16 +28,19 @@ class Paired:
     """
 
     def __init__(
-        self, data: TestSet, baseline: Mapping[str, Answers], candidate: Mapping[str, Answers]
+        self,
+        data: EvaluationSet,
+        baseline: Mapping[str, Predictions],
+        candidate: Mapping[str, Predictions],
     ):
         everyone, ways = [*baseline.values(), *candidate.values()], data.ways
         if [own for own in everyone if data.common_labels(own.classes).merged]:
             ways = 2  # For all, or the two-way model would have the easier task.
 
-        def names(answers: Answers) -> CommonLabels:
-            return compare_labels(answers.classes, data.gold, ways)
+        def names(predictions: Predictions) -> CommonLabels:
+            return compare_labels(predictions.classes, data.gold, ways)
 
-        def side(runs: Mapping[str, Answers]) -> Side:
+        def side(runs: Mapping[str, Predictions]) -> Side:
             return Side(runs, np.stack([is_right(a, data.gold, names(a)) for a in runs.values()]))
 
         self.data, self.baseline, self.candidate = data, side(baseline), side(candidate)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nli_jax.data.formats.columns import PREDICTED, SENTENCES, find_columns, plain, require_chosen
 from nli_jax.data.formats.headers import predictions_layout
-from nli_jax.data.formats.pair_files import Reading, read_rows
+from nli_jax.data.formats.pair_files import ReadOptions, read_rows
 from nli_jax.data.formats.result_rows import without_guard
 from nli_jax.data.labels import NLI_LABELS, LabelNames, label_text, read_label, standard_label
 from nli_jax.inference.prediction_files import PROBABILITY
@@ -28,21 +28,21 @@ class Predicted(NamedTuple):
 
 
 def read_predicted(
-    path: Path, reading: Reading, gold: Collection[str], data_labels: LabelNames = ()
+    path: Path, read_options: ReadOptions, gold: Collection[str], data_labels: LabelNames = ()
 ) -> tuple[list[Predicted], Mapping[str, str]]:
     """Returns every row of a file of predictions, and the column of each role.
 
     Labels that are neither the data's nor NLI's mean what `data_labels` say.
     """
-    if not (found := list(read_rows(path, None, reading, predictions_layout))):
+    if not (found := list(read_rows(path, None, read_options, predictions_layout))):
         raise InputError(f"{path} has no predictions.")
     first = found[0][1]
-    columns = dict(find_columns(tuple(first), reading.columns))
-    require_chosen(reading.columns, columns, first, path)
-    if "label" not in dict(reading.columns):
+    columns = dict(find_columns(tuple(first), read_options.columns))
+    require_chosen(read_options.columns, columns, first, path)
+    if "label" not in dict(read_options.columns):
         columns["label"] = _label_column(path, first, columns)
     written = {standard_label(str(row.get(columns["label"]))) for _, row in found}
-    names = reading.labels or (() if written <= {*gold, *NLI_LABELS} else data_labels)
+    names = read_options.labels or (() if written <= {*gold, *NLI_LABELS} else data_labels)
     rows = []
     for where, row in found:
         try:

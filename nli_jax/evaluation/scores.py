@@ -10,7 +10,12 @@ import numpy as np
 from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels
 from nli_jax.evaluation.intervals import accuracy_interval
-from nli_jax.evaluation.metrics import Answers, CommonLabels, calibration_error, score_answers
+from nli_jax.evaluation.metrics import (
+    CommonLabels,
+    Predictions,
+    calibration_error,
+    score_predictions,
+)
 from nli_jax.evaluation.outcomes import Outcomes, hypothesis_numbers
 
 logger = logging.getLogger(__name__)
@@ -41,10 +46,12 @@ def score_hans(pairs: Sequence[Pair], right: Sequence[bool]) -> dict[str, Any]:
     }
 
 
-def full_scores(pairs: Sequence[Pair], answers: Answers, common: CommonLabels) -> dict[str, Any]:
+def full_scores(
+    pairs: Sequence[Pair], predictions: Predictions, common: CommonLabels
+) -> dict[str, Any]:
     gold = gold_labels(pairs)
     names = sorted({*common.predicted.values(), *common.gold.values()})
-    said = np.array([names.index(common.predicted[label]) for label in answers.labels])
+    said = np.array([names.index(common.predicted[label]) for label in predictions.labels])
     truth = np.array([names.index(common.gold[label]) for label in gold])
     confusion = np.zeros((len(names), len(names)), int)
     np.add.at(confusion, (truth, said), 1)
@@ -69,10 +76,10 @@ def full_scores(pairs: Sequence[Pair], answers: Answers, common: CommonLabels) -
     right = said == truth
     # A class that is neither in the data nor predicted has no F1 to count.
     occurring = confusion.any(axis=0) | confusion.any(axis=1)
-    scores = score_answers(answers, gold, common)
+    scores = score_predictions(predictions, gold, common)
     scores["macro_f1"] = float(np.mean([own["f1"] for own in classes.values()], where=occurring))
-    if answers.probabilities is not None:
-        scores["calibration_error"] = calibration_error(answers, gold, common)
+    if predictions.probabilities is not None:
+        scores["calibration_error"] = calibration_error(predictions, gold, common)
     return {
         **scores,
         **accuracy_interval(Outcomes(right, hypothesis_numbers(pairs))),

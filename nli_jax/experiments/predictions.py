@@ -9,7 +9,7 @@ import numpy as np
 
 from nli_jax.data.labels import NLI_LABELS
 from nli_jax.data.pairs import Pair
-from nli_jax.data.sets.named import NAMED_SETS, own_files
+from nli_jax.data.sets.named import NAMED_SETS, user_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import gold_labels, read_source, read_splits
 from nli_jax.evaluation.metrics import Ways, compare_labels
@@ -25,7 +25,7 @@ def pack_labels(labels: Sequence[str], names: Sequence[str]) -> str:
     return "".join(_DIGITS[names.index(label)] for label in labels)
 
 
-def pack_answers(pairs: Sequence[Pair]) -> dict[str, Any]:
+def pack_gold(pairs: Sequence[Pair]) -> dict[str, Any]:
     gold = gold_labels(pairs)
     names = sorted(set(gold))
     return {
@@ -53,9 +53,9 @@ def unpack(scores: Mapping[str, Any], labels: Sequence[str]) -> Outcomes:
 
 
 @functools.cache
-def read_answers(data: DataSettings, split: str) -> dict[str, Any]:
-    """`pack_answers` of one split of a run's data, if it can be read without a download."""
-    own = own_files(data)
+def read_packed_gold(data: DataSettings, split: str) -> dict[str, Any]:
+    """`pack_gold` of one split of a run's data, if it can be read without a download."""
+    own = user_files(data)
     if "train" not in own and (named := NAMED_SETS.get(data.name)):
         for needed in {"train", split} - own.keys() if own else {split}:
             if needed in named.counts and not named.at_hand(needed):
@@ -63,4 +63,4 @@ def read_answers(data: DataSettings, split: str) -> dict[str, Any]:
     # Only the whole reader knows a held-out dev split, but it would read all of SNLI's train too.
     whole = own or data.name not in NAMED_SETS or data.labels or data.columns
     pairs = read_splits(data)[split] if whole else read_source(f"{data.name}:{split}")
-    return pack_answers([pair for pair in pairs if pair.label is not None])
+    return pack_gold([pair for pair in pairs if pair.label is not None])

@@ -9,11 +9,11 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from nli_jax.config import as_text, config_names, flatten, get_config, picked
+from nli_jax.config import as_text, config_names, flatten, get_config, named_tuple_from
 from nli_jax.data.settings import DataSettings
 from nli_jax.experiments.evaluations import current_evaluations
 from nli_jax.experiments.identity import origin_of
-from nli_jax.experiments.predictions import pack_labels, read_answers, unpack
+from nli_jax.experiments.predictions import pack_labels, read_packed_gold, unpack
 from nli_jax.experiments.sweep.plan import training_words
 from nli_jax.models.registry import MODELS, PARSER
 from nli_jax.runtime.locations import portable
@@ -113,7 +113,7 @@ def _add_predictions(record: Record, workdir: WorkdirPaths, data: DataSettings) 
         record["labels"] = labels = list(rows[0]["probabilities"])
         try:
             scores["predictions"] = pack_labels([row["label"] for row in rows], labels)
-            answers = read_answers(data, split)
+            answers = read_packed_gold(data, split)
             if (
                 len(answers["gold"]) != len(rows)
                 or abs(unpack(scores | answers, labels).right.mean() - scores["accuracy"]) > 1e-6
@@ -144,7 +144,10 @@ def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
     """The record of a finished run, which began from the config `source`."""
     config, results = read_json(workdir.config), read_json(workdir.results)
     source = source or _nearest_config(workdir, config)
-    settings, data = changed_settings(source, config), picked(DataSettings, config["data"])
+    settings, data = (
+        changed_settings(source, config),
+        named_tuple_from(DataSettings, config["data"]),
+    )
     data = data._replace(dev_by_row=read_start(workdir).dev_by_row)
     texts = {field: as_text(v) for field, v in {**settings, "seed": config["seed"]}.items()}
     record = {

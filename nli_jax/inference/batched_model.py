@@ -19,9 +19,9 @@ from nli_jax.models.inputs import Batch
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime import devices, hosts
 from nli_jax.syntax.structures import STRUCTURES
-from parser_port.nn.batch_planning import BatchShape, Call, batch_shapes, plan_calls
-from parser_port.nn.device_errors import advice_if_full
-from parser_port.nn.device_profile import Tuning, current_tuning
+from parser_port.nn.batch_planning import BatchShape, PlannedBatch, batch_shapes, plan_batches
+from parser_port.nn.device_errors import advice_if_out_of_memory
+from parser_port.nn.device_profile import DeviceProfile, current_device_profile
 from parser_port.nn.local_devices import Forward
 from parser_port.nn.padding import FILLER
 from parser_port.sentence_batches import sentence_shapes
@@ -50,11 +50,11 @@ def _outputs(model: Any, batch: Batch) -> Outputs:
     return jax.tree.map(lambda array: array.astype(np.float32), Outputs(logits, vectors))
 
 
-def _for_prediction(model: nnx.Module, dtype: str, tuning: Tuning) -> nnx.Module:
+def _for_prediction(model: nnx.Module, dtype: str, device_profile: DeviceProfile) -> nnx.Module:
     model = nnx.clone(model)
-    set_form(model, dtype, tuning)
+    set_form(model, dtype, device_profile)
     fix_weights(model)
-    if not tuning.scans_prediction:
+    if not device_profile.scans_prediction:
         return model
     stacking = Stacking(model)
     return nnx.merge(
@@ -77,13 +77,16 @@ class BatchedModel:
         target: Any = None,
     ):
         self._pipeline, self._batch_size, self._target = pipeline, batch_size, target
-        tuning, dtype = current_tuning(device=target), devices.chosen_dtype(dtype, target)
-        convert = functools.partial(_for_prediction, dtype=dtype, tuning=tuning)
+        device_profile, dtype = (
+            current_device_profile(device=target),
+            devices.chosen_dtype(dtype, target),
+        )
+        convert = functools.partial(_for_prediction, dtype=dtype, device_profile=device_profile)
         running = jax.eval_shape(convert, model) if target else convert(model)
         # Accelerators round float32 matmuls by default, and a score should not depend on one.
-        rounded = dtype == "bfloat16" and tuning.bfloat16_precision
+        rounded = dtype == "bfloat16" and device_profile.bfloat16_precision
         self._forward = Forward(
-            running, rounded or tuning.prediction_precision, target and [target]
+            running, rounded or device_profile.prediction_precision, target and [target]
         )
 
     def run(self, dataset: Dataset, shared: bool = False) -> Iterator[tuple[np.ndarray, Outputs]]:
@@ -93,18 +96,18 @@ class BatchedModel:
         """
         calls = self.calls(dataset)
         stack = functools.partial(_stack, dataset)
-        own = hosts.own_share(calls) if shared else calls
-        with advice_if_full(lambda: _smaller_batch(calls)):
+        own = hosts.local_share(calls) if shared else calls
+        with advice_if_out_of_memory(lambda: _smaller_batch(calls)):
             for (indices, _), outputs in self._forward.run(_outputs, own, stack):
                 real = indices != FILLER
                 yield indices[real], jax.tree.map(lambda array, real=real: array[real], outputs)
 
-    def calls(self, dataset: Dataset) -> list[Call]:
-        tuning = current_tuning(device=self._target)
-        lengths, shapes = dataset.encoded.lengths, self._shapes(dataset, tuning)
-        return list(plan_calls(lengths, shapes, tuning, self._batch_size))
+    def calls(self, dataset: Dataset) -> list[PlannedBatch]:
+        device_profile = current_device_profile(device=self._target)
+        lengths, shapes = dataset.encoded.lengths, self._shapes(dataset, device_profile)
+        return list(plan_batches(lengths, shapes, device_profile, self._batch_size))
 
-    def program(self, dataset: Dataset, call: Call) -> Any:
+    def program(self, dataset: Dataset, call: PlannedBatch) -> Any:
         """Compiles the program that runs one of `calls`."""
         return self._forward.compile(_outputs, _stack(dataset, call))
 
@@ -112,20 +115,24 @@ class BatchedModel:
         """Compiles the program of every shape, for the model and for its parser."""
         pipeline, spec = self._pipeline, self._pipeline.spec
         blank = pipeline.prepare([BLANK_PAIR], parse=False)
-        for shape in self._shapes(blank, current_tuning()):
-            self.program(blank, Call(np.full(shape.rows * jax.local_device_count(), FILLER), shape))
+        for shape in self._shapes(blank, current_device_profile()):
+            self.program(
+                blank, PlannedBatch(np.full(shape.rows * jax.local_device_count(), FILLER), shape)
+            )
         if pipeline.parser and spec.needs_parser:
             pipeline.parser.warm_up(spec.max_tokens, trees=spec.parser_feature in STRUCTURES)
 
-    def _shapes(self, dataset: Dataset, tuning: Tuning) -> list[BatchShape]:
+    def _shapes(self, dataset: Dataset, device_profile: DeviceProfile) -> list[BatchShape]:
         spec, lengths = self._pipeline.spec, dataset.encoded.lengths
-        most = MOST_PROGRAMS - spec.needs_parser * len(sentence_shapes(spec.max_tokens, tuning))
+        most = MOST_PROGRAMS - spec.needs_parser * len(
+            sentence_shapes(spec.max_tokens, device_profile)
+        )
         longest = max(self._pipeline.longest, int(lengths.max(initial=0)))
         rows = self._batch_size and -(-self._batch_size // jax.local_device_count())
-        return batch_shapes(longest, lengths.shape[1], tuning, most, rows)
+        return batch_shapes(longest, lengths.shape[1], device_profile, most, rows)
 
 
-def _smaller_batch(calls: list[Call]) -> str:
+def _smaller_batch(calls: list[PlannedBatch]) -> str:
     largest = max(calls, key=lambda call: call.shape.rows * sum(call.shape.lengths))
     if largest.shape.rows == 1:
         return "It had one pair at a time, so only a smaller model or shorter text helps."
@@ -135,6 +142,6 @@ def _smaller_batch(calls: list[Call]) -> str:
     )
 
 
-def _stack(dataset: Dataset, call: Call) -> tuple[Batch]:
-    _, lengths, room = call.shape
-    return (dataset.batch(call.indices, (*lengths, room) if room else lengths),)
+def _stack(dataset: Dataset, call: PlannedBatch) -> tuple[Batch]:
+    _, lengths, token_budget = call.shape
+    return (dataset.batch(call.indices, (*lengths, token_budget) if token_budget else lengths),)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from nli_jax.data.flat import Flat
+from nli_jax.data.flat import RaggedArray
 from nli_jax.data.shapes import Shape
 from nli_jax.models.inputs import PiecePairs, WordIds, WordPairs
 from parser_port.nn.padding import BUCKETS
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 Indices = np.ndarray
 
 
-def _room(rows: int, length: int, room: int = 0) -> np.ndarray | None:
-    return np.zeros((rows, room), bool) if 0 < room < length else None
+def _room(rows: int, length: int, token_budget: int = 0) -> np.ndarray | None:
+    return np.zeros((rows, token_budget), bool) if 0 < token_budget < length else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +33,7 @@ class EncodedWords:
 
     buckets: ClassVar = BUCKETS
 
-    sentences: tuple[Flat, Flat]
+    sentences: tuple[RaggedArray, RaggedArray]
     ids: Int[np.ndarray, " tokens"]
     unseen_rows: Int[np.ndarray, " tokens"]
     unseen_vectors: Float[np.ndarray, "unseen vector_size"] | None
@@ -54,11 +54,13 @@ class EncodedWords:
             tokens = sentences.padded(indices, shape[side])
             unseen = None if vectors is None else vectors[self.unseen_rows[tokens]]
             stride = np.full(len(indices), alone[side], np.int32) if alone else None
-            room = _room(len(indices), *shape[side::2])
-            sides.append(WordIds(self.ids.take(tokens), unseen, stride, room))
+            token_budget = _room(len(indices), *shape[side::2])
+            sides.append(WordIds(self.ids.take(tokens), unseen, stride, token_budget))
         return WordPairs(*sides)
 
-    def place_term(self, indices: Indices, terms: Flat, own: Indices, shape: Shape) -> np.ndarray:
+    def place_term(
+        self, indices: Indices, terms: RaggedArray, own: Indices, shape: Shape
+    ) -> np.ndarray:
         """+SA's matrices `terms[own]`, laid out and padded as the attention scores are."""
         start = self.marks_before
         placed = terms.padded(own, shape[0] - start, shape[1] - start)
@@ -66,7 +68,7 @@ class EncodedWords:
 
 
 @dataclasses.dataclass(frozen=True)
-class EncodedPieces:
+class EncodedSubwords:
     """Pairs as word-piece ids.
 
     `owners` has two rows a pair, for the premise and the hypothesis. They give each piece's token
@@ -75,9 +77,9 @@ class EncodedPieces:
 
     buckets: ClassVar = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 
-    ids: Flat
+    ids: RaggedArray
     second_starts: Int[np.ndarray, " pairs"]
-    owners: Flat | None
+    owners: RaggedArray | None
 
     @property
     def lengths(self) -> Int[np.ndarray, "pairs 1"]:
@@ -87,10 +89,12 @@ class EncodedPieces:
         places = np.arange(shape[0])
         mask = places < self.ids.shapes[indices]
         segments = (mask & (places >= self.second_starts[indices, None])).astype(np.int32)
-        room = _room(len(indices), *shape)
-        return PiecePairs(self.ids.padded(indices, shape[0]), segments, mask, room)
+        token_budget = _room(len(indices), *shape)
+        return PiecePairs(self.ids.padded(indices, shape[0]), segments, mask, token_budget)
 
-    def place_term(self, indices: Indices, terms: Flat, own: Indices, shape: Shape) -> np.ndarray:
+    def place_term(
+        self, indices: Indices, terms: RaggedArray, own: Indices, shape: Shape
+    ) -> np.ndarray:
         """The term by pieces: symmetric, and zero within a sentence and on special pieces."""
         assert self.owners is not None
         length = shape[0]
@@ -110,4 +114,4 @@ class EncodedPieces:
         return placed.reshape(-1, length, length)
 
 
-Encoded = EncodedWords | EncodedPieces
+Encoded = EncodedWords | EncodedSubwords

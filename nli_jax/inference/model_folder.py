@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
-from nli_jax.inference.pipeline import ModelSpec, Pipeline, Reader
-from nli_jax.inference.subword_featurizer import PieceReader
-from nli_jax.inference.word_featurizer import WordReader
+from nli_jax.inference.pipeline import Featurizer, ModelSpec, Pipeline
+from nli_jax.inference.subword_featurizer import SubwordFeaturizer
+from nli_jax.inference.word_featurizer import WordFeaturizer
 from nli_jax.models.fusion import Fusion
 from nli_jax.models.registry import find_model, model_kind
 from nli_jax.runtime.workdir_paths import WorkdirPaths
@@ -28,7 +28,7 @@ SPEC = "model.json"
 _PARSER = "parser"
 _SOURCE = "source.json"
 _ORIGIN = "registered_by"  # It is shown to the user, and never imported.
-_READERS: dict[str, Any] = {"words": WordReader, "pieces": PieceReader}
+_FEATURIZERS: dict[str, Any] = {"words": WordFeaturizer, "pieces": SubwordFeaturizer}
 
 
 def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
@@ -36,13 +36,13 @@ def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
     if origin := model_kind(pipeline.spec.name).registered_by:
         saved[_ORIGIN] = origin
     write_versioned(folder / SPEC, FORMAT_VERSION, saved)
-    pipeline.reader.save(folder)
+    pipeline.featurizer.save(folder)
     if pipeline.parser:
         parser_folder.save(pipeline.parser, folder / _PARSER)
 
 
 def save_weights(model: nnx.Module, folder: Path) -> None:
-    weights.write_arrays(folder / WEIGHTS, weights.to_arrays(model), describe_companions(folder))
+    weights.write_arrays(folder / WEIGHTS, weights.to_arrays(model), describe_side_files(folder))
 
 
 def save_source(source: str, folder: Path) -> None:
@@ -63,12 +63,15 @@ def read_pipeline(folder: Path) -> Pipeline:
         raise InputError(f"{folder / SPEC} is damaged or from a later release: {error}") from None
     if kind is None:
         raise _unregistered(folder, spec.name, origin)
-    reader: Reader = _READERS[kind.reads].load(folder)
+    featurizer: Featurizer = _FEATURIZERS[kind.reads].load(folder)
     # The first release's weights name no companions, so only sizes can tell.
-    if isinstance(reader, WordReader) and len(reader.vocabulary) != spec.architecture["words"]:
+    if (
+        isinstance(featurizer, WordFeaturizer)
+        and len(featurizer.vocabulary) != spec.architecture["words"]
+    ):
         raise mismatch(folder / "words.json")
     parser = parser_folder.load(folder / _PARSER) if spec.needs_parser else None
-    return Pipeline(spec, reader, parser)
+    return Pipeline(spec, featurizer, parser)
 
 
 def defining_files(folder: Path) -> list[Path]:
@@ -92,7 +95,7 @@ def is_model(path: Path) -> bool:
 
 def read_weights(folder: Path) -> dict[str, np.ndarray]:
     arrays = weights.read_arrays(folder / WEIGHTS)
-    require_companions(folder, weights.read_metadata(folder / WEIGHTS))
+    require_side_files(folder, weights.read_metadata(folder / WEIGHTS))
     return arrays
 
 
@@ -131,13 +134,13 @@ def _digest(path: Path) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def describe_companions(folder: Path) -> dict[str, str]:
+def describe_side_files(folder: Path) -> dict[str, str]:
     """The metadata for the weights of `folder`."""
     present = [name for name in _FILES if (folder / name).is_file()]
     return {_KEY: json.dumps({name: _digest(folder / name) for name in present})}
 
 
-def require_companions(folder: Path, metadata: Mapping[str, str]) -> None:
+def require_side_files(folder: Path, metadata: Mapping[str, str]) -> None:
     for name, digest in json.loads(metadata.get(_KEY, "{}")).items():
         if name in _FILES and _digest(folder / name) != digest:
             raise mismatch(folder / name)

@@ -10,8 +10,8 @@ import numpy as np
 from flax import nnx
 
 from nli_jax.data.batching import Lengths
-from nli_jax.data.flat import Flat
-from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Cuts, Pair, tokenized
+from nli_jax.data.flat import RaggedArray
+from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, Truncations, tokenized
 from nli_jax.data.shapes import Shape
 from nli_jax.inference.encoded import Encoded
 from nli_jax.models.contract import checked_build
@@ -26,13 +26,13 @@ from parser_port.parser import Parser
 from parser_port.tokenizer import tokenize
 
 
-class Reader(Protocol):
+class Featurizer(Protocol):
     """Turns pairs into one kind of model input."""
 
     @property
     def needs_tokens(self) -> bool: ...
 
-    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> Encoded: ...
+    def encode(self, pairs: Sequence[Pair], cuts: Truncations | None = None) -> Encoded: ...
 
     def save(self, folder: Path) -> None: ...
 
@@ -77,7 +77,7 @@ class ModelSpec:
 @dataclasses.dataclass(frozen=True)
 class Pipeline:
     spec: ModelSpec
-    reader: Reader
+    featurizer: Featurizer
     parser: Parser | None = None
 
     def build(self, rngs: nnx.Rngs) -> Any:
@@ -89,38 +89,38 @@ class Pipeline:
         """The model with shapes in place of weights, for `weights.fill`."""
         return nnx.eval_shape(lambda: self.build(nnx.Rngs(0)))
 
-    def cutting_at(self, max_pieces: int | None, max_tokens: int | None = None) -> "Pipeline":
+    def truncating_at(self, max_pieces: int | None, max_tokens: int | None = None) -> "Pipeline":
         spec = dataclasses.replace(self.spec, max_tokens=max_tokens or self.spec.max_tokens)
-        reader: Any = self.reader
+        featurizer: Any = self.featurizer
         if max_pieces:
-            reader = dataclasses.replace(reader, max_pieces=max_pieces)
-        return Pipeline(spec, reader, self.parser)
+            featurizer = dataclasses.replace(featurizer, max_pieces=max_pieces)
+        return Pipeline(spec, featurizer, self.parser)
 
     def keeping_hypotheses(self) -> "Pipeline":
         """A copy that cuts only premises, as Transformers' zero-shot pipeline does."""
-        reader: Any = self.reader
-        if not reader.needs_tokens:
-            reader = dataclasses.replace(reader, keeps_hypothesis=True)
-        return dataclasses.replace(self, reader=reader)
+        featurizer: Any = self.featurizer
+        if not featurizer.needs_tokens:
+            featurizer = dataclasses.replace(featurizer, keeps_hypothesis=True)
+        return dataclasses.replace(self, featurizer=featurizer)
 
     @property
     def longest(self) -> int:
         """The length of the longest sequence of ids that the model can be given."""
-        reader: Any = self.reader
+        featurizer: Any = self.featurizer
         if model_kind(self.spec.name).reads == "pieces":
-            return reader.max_pieces
-        return len(reader.start_tokens) + self.spec.max_tokens + len(reader.end_tokens)
+            return featurizer.max_pieces
+        return len(featurizer.start_tokens) + self.spec.max_tokens + len(featurizer.end_tokens)
 
     def length_of(self, text: str) -> int:
         """A text's length, in the tokens or pieces that the model reads."""
-        reader: Any = self.reader
-        return len(tokenize(text)) if reader.needs_tokens else reader.length_of(text)
+        featurizer: Any = self.featurizer
+        return len(tokenize(text)) if featurizer.needs_tokens else featurizer.length_of(text)
 
-    def room_beside(self, hypothesis: str) -> int:
+    def tokens_left_beside(self, hypothesis: str) -> int:
         """The length of the longest premise with which nothing is cut."""
-        reader: Any = self.reader
-        if not reader.needs_tokens:
-            return reader.room_beside(hypothesis)
+        featurizer: Any = self.featurizer
+        if not featurizer.needs_tokens:
+            return featurizer.tokens_left_beside(hypothesis)
         return self.spec.max_tokens * (self.length_of(hypothesis) <= self.spec.max_tokens)
 
     def prepare(
@@ -129,7 +129,7 @@ class Pipeline:
         *,
         cache: bool = False,
         parse: bool = True,
-        cuts: Cuts | None = None,
+        cuts: Truncations | None = None,
     ) -> "Dataset":
         """Tokenises, encodes and parses pairs.
 
@@ -137,11 +137,11 @@ class Pipeline:
         """
         return self.with_syntax(self.encode(pairs, cuts), cache=cache, parse=parse)
 
-    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> "Dataset":
+    def encode(self, pairs: Sequence[Pair], cuts: Truncations | None = None) -> "Dataset":
         """Does the part of `prepare` that needs no device: all but the parsing."""
-        if self.reader.needs_tokens or self.spec.fusion.kind != "none":
+        if self.featurizer.needs_tokens or self.spec.fusion.kind != "none":
             pairs = tokenized(pairs, self.spec.max_tokens, cuts)
-        return Dataset(self.spec, pairs, self.reader.encode(pairs, cuts), None)
+        return Dataset(self.spec, pairs, self.featurizer.encode(pairs, cuts), None)
 
     def with_syntax(self, dataset: "Dataset", *, cache: bool, parse: bool = True) -> "Dataset":
         if not (self.parser and (kind := self.spec.parser_feature)):
@@ -158,7 +158,7 @@ class Dataset:
     spec: ModelSpec
     pairs: Sequence[Pair]
     encoded: Encoded
-    features: Flat | None
+    features: RaggedArray | None
 
     @functools.cached_property
     def buckets(self) -> Lengths:
@@ -183,7 +183,7 @@ class Dataset:
                 return Syntax()
             return Syntax(structure=features.padded(own, ROWS, max(shape[:2])).astype(np.int32))
         if self.spec.noise:  # Each pair seeds a generator, so this alone goes row by row.
-            features = Flat.of([noise_feature(fusion, self.pairs[i], draw) for i in indices])
+            features = RaggedArray.of([noise_feature(fusion, self.pairs[i], draw) for i in indices])
             own = np.where(indices == FILLER, FILLER, np.arange(len(indices)))
         assert features is not None
         if fusion.kind == "lf":

@@ -13,13 +13,13 @@ import jax
 import numpy as np
 from flax import nnx
 
-from nli_jax.data.pairs import Pair, reported_cuts
+from nli_jax.data.pairs import Pair, reported_truncations
 from nli_jax.inference.batched_model import BatchedModel
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.runtime import hosts
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
-from parser_port.nn.device_profile import current_tuning
+from parser_port.nn.device_profile import current_device_profile
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -137,9 +137,12 @@ class PairScorer:
     ) -> Iterator[tuple[Pair, np.ndarray]]:
         """Each pair with its row of `compute`, which is given a chunk of them at a time."""
         pipeline, most = pipeline or self.pipeline, max(_CHUNK_PAIRS, self._batch_size or 0)
-        remaining, mapped = iter(pairs), _one_ahead if current_tuning().tokenizes_ahead else map
+        remaining, mapped = (
+            iter(pairs),
+            _one_ahead if current_device_profile().tokenizes_ahead else map,
+        )
         chunks = iter(lambda: take(remaining, most, lambda pair: pair.characters), [])
-        with reported_cuts() as cuts:
+        with reported_truncations() as cuts:
             for chunk, dataset in mapped(lambda own: (own, pipeline.encode(own, cuts)), chunks):
                 parsed = pipeline.with_syntax(dataset, cache=cache)
                 yield from zip(chunk, compute(parsed), strict=True)

@@ -9,9 +9,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from nli_jax.data.flat import Flat
-from nli_jax.data.pairs import Cuts, Pair, Sentence, reported_cuts
-from nli_jax.inference.encoded import EncodedPieces
+from nli_jax.data.flat import RaggedArray
+from nli_jax.data.pairs import Pair, Sentence, Truncations, reported_truncations
+from nli_jax.inference.encoded import EncodedSubwords
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, write_json
 
@@ -40,7 +40,7 @@ def _owning_tokens(sentence: Sentence, pieces: Encoding) -> list[int]:
 
 
 @dataclasses.dataclass(frozen=True)
-class PieceReader:
+class SubwordFeaturizer:
     """Tokenises pairs and cuts them to `max_pieces`.
 
     `tokenizer_config` is what Transformers needs beside the tokenizer, for `export`. Where both
@@ -95,7 +95,7 @@ class PieceReader:
         (folder / "tokenizer.json").write_bytes(self.tokenizer.to_str().encode())
         write_json(folder / "tokenizer_config.json", self.tokenizer_config)
 
-    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> EncodedPieces:
+    def encode(self, pairs: Sequence[Pair], cuts: Truncations | None = None) -> EncodedSubwords:
         order = [0] if self.premise_only else [1, 0] if self.hypothesis_first else [0, 1]
         ids, second_starts, all_owners, cut = [], [], [], 0
         for pair, sides in zip(pairs, self._tokenized(pairs, order), strict=True):
@@ -111,10 +111,10 @@ class PieceReader:
                 all_owners.append(owners)
             ids.append(np.array(joined.ids, np.int32))
             second_starts.append(len(sides[0]) + self.second_offset)
-        with reported_cuts(cuts) as counts:
+        with reported_truncations(cuts) as counts:
             counts[f"pair(s) to data.max_pieces, {self.max_pieces} pieces"] += cut
-        owned = Flat.of(all_owners) if len(all_owners) == len(pairs) else None
-        return EncodedPieces(Flat.of(ids), np.array(second_starts), owned)
+        owned = RaggedArray.of(all_owners) if len(all_owners) == len(pairs) else None
+        return EncodedSubwords(RaggedArray.of(ids), np.array(second_starts), owned)
 
     def _tokenized(self, pairs: Sequence[Pair], order: list[int]) -> Iterator[list[Encoding]]:
         """Yields the pieces of each pair's sentences, tokenising many at once on all cores."""
@@ -129,7 +129,7 @@ class PieceReader:
     def length_of(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))
 
-    def room_beside(self, text: str) -> int:
+    def tokens_left_beside(self, text: str) -> int:
         """The pieces that the other sentence may have."""
         return self._room - self.length_of(text)
 

@@ -10,8 +10,8 @@ from typing import Self
 
 import numpy as np
 
-from nli_jax.data.flat import Flat
-from nli_jax.data.pairs import Cuts, Pair, Sentence
+from nli_jax.data.flat import RaggedArray
+from nli_jax.data.pairs import Pair, Sentence, Truncations
 from nli_jax.data.vectors.table import WordVectors
 from nli_jax.inference.encoded import EncodedWords
 from nli_jax.models.inputs import PADDING_ID, UNSEEN_ID
@@ -27,7 +27,7 @@ def _distinct_words(pairs: Iterable[Pair], lowercase: bool) -> set[str]:
 
 
 @dataclasses.dataclass(frozen=True)
-class WordReader:
+class WordFeaturizer:
     """Turns tokens into the ids of a vocabulary.
 
     Without `vectors`, as in AllenNLP, all words outside the vocabulary share one vector.
@@ -74,13 +74,13 @@ class WordReader:
         if self.vectors:
             self.vectors.save(folder)
 
-    def encode(self, pairs: Sequence[Pair], cuts: Cuts | None = None) -> EncodedWords:
+    def encode(self, pairs: Sequence[Pair], cuts: Truncations | None = None) -> EncodedWords:
         numbers: dict[str, int] = collections.defaultdict(itertools.count(1).__next__)
 
-        def numbered(sentences: Sequence[Sentence]) -> Flat:
+        def numbered(sentences: Sequence[Sentence]) -> RaggedArray:
             marked = [(*self.start_tokens, *(s.tokens or ()), *self.end_tokens) for s in sentences]
             values = np.fromiter(map(numbers.__getitem__, itertools.chain(*marked)), np.int32)
-            return Flat.joined([values], np.array(list(map(len, marked)))[:, None], np.int32)
+            return RaggedArray.joined([values], np.array(list(map(len, marked)))[:, None], np.int32)
 
         sides = numbered([p.premise for p in pairs]), numbered([p.hypothesis for p in pairs])
         words = [token.lower() if self.lowercase else token for token in numbers]

@@ -57,7 +57,9 @@ class Dgem(nnx.Module):
         attention = means @ masked_softmax(scores, inputs.premise.mask[:, None])
         a, n = attention @ premise, means @ hypothesis
         node_scores = self.node_output(jnp.concatenate([a, n, a - n, a * n], -1), rngs, places)
-        ends = attention @ self.encoder(premise, inputs.premise.mask, room=inputs.premise.room)
+        ends = attention @ self.encoder(
+            premise, inputs.premise.mask, token_budget=inputs.premise.token_budget
+        )
 
         def edge_scores(sources: Array, labels: Array) -> Array:
             parts = [nnx.one_hot(sources - 1, length) @ ends, self.labels[labels], ends]

@@ -10,16 +10,16 @@ from flax import nnx
 
 from nli_jax.models.attention import align, align_on_gpu
 from nli_jax.models.encoders.base import Encoder, LayerStack
-from parser_port.nn.device_profile import KernelLimits, Tuning
+from parser_port.nn.device_profile import DeviceProfile, KernelLimits
 from parser_port.nn.lstm import BiLstm, Direction
-from parser_port.nn.matmul import product
+from parser_port.nn.matmul import matmul
 
 if TYPE_CHECKING:
     from jaxtyping import Array
 
 
 def _dense_on_cpu(values: Array, kernel: Array, *_: Any, **__: Any) -> Array:
-    return product(values, kernel).astype(kernel.dtype)
+    return matmul(values, kernel).astype(kernel.dtype)
 
 
 def _dense_on_accelerator(values: Array, kernel: Array, *_: Any, **__: Any) -> Array:
@@ -27,12 +27,12 @@ def _dense_on_accelerator(values: Array, kernel: Array, *_: Any, **__: Any) -> A
     return jnp.matmul(values, kernel, precision="default")
 
 
-def _set_precision(model: nnx.Module, dtype: str, tuning: Tuning) -> None:
+def _set_precision(model: nnx.Module, dtype: str, device_profile: DeviceProfile) -> None:
     """Makes dense layers and LSTMs multiply in `dtype`, and rounds their kernels to it.
 
     Embeddings, normalisation, the LSTMs' memory, attention scores and softmax stay float32.
     """
-    dense = _dense_on_accelerator if tuning.bfloat16_precision else _dense_on_cpu
+    dense = _dense_on_accelerator if device_profile.bfloat16_precision else _dense_on_cpu
     for _, module in nnx.iter_modules(model) if dtype != "float32" else ():
         kernels = []
         if isinstance(module, nnx.Linear):
@@ -44,16 +44,21 @@ def _set_precision(model: nnx.Module, dtype: str, tuning: Tuning) -> None:
             kernel.set_value(kernel[...].astype(dtype))
 
 
-def set_form(model: nnx.Module, dtype: str, tuning: Tuning, rematerialize: bool = False) -> None:
+def set_form(
+    model: nnx.Module, dtype: str, device_profile: DeviceProfile, rematerialize: bool = False
+) -> None:
     """Suits a model to a precision and a device. It rounds the weights, so give it a copy."""
-    _set_precision(model, dtype, tuning)
+    _set_precision(model, dtype, device_profile)
     for _, module in nnx.iter_modules(model):
         if isinstance(module, BiLstm):
-            module.joined, module.unroll = tuning.joined_lstms, tuning.unrolled_tokens
+            module.joined, module.unroll = (
+                device_profile.joined_lstms,
+                device_profile.unrolled_tokens,
+            )
         elif isinstance(module, LayerStack):
-            module.rematerialize, module.fused = rematerialize, tuning.fused_attention
-        elif tuning.fused_attention and getattr(module, "align", None) is align:
-            module.align = _align_within(tuning.fused_attention)  # type: ignore[attr-defined]
+            module.rematerialize, module.fused = rematerialize, device_profile.fused_attention
+        elif device_profile.fused_attention and getattr(module, "align", None) is align:
+            module.align = _align_within(device_profile.fused_attention)  # type: ignore[attr-defined]
 
 
 @functools.cache  # Equal functions let models of one architecture share their compiled programs.

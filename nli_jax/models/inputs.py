@@ -1,6 +1,6 @@
 """The arrays that models read.
 
-Only the shape of a `room` counts: it promises that the real tokens number at most its size.
+Only the shape of a `token_budget` counts: it promises that the real tokens number at most its size.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ class WordIds(NamedTuple):
     ids: Int[ArrayLike, "batch tokens"]
     unseen: Float[ArrayLike, "batch tokens vector_size"] | None = None
     stride: Int[ArrayLike, " batch"] | None = None
-    room: Bool[ArrayLike, "batch mean_tokens"] | None = None
+    token_budget: Bool[ArrayLike, "batch mean_tokens"] | None = None
 
     @property
     def mask(self) -> Bool[Array, "batch tokens"]:
@@ -43,7 +43,7 @@ class WordIds(NamedTuple):
 
     @property
     def packing(self) -> Packing:
-        return Packing.of(self.mask, self.room)
+        return Packing.of(self.mask, self.token_budget)
 
     @property
     def places(self) -> Int[Array, "batch tokens"]:
@@ -64,7 +64,7 @@ class PiecePairs(NamedTuple):
     ids: Int[ArrayLike, "batch pieces"]
     segments: Int[ArrayLike, "batch pieces"]
     mask: Bool[ArrayLike, "batch pieces"]
-    room: Bool[ArrayLike, "batch mean_pieces"] | None = None
+    token_budget: Bool[ArrayLike, "batch mean_pieces"] | None = None
 
 
 class Syntax(NamedTuple):

@@ -63,8 +63,8 @@ def _files(folder: Any) -> Iterator[Any]:
 
 def _copy(source: Any, target: Any) -> None:
     partial = target.with_name(f".{target.name}.partial")  # A failed upload may be committed.
-    with source.open("rb") as reader, partial.open("wb") as writer:
-        shutil.copyfileobj(reader, writer, _CHUNK_BYTES)
+    with source.open("rb") as featurizer, partial.open("wb") as writer:
+        shutil.copyfileobj(featurizer, writer, _CHUNK_BYTES)
     partial.replace(target)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import jax
 
 from parser_port.errors import InputError
-from parser_port.nn.device_profile import Tuning, compute_capability, current_tuning
+from parser_port.nn.device_profile import DeviceProfile, compute_capability, current_device_profile
 from parser_port.nn.local_devices import AXIS
 
 DTYPES = ("auto", "float32", "bfloat16")
@@ -18,26 +18,28 @@ class Cluster(NamedTuple):
     `targets` are devices to compile for in place of this machine's own.
     """
 
-    tuning: Tuning
+    device_profile: DeviceProfile
     hosts: int = 1
     host: int = 0
-    own_devices: int = 1
+    local_devices: int = 1
     targets: tuple[Any, ...] | None = None
 
     @classmethod
     def present(cls) -> Self:
         counts = jax.process_count(), jax.process_index(), jax.local_device_count()
-        return cls(current_tuning(), *counts)
+        return cls(current_device_profile(), *counts)
 
     @classmethod
     def of(cls, targets: tuple[Any, ...]) -> Self:
-        return cls(current_tuning(device=targets[0]), own_devices=len(targets), targets=targets)
+        return cls(
+            current_device_profile(device=targets[0]), local_devices=len(targets), targets=targets
+        )
 
     @property
     def devices(self) -> int:
-        return self.hosts * self.own_devices
+        return self.hosts * self.local_devices
 
-    def own_rows(self, rows: int) -> slice:
+    def local_rows(self, rows: int) -> slice:
         return slice(self.host * rows // self.hosts, (self.host + 1) * rows // self.hosts)
 
 

@@ -44,11 +44,9 @@ def to_text(table: Table) -> str:
         for row in (table.columns, *table.rows)
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligns = [str.rjust if column in table.numeric else str.ljust for column in table.columns]
-    return "\n".join(
-        "  ".join(align(*cell) for align, *cell in zip(aligns, line, widths, strict=True)).rstrip()
-        for line in lines
-    )
+    sides = [">" if column in table.numeric else "<" for column in table.columns]
+    layout = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
+    return "\n".join("  ".join(map(format, line, layout)).rstrip() for line in lines)
 
 
 def _literal(text: str) -> str:

@@ -1,7 +1,7 @@
 """Several processes as one run: joining them, and the few things that they tell each other.
 
-Every function but `is_leader` and `own_share` must be called by all hosts, in the same order.
-With one host none of them touches a device.
+Every function but `is_process_zero` and `local_share` must be called by all hosts, in the same
+order. With one host none of them touches a device.
 """
 
 import json
@@ -70,12 +70,12 @@ def require_joined() -> None:
         )
 
 
-def is_leader() -> bool:
+def is_process_zero() -> bool:
     """The leader is the one host that logs and writes to the workdir."""
     return jax.process_index() == 0
 
 
-def own_share(items: Sequence[T]) -> Sequence[T]:
+def local_share(items: Sequence[T]) -> Sequence[T]:
     return items[jax.process_index() :: jax.process_count()]
 
 
@@ -102,7 +102,7 @@ def broadcast(array: np.ndarray, source: int = 0) -> np.ndarray:
     return received.view(array.dtype).reshape(array.shape)
 
 
-def from_leader(value: Any) -> Any:
+def from_process_zero(value: Any) -> Any:
     """The leader's `value`, which is anything that JSON can hold."""
     if jax.process_count() == 1:
         return value
@@ -111,24 +111,24 @@ def from_leader(value: Any) -> Any:
     return json.loads(broadcast(np.resize(text, length)).tobytes())
 
 
-def on_leader(action: Callable[[], Any]) -> Any:
+def on_process_zero(action: Callable[[], Any]) -> Any:
     """Runs `action` on the leader alone. Every host gets its result, or its refusal."""
     if jax.process_count() == 1:
         return action()
     result = refusal = None
-    if is_leader():
+    if is_process_zero():
         try:
             result = action()
         except (InputError, OSError) as error:
             refusal = str(error)
-    result, refusal = from_leader([result, refusal])
+    result, refusal = from_process_zero([result, refusal])
     if refusal is not None:
         raise InputError(refusal)
     return result
 
 
 def require_same(what: str, value: str) -> None:
-    differs = gather(np.array(from_leader(value) != value, np.int32))
+    differs = gather(np.array(from_process_zero(value) != value, np.int32))
     if differs.any():
         raise InputError(
             f"Process {differs.argmax()} does not have the same {what} as process 0. "

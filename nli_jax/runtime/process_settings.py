@@ -41,7 +41,7 @@ def tune_gpu_compiler() -> None:
     set_xla_flag("--xla_gpu_enable_pipelined_all_reduce", "true")
 
 
-def pass_over_absent_gpu() -> None:
+def ignore_absent_gpu() -> None:
     """Keeps JAX to the CPU where CUDA is its only plugin and the machine has no NVIDIA driver.
 
     That is so with the `cards` extra on a laptop, where JAX would start with a long error.

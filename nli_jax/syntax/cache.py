@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nli_jax.data.flat import Flat
+from nli_jax.data.flat import RaggedArray
 from nli_jax.data.pairs import Pair
 from nli_jax.runtime import hosts
 from nli_jax.runtime.locations import cache_folder
@@ -64,12 +64,12 @@ class _Shard:
         return values
 
 
-def cached_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> Flat:
+def cached_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> RaggedArray:
     """What `compute_features` gives, from the shards that have it. All hosts call it."""
     starts = range(0, len(pairs), SHARD_PAIRS)
     shards = [_Shard(parser, kind, pairs[start : start + SHARD_PAIRS]) for start in starts]
     hosts.require_same("data or parser", " ".join(shard.path.name for shard in shards))
-    missing = hosts.own_share([shards[n] for n in np.flatnonzero(_holders(shards).sum(0) == 0)])
+    missing = hosts.local_share([shards[n] for n in np.flatnonzero(_holders(shards).sum(0) == 0)])
     total = sum(len(shard.pairs) for shard in missing)
     with progress_bar("syntax", "pair", total=total, delay=1, leave=False) as bar:
         for shard in missing:
@@ -77,7 +77,7 @@ def cached_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> Flat:
             bar.update(len(shard.pairs))
     _exchange(shards)
     shapes = np.concatenate([shard.shapes for shard in shards])
-    return Flat.joined(map(_Shard.release, shards), shapes, np.float32)
+    return RaggedArray.joined(map(_Shard.release, shards), shapes, np.float32)
 
 
 def _holders(shards: Sequence[_Shard]) -> Bool[np.ndarray, "hosts shards"]:

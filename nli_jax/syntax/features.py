@@ -3,34 +3,21 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 import parser_port
-from nli_jax.data.flat import Flat
+from nli_jax.data.flat import RaggedArray
 from nli_jax.data.formats.python_rows import pair_from_item
-from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, Sentence, tokenized
+from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, tokenized
 from nli_jax.models.fusion import Fusion
+from nli_jax.syntax.source import once_each
 from nli_jax.syntax.structures import ROWS, STRUCTURES
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
-from parser_port.parser import Parser, Sentences, Tags
-
-T = TypeVar("T")
-
-
-def once_each(
-    run: Callable[[Sentences, Tags], Sequence[T]], sentences: Iterable[Sentence]
-) -> list[T]:
-    """What `Parser.encode` or `Parser.parse` gives for each tokenised sentence."""
-    keys = [(sentence.tokens or (), sentence.tags) for sentence in sentences]
-    distinct = list(dict.fromkeys(keys))
-    results = run([tokens for tokens, _ in distinct], [tags for _, tags in distinct])
-    found = dict(zip(distinct, results, strict=True))
-    return [found[key] for key in keys]
-
+from parser_port.parser import Parser
 
 _CHUNK_PAIRS = 4096  # Whose states are in memory at once.
 
@@ -42,22 +29,22 @@ def feature_shape(parser: Parser, kind: str, pair: Pair) -> tuple[int, int]:
     return lengths if kind == "sa" else (ROWS, max(lengths))
 
 
-def blank_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> Flat:
+def blank_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> RaggedArray:
     """Zeros in the features' place, for a run that is only planned."""
     shapes = np.array([feature_shape(parser, kind, pair) for pair in pairs])
-    return Flat.joined([np.zeros(shapes.prod(axis=1).sum(), np.float32)], shapes, np.float32)
+    return RaggedArray.joined([np.zeros(shapes.prod(axis=1).sum(), np.float32)], shapes, np.float32)
 
 
-def compute_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> Flat:
+def compute_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> RaggedArray:
     """For tokenised pairs: both final SWRs under `lf`, the SWRs' dot products under `sa`."""
     if kind in STRUCTURES:
-        return Flat.of(STRUCTURES[kind](parser, pairs))
+        return RaggedArray.of(STRUCTURES[kind](parser, pairs))
     states = once_each(parser.encode, (sentence for pair in pairs for sentence in pair.sentences))
     by_pair = zip(states[::2], states[1::2], strict=True)
     if kind == "sa":
-        return Flat.of([premise @ hypothesis.T for premise, hypothesis in by_pair])
+        return RaggedArray.of([premise @ hypothesis.T for premise, hypothesis in by_pair])
     # The whole state at the last token, as in the authors' code; zeros for an empty sentence.
-    return Flat.of([np.stack([side[-1:].sum(axis=0) for side in both]) for both in by_pair])
+    return RaggedArray.of([np.stack([side[-1:].sum(axis=0) for side in both]) for both in by_pair])
 
 
 def syntax_features(

@@ -1,13 +1,18 @@
 """The parser that `syntax.parser` names."""
 
 import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from flax import nnx
 
 import parser_port
+from nli_jax.data.pairs import Sentence
 from nli_jax.runtime.locations import Release
-from parser_port.parser import Parser
+from parser_port.parser import Parser, Sentences, Tags
+
+T = TypeVar("T")
 
 _PTB_ARCHIVE = "biaffine-dependency-parser-ptb-2020.04.06.tar.gz"
 _PTB = Release(f"https://storage.googleapis.com/allennlp-public-models/{_PTB_ARCHIVE}")
@@ -54,3 +59,14 @@ def untrained_parser(trained: Parser, seed: int) -> Parser:
         return Parser(dataclasses.replace(trained.spec, sizes=sizes), network, trained.tagger)
 
     return scaled(round(_mean_norm(trained) / _mean_norm(scaled(1.0)), 3))
+
+
+def once_each(
+    run: Callable[[Sentences, Tags], Sequence[T]], sentences: Iterable[Sentence]
+) -> list[T]:
+    """What `Parser.encode` or `Parser.parse` gives for each tokenised sentence."""
+    keys = [(sentence.tokens or (), sentence.tags) for sentence in sentences]
+    distinct = list(dict.fromkeys(keys))
+    results = run([tokens for tokens, _ in distinct], [tags for _, tags in distinct])
+    found = dict(zip(distinct, results, strict=True))
+    return [found[key] for key in keys]

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nli_jax.data.pairs import Pair
-from nli_jax.syntax.features import once_each
 from nli_jax.syntax.phrase_graph import phrase_graph
+from nli_jax.syntax.source import once_each
 from parser_port.parser import Parser
 
 ROWS = 4

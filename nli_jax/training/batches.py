@@ -11,7 +11,7 @@ import numpy as np
 
 from nli_jax.data.batching import BatchOrder, Lengths, MixedOrder
 from nli_jax.data.flat import filled
-from nli_jax.data.shapes import Shape, Shapes, rooms_needed
+from nli_jax.data.shapes import Shape, Shapes, token_budgets_needed
 from nli_jax.models.inputs import Batch
 from nli_jax.runtime.devices import Cluster
 from parser_port.nn.padding import FILLER
@@ -71,8 +71,8 @@ class Batches:
             return np.pad(lengths, ((0, 1), (0, 0))).take(indices, 0)
 
         needs = by_row(self.examples.buckets).max(axis=1)
-        if (tokens := self.examples.tokens) is not None and self.cluster.tuning.packs:
-            needs = np.hstack([needs, rooms_needed(by_row(tokens), self._parts, needs)])
+        if (tokens := self.examples.tokens) is not None and self.cluster.device_profile.packs:
+            needs = np.hstack([needs, token_budgets_needed(by_row(tokens), self._parts, needs)])
         return list(map(tuple, needs.tolist()))
 
     def need_at(self, step: int) -> Shape:
@@ -82,7 +82,7 @@ class Batches:
 
     def shapes_for(self, needs: Sequence[Shape], largest: Shape = ()) -> Shapes:
         axes = self.examples.buckets.shape[1]
-        most = min(self.cluster.tuning.most_shapes, self.examples.most_shapes)
+        most = min(self.cluster.device_profile.most_shapes, self.examples.most_shapes)
         return Shapes(needs, axes, most, largest)
 
     @functools.cached_property
@@ -103,5 +103,5 @@ class Batches:
         return self._stack(np.array([FILLER]), shape, shape, 0)
 
     def _stack(self, indices: np.ndarray, shape: Shape, alone: Shape, step: int) -> Batch:
-        own = filled(indices, self.rows)[self.cluster.own_rows(self.rows)]
+        own = filled(indices, self.rows)[self.cluster.local_rows(self.rows)]
         return self.examples.stack(Request(own, indices[0], shape, alone, (self.seed, step)))

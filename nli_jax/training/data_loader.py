@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nli_jax.data.shapes import Shape, holding
 from nli_jax.training.batches import Batches
-from nli_jax.training.stacked_batches import Bundle, Entry, Layout
+from nli_jax.training.stacked_batches import Entry, Layout, StackedBatches
 
 _CALLS_AHEAD = 3
 _LIGHT_STEPS = 32  # In one call, by default, if a step is light.
@@ -15,8 +15,8 @@ _LIGHT_STEPS_ALIKE = 16  # Fewer if they share a shape, since the longest batch 
 _SPARE_ROOM = 1.2  # Beyond mean batches. A call whose batches need more has fewer steps.
 
 
-class Call(NamedTuple):
-    bundle: Bundle
+class Dispatch(NamedTuple):
+    stacked_batches: StackedBatches
     real_rows: list[list[int]]  # By step, then by seed.
 
 
@@ -27,13 +27,16 @@ def default_steps_per_call(batches: Batches, parameters: int, has_loops: bool = 
     call's steps are padded alike, so does a model that loops over tokens or layers: it launches
     hundreds of kernels, and padding would only slow it.
     """
-    tuning, work = batches.cluster.tuning, parameters * batches.rows / batches.cluster.devices
-    if work > tuning.light_step or (has_loops and not tuning.branches):
+    device_profile, work = (
+        batches.cluster.device_profile,
+        parameters * batches.rows / batches.cluster.devices,
+    )
+    if work > device_profile.light_step or (has_loops and not device_profile.branches):
         return 1
-    return _LIGHT_STEPS if tuning.branches else _LIGHT_STEPS_ALIKE
+    return _LIGHT_STEPS if device_profile.branches else _LIGHT_STEPS_ALIKE
 
 
-class Feed:
+class DataLoader:
     """The calls of one seed, or of several that share each step.
 
     If the device's step may branch, each step of a call has its own shape. If not, the steps fall
@@ -44,8 +47,8 @@ class Feed:
     def __init__(self, seeds: Sequence[Batches], steps_per_call: int):
         self._seeds, first = seeds, seeds[0]
         self.steps_per_call = steps_per_call
-        self._devices = first.cluster.own_devices
-        self._mixes_shapes = steps_per_call > 1 and first.cluster.tuning.branches
+        self._devices = first.cluster.local_devices
+        self._mixes_shapes = steps_per_call > 1 and first.cluster.device_profile.branches
         self._block = 1 if self._mixes_shapes else steps_per_call
         firsts = range(0, first.order.steps_per_epoch, self._block)
         needs = [self._need([step] * len(seeds)) for step in firsts]
@@ -72,15 +75,15 @@ class Feed:
         """The padded shape of the step in which each seed takes its own of `steps`."""
         return self.shapes.fit(self._need(steps))
 
-    def call(self, starts: Sequence[int], most: int) -> Call:
+    def call(self, starts: Sequence[int], most: int) -> Dispatch:
         """Up to `most` steps, for each seed from its own of `starts`."""
         shape, steps, end = self.shape(starts), [], 0
-        layouts, room = self._device_form(shape)
+        layouts, token_budget = self._device_form(shape)
         for taken in range(min(most, self.steps_per_call - starts[0] % self._block)):
             numbers = [start + taken for start in starts]
             shape = self.shape(numbers) if self._mixes_shapes else shape
             layout = self._layout(shape)
-            if (end := end + len(starts) * layout.size) > room:
+            if (end := end + len(starts) * layout.size) > token_budget:
                 break
             own = list(zip(self._seeds, numbers, strict=True))
             entry = Entry(
@@ -92,13 +95,17 @@ class Feed:
             )
             # Each is built as it is written, so that all use the same few pages of memory.
             steps.append((entry, map(Batches.build, self._seeds, numbers, [shape] * len(own))))
-        bundle = Bundle.of(steps, layouts, self.steps_per_call, (self._devices, room))
-        return Call(bundle, [entry.real_rows for entry, _ in steps])
+        stacked_batches = StackedBatches.of(
+            steps, layouts, self.steps_per_call, (self._devices, token_budget)
+        )
+        return Dispatch(stacked_batches, [entry.real_rows for entry, _ in steps])
 
-    def blank_bundle(self, shape: Shape) -> Bundle:
+    def blank_batches(self, shape: Shape) -> StackedBatches:
         """A bundle without steps, from which to compile the program that runs `shape`."""
-        layouts, room = self._device_form(shape)
-        return Bundle.blank(layouts, self.steps_per_call, len(self._seeds), (self._devices, room))
+        layouts, token_budget = self._device_form(shape)
+        return StackedBatches.blank(
+            layouts, self.steps_per_call, len(self._seeds), (self._devices, token_budget)
+        )
 
     def _device_form(self, shape: Shape) -> tuple[tuple[Layout, ...], int]:
         """The layouts of the program that runs `shape`, and the size of its batches in words."""
@@ -109,14 +116,14 @@ class Feed:
 
     def ahead(
         self, starts: Sequence[int], last_step: int, next_pause: Callable[[int], int]
-    ) -> Generator[Call, None, None]:
+    ) -> Generator[Dispatch, None, None]:
         """Yields the calls, which a thread builds in advance.
 
         Until every seed has passed `last_step`. No call passes the `next_pause` of a step.
         """
         steps = list(starts)
 
-        def next_call() -> Call | None:
+        def next_call() -> Dispatch | None:
             ends = [min(next_pause(step), last_step) - step for step in steps if step < last_step]
             if not ends:
                 return None

@@ -15,7 +15,7 @@ from nli_jax.training.run import Location, checked_task
 from nli_jax.training.settings import Settings, read_settings
 from nli_jax.training.setup import Setup
 from nli_jax.training.tasks.task import Task
-from parser_port.nn.device_profile import current_tuning
+from parser_port.nn.device_profile import current_device_profile
 
 logger = logging.getLogger(__name__)
 _CLOSE_ENOUGH = 0.95  # The search for the largest batch ends once one fills so much of the memory.
@@ -37,12 +37,12 @@ def dry_run(
         cluster = devices.Cluster.of(targets)
         dtype = devices.chosen_dtype(settings.dtype, targets[0])
     elif accelerators:
-        cluster = devices.Cluster(current_tuning("accelerator"), hosts=accelerators)
+        cluster = devices.Cluster(current_device_profile("accelerator"), hosts=accelerators)
         dtype = "bfloat16" if settings.dtype == "auto" else dtype
     task, step = checked_task(whole, location, parse=False)
     setup = Setup(task, settings, whole.optimizer, cluster, dtype)
     batches = setup.batches(task, whole.seed)
-    feed, own_rows = setup.feed([batches]), batches.rows // cluster.devices
+    loader, local_rows = setup.loader([batches]), batches.rows // cluster.devices
     if filler := batches.rows - batches.order.largest:
         logger.warning(
             "A batch of %d is not divisible by %d device(s) x %d micro-batch(es), so %d empty "
@@ -54,17 +54,17 @@ def dry_run(
         "parameters": setup.parameters,
         "devices": cluster.devices,
         "dtype": dtype,
-        "rows_a_device": own_rows,
+        "rows_a_device": local_rows,
         "empty_rows": filler,
-        "shapes": feed.shapes.all,
-        "steps_per_epoch": setup.timetable.steps_per_epoch,
-        "steps": setup.timetable.last_step,
+        "shapes": loader.shapes.all,
+        "steps_per_epoch": setup.step_schedule.steps_per_epoch,
+        "steps": setup.step_schedule.last_step,
         "steps_done": step,
-        "steps_per_call": feed.steps_per_call,
+        "steps_per_call": loader.steps_per_call,
     }
     if card:
         return plan | _fit(task, whole, cluster, dtype, CARDS[card])
-    largest = jax.tree.map(lambda a: a[:own_rows], batches.empty(max(feed.shapes.all, key=sum)))
+    largest = jax.tree.map(lambda a: a[:local_rows], batches.empty(max(loader.shapes.all, key=sum)))
     return plan | {"memory_gb_a_device": _gigabytes(_estimated_memory(setup, largest))}
 
 
@@ -90,8 +90,8 @@ def _fit(
         logger.info("Compiling a batch of %d for %d x %s.", batch_size, cluster.devices, card.name)
         changed = settings.train._replace(batch_size=batch_size)
         setup = Setup(task, changed, settings.optimizer, cluster, dtype)
-        feed = setup.feed([setup.batches(task, settings.seed)])
-        return devices.program_memory(setup.program(feed, max(feed.shapes.all, key=sum)))
+        loader = setup.loader([setup.batches(task, settings.seed)])
+        return devices.program_memory(setup.program(loader, max(loader.shapes.all, key=sum)))
 
     # The search counts the rows of one micro-batch on one device.
     parts, examples = cluster.devices * settings.train.micro_batches, len(task.examples.buckets)

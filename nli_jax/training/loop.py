@@ -12,11 +12,11 @@ import numpy as np
 
 from nli_jax.runtime import devices
 from nli_jax.runtime.progress import progress_bar
-from nli_jax.training.data_loader import Call
+from nli_jax.training.data_loader import Dispatch
 from nli_jax.training.profiler import Profiler
 from nli_jax.training.resumption import starting_state
 from nli_jax.training.setup import Setup
-from nli_jax.training.step import CALLS_UNREAD, Report, TrainState, joint_state
+from nli_jax.training.step import DISPATCHES_IN_FLIGHT, Report, TrainState, joint_state
 from nli_jax.training.stop_signals import StopSignals
 from nli_jax.training.supervisor import Run, Supervisor
 from nli_jax.training.workdir.checkpoints import Progress
@@ -76,13 +76,13 @@ class _Loop:
 
     def __init__(self, setup: Setup, states: dict, signals: StopSignals):
         """It empties `states`, so that the host does not keep a copy."""
-        self._setup, self._timetable, self._signals = setup, setup.timetable, signals
+        self._setup, self._step_schedule, self._signals = setup, setup.step_schedule, signals
         self._seeds: list[Supervisor] = list(states)
         batches, own_states = zip(*map(states.pop, self._seeds), strict=True)
-        self._feed = setup.feed(batches)
+        self._loader = setup.loader(batches)
         self._state: TrainState = replicate(joint_state(own_states))
         self._step = setup.step()
-        self._profiler = Profiler(self._timetable.profiled, self._seeds[0].workdir.events)
+        self._profiler = Profiler(self._step_schedule.profiled, self._seeds[0].workdir.events)
         self._sent = [own.progress.step for own in self._seeds]
         self._unread: collections.deque[tuple[list[list[int]], Report]] = collections.deque()
         self._errors: dict[Supervisor, InputError] = {}
@@ -96,13 +96,13 @@ class _Loop:
         ]
 
     def run(self) -> dict[Supervisor, InputError]:
-        task, last_step = self._seeds[0].task, self._timetable.last_step
+        task, last_step = self._seeds[0].task, self._step_schedule.last_step
         logger.info(
             "Training on %s %s with %s in %s, in %s.",
             *(f"{task.size:,}", task.unit, devices.describe(), self._setup.objective.dtype),
             ", ".join(str(own.workdir) for own in self._seeds),
         )
-        calls = self._feed.ahead(self._sent, last_step, self._timetable.next_pause)
+        calls = self._loader.ahead(self._sent, last_step, self._step_schedule.next_pause)
         self._bar = progress_bar("train", "step", total=last_step, initial=min(self._sent))
         with self._bar, contextlib.closing(calls), contextlib.closing(self._profiler):
             for call in calls:
@@ -114,12 +114,12 @@ class _Loop:
             self._save([(n, own) for n, own in self._active() if own.saved_step < self._sent[n]])
         return self._errors
 
-    def _send(self, call: Call) -> None:
-        compiling = not self._step.is_compiled(call.bundle)
+    def _send(self, call: Dispatch) -> None:
+        compiling = not self._step.is_compiled(call.stacked_batches)
         switching = self._profiler.changes_after(self._sent[0])
         if compiling or switching:
             self._read(leave=0)
-            seconds = self._step.compile(self._state, call.bundle)
+            seconds = self._step.compile(self._state, call.stacked_batches)
             for _, own in self._active():
                 own.progress.compile_seconds += seconds
             if switching:
@@ -127,10 +127,10 @@ class _Loop:
             self._clock = time.perf_counter()
         signal = self._signals.received or _SAVE * any(s.wants_saving for _, s in self._active())
         with jax.profiler.StepTraceAnnotation("train", step_num=self._sent[0] + 1):
-            self._state, report = self._step(self._state, call.bundle, signal)
+            self._state, report = self._step(self._state, call.stacked_batches, signal)
         self._unread.append((call.real_rows, report))
         self._sent = [step + len(call.real_rows) for step in self._sent]
-        self._read(leave=CALLS_UNREAD)
+        self._read(leave=DISPATCHES_IN_FLIGHT)
 
     def _read(self, leave: int) -> None:
         while len(self._unread) > leave:
@@ -156,7 +156,7 @@ class _Loop:
 
     def _pause_if_due(self) -> None:
         def due() -> list[tuple[int, Supervisor]]:
-            saves = self._timetable.saves
+            saves = self._step_schedule.saves
             return [
                 (n, own) for n, own in self._active() if self._save_asked or saves(self._sent[n])
             ]
@@ -175,7 +175,9 @@ class _Loop:
             place = number if len(self._seeds) > 1 else ...
             state = jax.tree.map(lambda array, place=place: np.asarray(array[place]), copy)
             state = self._setup.stacking.by_layer(state)
-            _attempt(own, self._errors, own.save, state, self._timetable.scores(self._sent[number]))
+            _attempt(
+                own, self._errors, own.save, state, self._step_schedule.scores(self._sent[number])
+            )
         factors = np.reshape(
             [own.rate_factor for own in self._seeds], np.shape(self._state.rate_factor)
         )

@@ -17,7 +17,7 @@ from nli_jax.training.run import make_task
 from nli_jax.training.settings import read_settings
 from nli_jax.training.tasks.nli import NliTask
 from parser_port.errors import InputError
-from parser_port.nn.device_profile import current_tuning
+from parser_port.nn.device_profile import current_device_profile
 
 
 class Prepared:
@@ -43,7 +43,7 @@ class Prepared:
     def batches(self, split: str = "train", epoch: int = 0) -> Iterator[Batch]:
         """Every pair of the split once, in an order that the config's seed and `epoch` fix."""
         if split not in self._batches:
-            examples, one_device = self._task.examples_of(split), Cluster(current_tuning())
+            examples, one_device = self._task.examples_of(split), Cluster(current_device_profile())
             self._batches[split] = Batches(examples, self._batch_size, self._seed, one_device)
         batches = self._batches[split]
         steps = batches.order.steps_per_epoch

@@ -21,11 +21,11 @@ class Profiler:
     def switch(self) -> None:
         """The devices must be idle, or the profile would hold parts of other steps."""
         self._running, self._written = not self._running, True
-        if hosts.is_leader() and self._running:
+        if hosts.is_process_zero() and self._running:
             options = jax.profiler.ProfileOptions()
             options.python_tracer_level = 0  # Tracing Python would slow the feed that is measured.
             jax.profiler.start_trace(self._folder.resolve(), profiler_options=options)
-        elif hosts.is_leader():
+        elif hosts.is_process_zero():
             jax.profiler.stop_trace()
             logger.info("Wrote a profile for TensorBoard to %s.", self._folder)
 

@@ -45,8 +45,8 @@ def starting_state(
         return dataclasses.asdict(progress)
 
     def share(leaf: Any) -> np.ndarray:
-        own = np.asarray(leaf) if hosts.is_leader() else np.zeros(leaf.shape, leaf.dtype)
+        own = np.asarray(leaf) if hosts.is_process_zero() else np.zeros(leaf.shape, leaf.dtype)
         return hosts.broadcast(own)
 
-    progress = Progress(**hosts.on_leader(begin))
+    progress = Progress(**hosts.on_process_zero(begin))
     return jax.tree.map(share, state), progress

@@ -31,7 +31,7 @@ from nli_jax.training.workdir.folder import Workdir
 from nli_jax.training.workdir.results import discard_results, write_results
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json
-from parser_port.nn.device_errors import advice_if_full, require_unforked
+from parser_port.nn.device_errors import advice_if_out_of_memory, require_unforked
 
 logger = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
@@ -73,7 +73,9 @@ def train_together(
             identity = settings_digest(settings.saved) + devices.describe()
             hosts.require_same("config or devices", identity)
             claims.enter_context(workdir.claim(settings.saved))
-            settings = as_begun(settings, hosts.on_leader(workdir.holds_dev_by_row))
+            settings = with_original_dev_split(
+                settings, hosts.on_process_zero(workdir.holds_dev_by_row)
+            )
             runs.append(Run(task := make_task(settings, workdir.begun_model()), settings, workdir))
             hosts.require_same("data", task.data_digest)
         outcomes: dict[int, dict[str, Any] | InputError] = {}
@@ -88,7 +90,7 @@ def checked_task(settings: Settings, location: Location, parse: bool) -> tuple[T
     """The task, and the step from which the run would go on. The workdir is only read."""
     workdir = Workdir(location)
     begun, progress = workdir.inspect(settings.saved)
-    task = make_task(as_begun(settings, workdir.holds_dev_by_row()), begun, parse)
+    task = make_task(with_original_dev_split(settings, workdir.holds_dev_by_row()), begun, parse)
     if progress:
         require_same_data(progress, task, workdir)
     return task, progress.step if progress else 0
@@ -103,7 +105,7 @@ def fill_caches(config: ConfigDict, location: Location) -> dict[str, Any]:
     return {"train_count": task.size, "cache": str(cache_folder())}
 
 
-def as_begun(settings: Settings, dev_by_row: bool) -> Settings:
+def with_original_dev_split(settings: Settings, dev_by_row: bool) -> Settings:
     """Returns the settings with the data rules under which their run began."""
     return settings._replace(data=settings.data._replace(dev_by_row=dev_by_row))
 
@@ -112,7 +114,7 @@ def _train_alike(runs: Sequence[Run]) -> list[dict[str, Any] | InputError]:
     task, settings, _ = runs[0]
     digests, dtype = split_digests(settings.data), devices.chosen_dtype(settings.train.dtype)
     setup = Setup(task, settings.train, settings.optimizer, devices.Cluster.present(), dtype)
-    with advice_if_full(lambda: _smaller_batch(settings.train)):
+    with advice_if_out_of_memory(lambda: _smaller_batch(settings.train)):
         outcomes = train(runs, setup)
     return [
         _results(run, outcome, digests, dtype) if isinstance(outcome, Progress) else outcome
@@ -146,7 +148,7 @@ def _results(run: Run, progress: Progress, digests: dict[str, str], dtype: str) 
         "data_digests": digests,
     }
 
-    def on_leader() -> dict[str, Any]:
+    def on_process_zero() -> dict[str, Any]:
         # Results still exist only if no step ran: the same test data is scored once.
         if workdir.results.exists() and not is_current(read_json(workdir.results), digests):
             logger.warning("A data file has changed, so the model is scored again.")
@@ -156,4 +158,4 @@ def _results(run: Run, progress: Progress, digests: dict[str, str], dtype: str) 
             workdir.upload()
         return read_json(workdir.results)
 
-    return hosts.on_leader(on_leader)
+    return hosts.on_process_zero(on_process_zero)

@@ -10,7 +10,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nli_jax.config import completed, config_names, flatten, get_config, picked
+from nli_jax.config import config_names, flatten, get_config, named_tuple_from, with_added_fields
 from nli_jax.data.settings import MOST_MADE_PAIRS, DataSettings
 from nli_jax.models.registry import FUSIONS, PARSER, model_kind
 from nli_jax.runtime.devices import DTYPES
@@ -191,7 +191,7 @@ def _typed_fields(fields: dict[str, Any], plain: dict[str, Any]) -> dict[str, An
 
 def read_settings(config: "ConfigDict") -> Settings:
     """Refuses a config that cannot work."""
-    saved = completed(config).to_dict()
+    saved = with_added_fields(config).to_dict()
     validate(saved)
     fields = json.loads(json.dumps(saved["model"]))  # As a model folder will give them back.
     name = fields.pop("name")
@@ -202,13 +202,13 @@ def read_settings(config: "ConfigDict") -> Settings:
         "fields": fields,
         "asked": frozenset(f for f, value in flatten(saved).items() if value != plain.get(f)),
         "typed": _typed_fields(flatten(saved), plain) if saved["train"].get("init_from") else {},
-        "syntax": picked(SyntaxSettings, saved.get("syntax", {})),
+        "syntax": named_tuple_from(SyntaxSettings, saved.get("syntax", {})),
     }
     return Settings(
         saved["seed"],
-        picked(DataSettings, saved["data"]),
-        picked(ModelSettings, model),
-        picked(TrainSettings, saved["train"]),
-        picked(OptimizerSettings, saved["optimizer"]),
+        named_tuple_from(DataSettings, saved["data"]),
+        named_tuple_from(ModelSettings, model),
+        named_tuple_from(TrainSettings, saved["train"]),
+        named_tuple_from(OptimizerSettings, saved["optimizer"]),
         saved,
     )

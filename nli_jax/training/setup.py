@@ -13,7 +13,7 @@ from nli_jax.models.encoders.base import LayerStack
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.data_loader import Feed, default_steps_per_call
+from nli_jax.training.data_loader import DataLoader, default_steps_per_call
 from nli_jax.training.optimizers import (
     OptimizerSettings,
     frozen_names,
@@ -23,7 +23,7 @@ from nli_jax.training.optimizers import (
 from nli_jax.training.settings import TrainSettings
 from nli_jax.training.sparse_embedding_updates import can_skip_rows
 from nli_jax.training.step import Objective, Step, TrainState, initial_state, joint_state
-from nli_jax.training.step_schedule import Timetable
+from nli_jax.training.step_schedule import StepSchedule
 from nli_jax.training.tasks.task import Task
 from parser_port.nn.lstm import BiLstm
 
@@ -43,8 +43,8 @@ class Setup:
         self.kept_checkpoints = settings.keep_checkpoints
         self.plateau_factor = optimizer.plateau_factor
         steps_per_epoch = task.examples.order(settings.batch_size, seed=0).steps_per_epoch
-        self.timetable = Timetable(settings, steps_per_epoch)
-        length = self.timetable.scheduled_steps, settings.epochs
+        self.step_schedule = StepSchedule(settings, steps_per_epoch)
+        length = self.step_schedule.scheduled_steps, settings.epochs
         self.schedule = make_schedule(optimizer, *length)
         self._optimizer = make_optimizer(optimizer, *length)
 
@@ -62,7 +62,7 @@ class Setup:
         self.objective = Objective(
             self.stacking.graph,
             task.losses,
-            cluster.tuning,
+            cluster.device_profile,
             dtype,
             settings.micro_batches,
             settings.rematerialize,
@@ -76,19 +76,21 @@ class Setup:
         decay, targets = self._settings.average_decay, self._cluster.targets
         return Step(self.objective, self._optimizer, decay, self._skips_rows, targets)
 
-    def program(self, feed: Feed, shape: Shape) -> Any:
+    def program(self, loader: DataLoader, shape: Shape) -> Any:
         """Compiles the call that runs batches of this shape, without making any weights."""
-        bundle = feed.blank_bundle(shape)
+        stacked_batches = loader.blank_batches(shape)
 
         def on_device(state: TrainState) -> TrainState:
-            return joint_state([self.stacking.stacked(state, jnp.stack)] * bundle.seeds, jnp.stack)
+            return joint_state(
+                [self.stacking.stacked(state, jnp.stack)] * stacked_batches.seeds, jnp.stack
+            )
 
-        return self.step().program(jax.eval_shape(on_device, self.abstract_state), bundle)
+        return self.step().program(jax.eval_shape(on_device, self.abstract_state), stacked_batches)
 
     def batches(self, task: Task, seed: int) -> Batches:
         size, parts = self._settings.batch_size, self._settings.micro_batches
         return Batches(task.examples, size, seed, self._cluster, parts)
 
-    def feed(self, seeds: Sequence[Batches]) -> Feed:
+    def loader(self, seeds: Sequence[Batches]) -> DataLoader:
         usual = default_steps_per_call(seeds[0], self.parameters, self._has_loops)
-        return Feed(seeds, self._settings.steps_per_call or usual)
+        return DataLoader(seeds, self._settings.steps_per_call or usual)

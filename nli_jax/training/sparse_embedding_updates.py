@@ -40,7 +40,10 @@ def can_skip_rows(model: nnx.Module, params: Any, optimizer: OptimizerSettings) 
 
 def most_tokens(inputs: WordPairs) -> int:
     """The most real tokens that a batch of this shape can hold."""
-    return sum(math.prod(np.shape(side.ids if side.room is None else side.room)) for side in inputs)
+    return sum(
+        math.prod(np.shape(side.ids if side.token_budget is None else side.token_budget))
+        for side in inputs
+    )
 
 
 def used_rows(params: Any, batch: Batch, tokens: int) -> tuple[Int[Array, " rows"], Batch]:

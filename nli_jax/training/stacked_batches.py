@@ -71,7 +71,7 @@ class Entry(NamedTuple):
     meta_fields=["layouts", "most_steps", "seeds"],
 )
 @dataclasses.dataclass(frozen=True)
-class Bundle:
+class StackedBatches:
     """The batches of one call, as the devices get them.
 
     A row of `words` is a device's: the number of steps, the table, and the batches.
@@ -100,15 +100,15 @@ class Bundle:
         shape: tuple[int, int],
     ) -> Self:
         """Packs the batches of several steps. Each step has a batch for each seed."""
-        bundle = cls.blank(layouts, most_steps, len(steps[0][0].seeds), shape)
-        words, table = np.asarray(bundle.words), [len(steps)]
+        stacked_batches = cls.blank(layouts, most_steps, len(steps[0][0].seeds), shape)
+        words, table = np.asarray(stacked_batches.words), [len(steps)]
         for entry, batches in steps:
             layout, start = layouts[entry.layout], words.shape[1] - shape[1] + entry.start
             table += [entry.layout, start, *entry.seeds, *entry.numbers, *entry.real_rows]
             for number, batch in enumerate(batches):
                 layout.write(batch, words[:, start + number * layout.size :])
         words.view(np.uint32)[:, : len(table)] = table
-        return bundle
+        return stacked_batches
 
     @property
     def steps(self) -> Int[Array, ""]:

@@ -20,14 +20,16 @@ from nli_jax.models.inputs import Batch
 from nli_jax.models.stacked_layers import is_stacked
 from nli_jax.runtime import devices
 from nli_jax.training import sparse_embedding_updates
-from nli_jax.training.stacked_batches import Bundle, Entry, Layout
-from parser_port.nn.device_profile import Tuning
+from nli_jax.training.stacked_batches import Entry, Layout, StackedBatches
+from parser_port.nn.device_profile import DeviceProfile
 from parser_port.nn.local_devices import AXIS
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
 
-CALLS_UNREAD = 2  # Reading a call's losses waits for it, so the devices must have others to do.
+DISPATCHES_IN_FLIGHT = (
+    2  # Reading a call's losses waits for it, so the devices must have others to do.
+)
 
 
 class TrainState(NamedTuple):
@@ -100,7 +102,7 @@ class Objective:
 
     graph: nnx.GraphDef
     losses: Callable[[Any, Batch, nnx.Rngs], Array]
-    tuning: Tuning
+    device_profile: DeviceProfile
     dtype: str = "float32"
     micro_batches: int = 1
     rematerialize: bool = False
@@ -115,7 +117,7 @@ class Objective:
 
         def share_of_loss(params: Any, key: Array, part: Batch) -> Array:
             model = assemble(self.graph, state._replace(params=params, average=None))
-            set_form(model, self.dtype, self.tuning, self.rematerialize)
+            set_form(model, self.dtype, self.device_profile, self.rematerialize)
             for _, module in nnx.iter_modules(model) if by_layer else ():
                 if isinstance(module, LayerStack):
                     module.each_stacked = devices.with_total_gradient
@@ -124,7 +126,7 @@ class Objective:
 
         compute = functools.partial(jax.value_and_grad(share_of_loss), state.params)
         # By default a TPU multiplies float32 in bfloat16, and a recent GPU in TF32.
-        precision = "highest" if self.dtype == "float32" else self.tuning.bfloat16_precision
+        precision = "highest" if self.dtype == "float32" else self.device_profile.bfloat16_precision
         with jax.default_matmul_precision(precision):
             return _sum_over_parts(compute, key, batch, self.micro_batches)
 
@@ -144,7 +146,7 @@ def _total(tree: Any, but_stacked: bool) -> Any:
 
 
 class Step:
-    """`step(state, bundle)` takes all of the bundle's steps in one call, and does not wait.
+    """`step(state, stacked_batches)` runs a step for each batch, and does not wait for them.
 
     With `skips_rows`, it updates only the rows of the embedding table that a batch uses. `targets`
     are devices to compile for in place of this machine's own.
@@ -164,53 +166,69 @@ class Step:
         self._compiled: set[tuple] = set()
 
     def __call__(
-        self, state: TrainState, bundle: Bundle, signal: int = 0
+        self, state: TrainState, stacked_batches: StackedBatches, signal: int = 0
     ) -> tuple[TrainState, Report]:
-        return self._mapped(state, self._own(bundle, signal))
+        return self._mapped(state, self._own(stacked_batches, signal))
 
-    def is_compiled(self, bundle: Bundle) -> bool:
-        return (bundle.layouts, np.shape(bundle.words)) in self._compiled
+    def is_compiled(self, stacked_batches: StackedBatches) -> bool:
+        return (stacked_batches.layouts, np.shape(stacked_batches.words)) in self._compiled
 
-    def compile(self, state: TrainState, bundle: Bundle) -> float:
+    def compile(self, state: TrainState, stacked_batches: StackedBatches) -> float:
         """Gives the seconds that it took, or 0 if it was done. A call would compile untimed."""
-        if self.is_compiled(bundle):
+        if self.is_compiled(stacked_batches):
             return 0.0
         began = time.perf_counter()
-        self.program(state, bundle)
-        self._compiled.add((bundle.layouts, np.shape(bundle.words)))
+        self.program(state, stacked_batches)
+        self._compiled.add((stacked_batches.layouts, np.shape(stacked_batches.words)))
         return time.perf_counter() - began
 
-    def program(self, state: TrainState, bundle: Bundle) -> Any:
+    def program(self, state: TrainState, stacked_batches: StackedBatches) -> Any:
         """Compiles the call for this bundle's shape. The state may hold shapes alone."""
-        return self._mapped.lower(state, self._own(bundle, 0)).compile()
+        return self._mapped.lower(state, self._own(stacked_batches, 0)).compile()
 
-    def _own(self, bundle: Bundle, signal: int) -> tuple[Bundle, np.ndarray]:
-        return bundle, np.full(np.shape(bundle.words)[0], signal, np.float32)
+    def _own(
+        self, stacked_batches: StackedBatches, signal: int
+    ) -> tuple[StackedBatches, np.ndarray]:
+        return stacked_batches, np.full(np.shape(stacked_batches.words)[0], signal, np.float32)
 
-    def _take_all(self, state: TrainState, own: tuple[Bundle, Array]) -> tuple[TrainState, Report]:
-        bundle, signal = own
-        fixed_length = bundle.most_steps > 1 and not self._objective.tuning.branches
+    def _take_all(
+        self, state: TrainState, own: tuple[StackedBatches, Array]
+    ) -> tuple[TrainState, Report]:
+        stacked_batches, signal = own
+        fixed_length = (
+            stacked_batches.most_steps > 1 and not self._objective.device_profile.branches
+        )
 
         def take(step: Any, carry: tuple[TrainState, Report]) -> tuple[TrainState, Report]:
             # A loop of fixed length repeats a short call's last step, and discards the result.
-            counts = step < bundle.steps if fixed_length else None
-            entry = bundle.entry(jnp.minimum(step, bundle.steps - 1) if fixed_length else step)
-            state, loss, agreed = self._take(carry[0], bundle, entry, signal, counts)
+            counts = step < stacked_batches.steps if fixed_length else None
+            entry = stacked_batches.entry(
+                jnp.minimum(step, stacked_batches.steps - 1) if fixed_length else step
+            )
+            state, loss, agreed = self._take(carry[0], stacked_batches, entry, signal, counts)
             return state, Report(carry[1].losses.at[step].set(loss), agreed)
 
-        start = state, Report(jnp.zeros((bundle.most_steps, bundle.seeds)), jnp.zeros(()))
-        if bundle.most_steps == 1:
+        start = (
+            state,
+            Report(jnp.zeros((stacked_batches.most_steps, stacked_batches.seeds)), jnp.zeros(())),
+        )
+        if stacked_batches.most_steps == 1:
             return take(0, start)
         return jax.lax.fori_loop(
-            0, bundle.most_steps if fixed_length else bundle.steps, take, start
+            0, stacked_batches.most_steps if fixed_length else stacked_batches.steps, take, start
         )
 
     def _take(
-        self, state: TrainState, bundle: Bundle, entry: Entry, signal: Array, counts: Array | None
+        self,
+        state: TrainState,
+        stacked_batches: StackedBatches,
+        entry: Entry,
+        signal: Array,
+        counts: Array | None,
     ) -> tuple[TrainState, Array, Array]:
         device, objective = jax.lax.axis_index(AXIS), self._objective
         # A sum within the backward pass overlaps its matmuls, but each micro-batch would repeat it.
-        by_layer = objective.tuning.sums_by_layer and objective.micro_batches == 1
+        by_layer = objective.device_profile.sums_by_layer and objective.micro_batches == 1
 
         def shares(state: TrainState, seed: Array, number: Array, batch: Batch, real: Array) -> Any:
             # The seed is an input, not a constant, so that JAX's compilation cache serves all.
@@ -219,19 +237,19 @@ class Step:
             if self._skips_rows:
                 tokens = max(
                     sparse_embedding_updates.most_tokens(own.shapes.inputs)
-                    for own in bundle.layouts
+                    for own in stacked_batches.layouts
                 )
                 rows, batch = sparse_embedding_updates.used_rows(state.params, batch, tokens)
             state = state._replace(params=sparse_embedding_updates.take_rows(state.params, rows))
             return objective.shares(state, key, batch, real, by_layer=by_layer), rows
 
         def shares_of(layout: Layout) -> Any:
-            batches = bundle.batches(layout, entry.start)
+            batches = stacked_batches.batches(layout, entry.start)
             counters = entry.seeds, entry.numbers
             return _for_each_seed(shares, state, *counters, batches, entry.real_rows)
 
         own, rows = jax.lax.switch(
-            entry.layout, [functools.partial(shares_of, x) for x in bundle.layouts]
+            entry.layout, [functools.partial(shares_of, x) for x in stacked_batches.layouts]
         )
         # One sum for all the rest, in which each device has a place for its signal.
         place = jnp.arange(devices.count()) == device

@@ -6,7 +6,7 @@ from nli_jax.training.settings import MOST_STEPS, TrainSettings
 from parser_port.errors import InputError
 
 
-class Timetable:
+class StepSchedule:
     def __init__(self, settings: TrainSettings, steps_per_epoch: int):
         self.steps_per_epoch = steps_per_epoch
         # max_steps stops a run without bending its schedule, so that the run can go on later.

@@ -34,11 +34,11 @@ class Supervisor:
 
     def __init__(self, run: Run, setup: Setup, progress: Progress):
         self.task, self.workdir, self.progress = run.task, run.workdir, progress
-        self._setup, self._timetable = setup, setup.timetable
+        self._setup, self._step_schedule = setup, setup.step_schedule
         self.saved_step, self._saved_at = progress.step, time.monotonic()
         self._began = time.monotonic() - progress.seconds
         self.name = ""  # Tells its messages from those of other seeds.
-        hosts.on_leader(lambda: self._begin_workdir(run.settings.saved))
+        hosts.on_process_zero(lambda: self._begin_workdir(run.settings.saved))
         self.recorder = Recorder(run.workdir, progress, self._export, setup.kept_checkpoints)
 
     def _begin_workdir(self, config: dict[str, Any]) -> None:
@@ -63,15 +63,16 @@ class Supervisor:
 
     @property
     def finished(self) -> bool:
-        progress, patience = self.progress, self._timetable.patience
+        progress, patience = self.progress, self._step_schedule.patience
         return (
-            progress.step >= self._timetable.last_step or progress.scorings_without_gain >= patience
+            progress.step >= self._step_schedule.last_step
+            or progress.scorings_without_gain >= patience
         )
 
     @property
     def wants_saving(self) -> bool:
         """Whether a save is due by the clock, or a write has failed and must be reported."""
-        seconds = self._timetable.seconds_between_saves
+        seconds = self._step_schedule.seconds_between_saves
         return self.recorder.has_failed or time.monotonic() - self._saved_at >= seconds
 
     def note(self, loss: float, rows: int) -> None:
@@ -82,9 +83,9 @@ class Supervisor:
             self._diverged(f"The loss is not finite ({loss}) at step {progress.step}")
         progress.timed_rows += rows
         progress.unlogged_losses.append(loss)
-        if self._timetable.logs(progress.step):
+        if self._step_schedule.logs(progress.step):
             values = {
-                "epoch": round(progress.step / self._timetable.steps_per_epoch, 4),
+                "epoch": round(progress.step / self._step_schedule.steps_per_epoch, 4),
                 "loss": float(np.mean(progress.unlogged_losses)),
                 "learning_rate": float(
                     self._setup.schedule(progress.step - 1) * self.rate_factor[0]
@@ -95,7 +96,7 @@ class Supervisor:
 
     def wait(self) -> None:
         """Waits until the last save is written. Every host gets its error."""
-        hosts.on_leader(self.recorder.wait)
+        hosts.on_process_zero(self.recorder.wait)
 
     def save(self, state: TrainState, scoring: bool) -> None:
         progress = self.progress
@@ -110,7 +111,7 @@ class Supervisor:
     def _score_dev(self, state: TrainState) -> None:
         progress, metric = self.progress, self.task.metric
         # The leader's scores, so that all hosts decide alike.
-        scores = hosts.from_leader(self.task.score_dev(assemble(self._setup.graph, state)))
+        scores = hosts.from_process_zero(self.task.score_dev(assemble(self._setup.graph, state)))
         if not all(map(math.isfinite, scores.values())):
             self._diverged(f"The dev loss is not finite at step {progress.step}")
         self.recorder.log(progress.step, "dev", scores)
@@ -118,7 +119,7 @@ class Supervisor:
         if progress.best_score is None or scores[metric] > progress.best_score:
             progress.best_score, progress.best_step = scores[metric], progress.step
             progress.scorings_without_gain = 0
-        elif self._timetable.scores_regularly(progress.step):
+        elif self._step_schedule.scores_regularly(progress.step):
             progress.scorings_without_gain += 1
             self.rate_factor = self.rate_factor * np.float32(self._setup.plateau_factor)
         logger.info(
@@ -126,7 +127,7 @@ class Supervisor:
             *(self.name, progress.step, metric, scores[metric]),
             *(progress.best_score, progress.best_step),
         )
-        if self.finished and progress.step < self._timetable.last_step:
+        if self.finished and progress.step < self._step_schedule.last_step:
             logger.info(
                 "%sStopped early: dev has not improved since step %d.",
                 *(self.name, progress.best_step),

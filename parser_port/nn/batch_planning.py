@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import numpy as np
 
-from parser_port.nn.device_profile import Tuning
+from parser_port.nn.device_profile import DeviceProfile
 from parser_port.nn.padding import FILLER
 
 if TYPE_CHECKING:
@@ -27,26 +27,26 @@ _PADDING_COST = 0.15  # Of a padded token that the dense layers skip, beside a r
 class BatchShape(NamedTuple):
     """One device's batch: its rows, and the padded length of each of an example's sequences.
 
-    With a `room`, the dense layers see only the real tokens, of which a row has at most so many on
+    With a `token_budget`, dense layers skip padding, and a row has at most so many tokens on
     average.
     """
 
     rows: int
     lengths: tuple[int, ...]
-    room: int = 0
+    token_budget: int = 0
 
     @property
     def capacity(self) -> int:
         """The most real tokens that it holds."""
-        return self.rows * (self.room or sum(self.lengths))
+        return self.rows * (self.token_budget or sum(self.lengths))
 
-    def cost(self, tuning: Tuning) -> float:
+    def cost(self, device_profile: DeviceProfile) -> float:
         """Estimates its time, in tokens."""
         skipped = self.rows * sum(self.lengths) - self.capacity
-        return tuning.call_cost + self.capacity + _PADDING_COST * skipped
+        return device_profile.dispatch_cost + self.capacity + _PADDING_COST * skipped
 
 
-class Call(NamedTuple):
+class PlannedBatch(NamedTuple):
     """A batch for each of this host's devices. `indices` has each row's example, or `FILLER`."""
 
     indices: Int[np.ndarray, " rows"]
@@ -59,7 +59,11 @@ def doubling_lengths(longest: int) -> list[int]:
 
 
 def batch_shapes(
-    longest: int, sequences: int, tuning: Tuning, most: int, most_rows: int | None = None
+    longest: int,
+    sequences: int,
+    device_profile: DeviceProfile,
+    most: int,
+    most_rows: int | None = None,
 ) -> list[BatchShape]:
     """Chooses at `most` so many shapes for examples of one or two `sequences` up to `longest`.
 
@@ -69,8 +73,11 @@ def batch_shapes(
     doubling = [(length,) * sequences for length in doubling_lengths(longest)]
     between: list[tuple[int, ...]]
     between = [(3 * n // 4,) if sequences == 1 else (n, n // 2) for n, *_ in doubling]
-    between = [(_SHORTEST // 2,) * sequences, *between[sequences == 1 :]] * tuning.fine_lengths
-    small, middling, large = tuning.batch_tokens
+    between = [
+        (_SHORTEST // 2,) * sequences,
+        *between[sequences == 1 :],
+    ] * device_profile.fine_lengths
+    small, middling, large = device_profile.batch_tokens
     wanted = itertools.chain(
         itertools.product((small, large, middling), doubling),
         itertools.product((large, small), between),
@@ -85,17 +92,17 @@ def batch_shapes(
         # Most of its rows are too long for the next shorter batch of like size.
         (length,), others = shape.lengths, (s.lengths[0] for s in shapes if s.rows > 1)
         shorter = max([length // 2, *(other for other in others if other < length)])
-        return shape._replace(room=shorter + (length - shorter) // 4)
+        return shape._replace(token_budget=shorter + (length - shorter) // 4)
 
     return [packed(s) if sequences == 1 and s.rows > 1 else s for s in shapes]
 
 
-def plan_calls(
+def plan_batches(
     lengths: Int[np.ndarray, "examples sequences"],
     shapes: Sequence[BatchShape],
-    tuning: Tuning,
+    device_profile: DeviceProfile,
     batch_size: int | None = None,
-) -> Iterator[Call]:
+) -> Iterator[PlannedBatch]:
     """Groups examples into calls of at most `batch_size`, longest first.
 
     Each call has the shape that saves most beside running its examples one by one. Of any two
@@ -104,7 +111,9 @@ def plan_calls(
     devices, ladder = jax.local_device_count(), sorted({shape.lengths for shape in shapes})
     rungs = (lengths[:, None] <= np.array(ladder)).all(axis=2).argmax(axis=1)
     order = np.lexsort((-lengths.sum(axis=1), -rungs))
-    fitting = [[(s, s.cost(tuning)) for s in shapes if s.lengths >= rung] for rung in ladder]
+    fitting = [
+        [(s, s.cost(device_profile)) for s in shapes if s.lengths >= rung] for rung in ladder
+    ]
     alone = np.array([min(cost for _, cost in own) for own in fitting])[rungs[order]]
     tokens, costs = ([0, *own.cumsum().tolist()] for own in (lengths.sum(axis=1)[order], alone))
 
@@ -123,5 +132,5 @@ def plan_calls(
         indices = np.full((devices, shape.rows), FILLER)
         for row, (first, end) in zip(indices, itertools.pairwise(ends), strict=True):
             row[: end - first] = order[first:end]
-        yield Call(indices.ravel(), shape)
+        yield PlannedBatch(indices.ravel(), shape)
         start = ends[-1]

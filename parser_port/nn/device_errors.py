@@ -13,7 +13,7 @@ _FULL = re.compile("RESOURCE_EXHAUSTED|out of memory", re.IGNORECASE)
 
 
 @contextlib.contextmanager
-def advice_if_full(advice: Callable[[], str]) -> Iterator[None]:
+def advice_if_out_of_memory(advice: Callable[[], str]) -> Iterator[None]:
     """Raises an `InputError` with `advice()` in place of JAX's error for a full device."""
     try:
         yield

@@ -15,10 +15,10 @@ class KernelLimits(NamedTuple):
     widest_head: int  # In bfloat16. The kernel's tiles must fit the card's shared memory.
 
 
-class Tuning(NamedTuple):
+class DeviceProfile(NamedTuple):
     # The padded tokens of one device's small, middling and large batch, in prediction and parsing.
     batch_tokens: tuple[int, int, int]
-    call_cost: int  # A call takes at least as long as so many more tokens would.
+    dispatch_cost: int  # A call takes at least as long as so many more tokens would.
     fine_lengths: bool  # Whether prediction also pads to lengths between the powers of two.
     scans_prediction: bool  # Whether prediction loops over a transformer's layers.
     tokenizes_ahead: bool  # Whether the host tokenises the next pairs while the device predicts.
@@ -37,10 +37,10 @@ class Tuning(NamedTuple):
     fused_attention: KernelLimits | None = None
 
 
-TUNINGS = {
-    "cpu": Tuning(
+DEVICE_PROFILES = {
+    "cpu": DeviceProfile(
         batch_tokens=(0, 512, 2048),
-        call_cost=32,
+        dispatch_cost=32,
         fine_lengths=True,
         scans_prediction=False,
         tokenizes_ahead=False,
@@ -53,9 +53,9 @@ TUNINGS = {
         unrolled_tokens=1,
     ),
     # An accelerator runs a shape in milliseconds, padded or not, and takes seconds to compile it.
-    "accelerator": Tuning(
+    "accelerator": DeviceProfile(
         batch_tokens=(512, 4096, 16384),
-        call_cost=1024,
+        dispatch_cost=1024,
         fine_lengths=False,
         scans_prediction=True,
         tokenizes_ahead=True,
@@ -81,7 +81,7 @@ def compute_capability(device: Any) -> float:
     return float(text) if text.replace(".", "").isdigit() else 0.0
 
 
-def current_tuning(default: str | None = None, device: Any = None) -> Tuning:
+def current_device_profile(default: str | None = None, device: Any = None) -> DeviceProfile:
     """Returns the tuning that NLI_JAX_TUNING names, or else `default`, or else that of `device`.
 
     The device is this machine's unless one is given. A recent GPU adds what only it can run.
@@ -89,14 +89,16 @@ def current_tuning(default: str | None = None, device: Any = None) -> Tuning:
     device = device or jax.local_devices()[0]
     name = os.environ.get("NLI_JAX_TUNING") or default
     name = name or ("cpu" if device.platform == "cpu" else "accelerator")
-    if name not in TUNINGS:
-        raise InputError(f"NLI_JAX_TUNING must be {' or '.join(TUNINGS)}, not {name!r}.")
-    tuning, generation = TUNINGS[name], compute_capability(device)
+    if name not in DEVICE_PROFILES:
+        raise InputError(f"NLI_JAX_TUNING must be {' or '.join(DEVICE_PROFILES)}, not {name!r}.")
+    device_profile, generation = DEVICE_PROFILES[name], compute_capability(device)
     if 0 < generation < 8:  # These cannot multiply in bfloat16.
-        tuning = tuning._replace(bfloat16_precision=None)
+        device_profile = device_profile._replace(bfloat16_precision=None)
     if generation >= 8 and not os.environ.get("NLI_JAX_NO_FUSED_ATTENTION"):
         widest = 256 if generation in _LARGE_CARDS else 128
-        tuning = tuning._replace(fused_attention=KernelLimits(_FUSED_ATTENTION_FROM, widest))
+        device_profile = device_profile._replace(
+            fused_attention=KernelLimits(_FUSED_ATTENTION_FROM, widest)
+        )
     if generation in _LARGE_CARDS:
-        tuning = tuning._replace(prediction_precision="TF32_TF32_F32_X3")
-    return tuning
+        device_profile = device_profile._replace(prediction_precision="TF32_TF32_F32_X3")
+    return device_profile

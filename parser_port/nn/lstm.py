@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from parser_port.nn.dropout import dropout
-from parser_port.nn.matmul import kernel_gradient, product, transposed
+from parser_port.nn.matmul import kernel_gradient, matmul, transposed
 from parser_port.nn.packing import Packing
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def _recur_forward(
     def step(carry: _Carry, inputs: tuple[Array, Array]) -> tuple[_Carry, tuple]:
         (state, memory), (projection, real) = carry, inputs
         fed, carried = jnp.split(projection, [len(bias)], axis=-1)
-        gates = jnp.hstack([fed + bias + product(state * keep, kernel), carried])
+        gates = jnp.hstack([fed + bias + matmul(state * keep, kernel), carried])
         after = _cell(gates, memory, real)
         return after, (after[0], gates, memory)
 
@@ -73,7 +73,7 @@ def _recur_backward(how: _Scan, saved: tuple, states_grad: Array) -> tuple:
         _, pullback = jax.vjp(functools.partial(_cell, real=real), gates, memory)
         gates_grad, memory_grad = pullback((carry[0] + output_grad, carry[1]))
         gates_grad = gates_grad.astype(kernel.dtype)  # Once, for all the matmuls that read it.
-        return (product(gates_grad[:, :fed], turned) * keep, memory_grad), gates_grad
+        return (matmul(gates_grad[:, :fed], turned) * keep, memory_grad), gates_grad
 
     zeros, by_time = jnp.zeros_like(keep), (states_grad, gates, memories, mask)
     gates_grad = jax.lax.scan(step, (zeros, zeros), by_time, reverse=not reverse, unroll=unroll)[1]
@@ -122,7 +122,7 @@ class Direction(nnx.Module):
             return jnp.pad(by_block, ((0, 0), (0, spare_units))).reshape(*blocks.shape[:-1], -1)
 
         bias, kernel = widened(self.bias[...]), widened(self.state_kernel[...])
-        projected = packing.padded(product(inputs, widened(self.input_kernel[...])))
+        projected = packing.padded(matmul(inputs, widened(self.input_kernel[...])))
         keep = widened(dropout(jnp.ones((projected.shape[1], size)), rate, rngs))
         mask = packing.mask[..., None].astype(jnp.float32)
         return projected, jnp.pad(kernel, ((0, spare_units), (0, 0))), bias, mask, keep
@@ -156,9 +156,9 @@ class BiLstm(nnx.Module):
         inputs: Float[Array, "batch tokens input"],
         mask: Bool[Array, "batch tokens"],
         rngs: nnx.Rngs | None = None,
-        room: ArrayLike | None = None,
+        token_budget: ArrayLike | None = None,
     ) -> Float[Array, "batch tokens width"]:
-        states, packing = inputs.swapaxes(0, 1), Packing.of(mask.T, room)
+        states, packing = inputs.swapaxes(0, 1), Packing.of(mask.T, token_budget)
         # Tensor cores take multiples of 8, and XLA would pad to them again for every token.
         size, rate = self.forward[0].state_kernel.shape[0], self.dropout_rate
         spare = -size % 8 if self.joined else 0
@@ -186,17 +186,24 @@ class BiLstm(nnx.Module):
         self,
         inputs: Sequence[Float[Array, "batch _ input"]],
         masks: Sequence[Bool[Array, "batch _"]],
-        rooms: Sequence[ArrayLike | None],
+        token_budgets: Sequence[ArrayLike | None],
     ) -> list[Float[Array, "batch _ width"]]:
         """The states of several batches. If `joined`, they are padded alike and share one loop."""
         if not self.joined:
-            return [self(x, m, room=r) for x, m, r in zip(inputs, masks, rooms, strict=True)]
+            return [
+                self(x, m, token_budget=r)
+                for x, m, r in zip(inputs, masks, token_budgets, strict=True)
+            ]
         longest = max(mask.shape[1] for mask in masks)
 
         def stacked(arrays: Sequence[Array]) -> Array:
             missing = ([(0, 0), (0, longest - a.shape[1]), (0, 0)][: a.ndim] for a in arrays)
             return jnp.concatenate(list(map(jnp.pad, arrays, missing)))
 
-        room = jnp.hstack([m if r is None else r for m, r in zip(masks, rooms, strict=True)])
-        parts = jnp.split(self(stacked(inputs), stacked(masks), room=room), len(masks))
+        token_budget = jnp.hstack(
+            [m if r is None else r for m, r in zip(masks, token_budgets, strict=True)]
+        )
+        parts = jnp.split(
+            self(stacked(inputs), stacked(masks), token_budget=token_budget), len(masks)
+        )
         return [part[:, : mask.shape[1]] for part, mask in zip(parts, masks, strict=True)]

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from jaxtyping import Array, Float
 
 
-_KEPT = "kept_for_gradient"
-# For `jax.checkpoint`: it keeps what `kept_for_gradient` marks, and computes the rest again.
+_KEPT = "saved_for_backward"
+# For `jax.checkpoint`: it keeps what `saved_for_backward` marks, and computes the rest again.
 KEEP_MARKED = jax.checkpoint_policies.save_only_these_names(_KEPT)
 
 
-def kept_for_gradient(values: Array) -> Array:
+def saved_for_backward(values: Array) -> Array:
     """Marks a matmul's result, after its rounding, as worth keeping for the backward pass."""
     return checkpoint_name(values, _KEPT)
 
@@ -33,7 +33,7 @@ def score_precision() -> str:
     return jax.config.jax_default_matmul_precision or "highest"  # type: ignore[attr-defined]
 
 
-def product(
+def matmul(
     values: Float[Array, "*batch input"], kernel: Float[Array, "input size"]
 ) -> Float[Array, "*batch size"]:
     multiply = _summed if kernel.dtype == jnp.float32 else _summed_with_rounded_gradient

@@ -22,16 +22,16 @@ class Packing(NamedTuple):
     places: Int[Array, " rows"] | None  # Each listed row's index among the padded tokens.
 
     @classmethod
-    def of(cls, mask: Bool[ArrayLike, "batch tokens"], room: ArrayLike | None) -> Self:
+    def of(cls, mask: Bool[ArrayLike, "batch tokens"], token_budget: ArrayLike | None) -> Self:
         """The packing of a batch with this mask.
 
-        Only the size of `room` counts: it promises that there are no more real tokens.
+        Only the size of `token_budget` counts: it promises that there are no more real tokens.
         """
         mask = jnp.asarray(mask)
         rows = jnp.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.size)
-        if room is None:
+        if token_budget is None:
             return cls(mask, rows, None)
-        unused = jnp.full(jnp.size(room), mask.size)
+        unused = jnp.full(jnp.size(token_budget), mask.size)
         return cls(mask, rows, unused.at[rows.ravel()].set(jnp.arange(mask.size), mode="drop"))
 
     @property

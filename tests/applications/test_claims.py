@@ -33,9 +33,9 @@ def test_windows_fit_overlap_and_leave_nothing_out(seed):
     draw = random.Random(seed)
     parts = ["cat", "Dog", "sees", ". ", ". ", " ", " ", " ", "\n", "\n\n", "x" * 300, "。"]
     text = "A " + "".join(draw.choices(parts, [9] * 10 + [0.3, 1], k=draw.randint(1, 300)))
-    document, room = Document(text, len), draw.randint(8, 90)
-    windows, sentences = document.windows(room), list(sentence_spans(text))
-    assert all(0 < len(document.premise(span)) <= room for span in windows)
+    document, token_budget = Document(text, len), draw.randint(8, 90)
+    windows, sentences = document.windows(token_budget), list(sentence_spans(text))
+    assert all(0 < len(document.premise(span)) <= token_budget for span in windows)
     read = {place for start, end in windows for place in range(start, end)}
     assert all(letter.isspace() or place in read for place, letter in enumerate(text))
     # Whatever fits, be it a sentence or two neighbours, is whole in some window.
@@ -43,7 +43,7 @@ def test_windows_fit_overlap_and_leave_nothing_out(seed):
         *zip(sentences, sentences, strict=True),
         *itertools.pairwise(sentences),
     ]:
-        if len(document.premise((first[0], last[1]))) <= room:
+        if len(document.premise((first[0], last[1]))) <= token_budget:
             assert any(start <= first[0] and last[1] <= end for start, end in windows)
 
 

@@ -42,7 +42,7 @@ def workload(assets):
     random, checkpoint = np.random.default_rng(0), Checkpoint(str(assets / "bert"))
     pairs = [Pair(_sentence(random, p), _sentence(random, h), "ab"[p > h]) for p, h in LENGTHS]
     texts = [(pair.premise.text, pair.hypothesis.text) for pair in pairs]
-    tokenizer = checkpoint.reader().tokenizer.to_str()
+    tokenizer = checkpoint.featurizer().tokenizer.to_str()
     return Workload(pairs, texts, tokenizer, dataclasses.asdict(checkpoint.sizes))
 
 
@@ -117,7 +117,7 @@ def _word_state(arrays, packed):
 
 
 def _word_input(pipeline, pairs):
-    ids = pipeline.reader.vocabulary.ids
+    ids = pipeline.featurizer.vocabulary.ids
     sides = zip(*(pair.sentences for pair in pairs), strict=True)
     return [
         inputs.Sentences.of([torch.tensor(ids(s.tokens)) for s in side], "cpu") for side in sides

@@ -90,8 +90,8 @@ def test_pairs_of_any_lengths_are_cut_as_transformers_cuts_them(length, side, tm
     change_json(source / "tokenizer_config.json", model_max_length=length, truncation_side=side)
     sentences = [" ".join(samples.WORDS[:count]) for count in range(1, 14)]
     texts = list(itertools.product(sentences, repeat=2))
-    reader = dataclasses.replace(Checkpoint(str(source)).reader(), longer_gains=True)
-    encoded = reader.encode([Pair(*map(Sentence, t)) for t in texts])
+    featurizer = dataclasses.replace(Checkpoint(str(source)).featurizer(), longer_gains=True)
+    encoded = featurizer.encode([Pair(*map(Sentence, t)) for t in texts])
     ours = encoded.stack(np.arange(len(texts)), (length,))
     theirs = AutoTokenizer.from_pretrained(source)(texts, truncation=True, padding=True)
     assert ours.ids.tolist() == theirs["input_ids"]

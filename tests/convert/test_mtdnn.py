@@ -101,7 +101,7 @@ def test_a_converted_encoder_starts_mtdnn(save, command, assets, tmp_path):
     task = samples.task(samples.tiny_config("mtdnn", assets, encoder=str(tmp_path / "out")))
     arrays = weights.to_arrays(task.initial_model(nnx.Rngs(0)))
     assert np.array_equal(arrays["pooler.kernel"].T, samples.bert_tensors()["pooler.dense.weight"])
-    assert not task.pipeline.reader.hypothesis_first
+    assert not task.pipeline.featurizer.hypothesis_first
 
 
 def test_a_truncated_checkpoint_is_refused(save, command, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from nli_jax import InputError, Prediction
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.evaluation import metrics
-from nli_jax.evaluation.alignment import aligned_answers
+from nli_jax.evaluation.alignment import aligned_predictions
 from nli_jax.evaluation.intervals import accuracy_interval
 from nli_jax.evaluation.outcomes import Outcomes
 from nli_jax.evaluation.scores import full_scores as scores_of
@@ -28,7 +28,7 @@ def pairs_of(labels):
 
 def full_scores(pairs, predicted, classes):
     names = metrics.compare_labels(classes, [pair.label for pair in pairs])
-    return scores_of(pairs, metrics.Answers(classes, predicted), names)
+    return scores_of(pairs, metrics.Predictions(classes, predicted), names)
 
 
 def test_class_scores_equal_a_hand_count():
@@ -146,7 +146,7 @@ def test_predictions_are_matched_by_id(lines, message, command, tmp_path):
 def test_ids_that_were_saved_as_floats_still_match(tmp_path):
     (tmp_path / "said").write_text("id,label\n10.0,neutral\n1.5,contradiction\n1.00,entailment\n")
     pairs = [Pair(Sentence("a"), Sentence("b"), "neutral", key) for key in (1, "1.5", "10")]
-    assert aligned_answers(tmp_path / "said", pairs)[0].labels == [E, C, N]
+    assert aligned_predictions(tmp_path / "said", pairs)[0].labels == [E, C, N]
 
 
 def test_hans_cells_on_rows_of_our_own(command, tmp_path):

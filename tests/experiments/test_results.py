@@ -8,7 +8,7 @@ import pytest
 
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import read_source
-from nli_jax.experiments.predictions import read_answers, unpack
+from nli_jax.experiments.predictions import read_packed_gold, unpack
 from nli_jax.experiments.records import describe_run
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from tests import samples
@@ -50,7 +50,7 @@ def test_recorded_answers_are_those_of_the_data(monkeypatch):
     for record in (RECORDS[name] for name in PACKED):
         data = DataSettings(record["data"])
         for split, scores in packed_splits(record).items():
-            assert scores["gold"] == read_answers(data, split)["gold"]
+            assert scores["gold"] == read_packed_gold(data, split)["gold"]
 
 
 def test_the_results_page_is_current(command, tmp_path):

@@ -12,8 +12,8 @@ import nli_jax
 from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.inference import scorer
 from nli_jax.inference.pipeline import Pipeline
-from parser_port.nn.batch_planning import batch_shapes, plan_calls
-from parser_port.nn.device_profile import TUNINGS
+from parser_port.nn.batch_planning import batch_shapes, plan_batches
+from parser_port.nn.device_profile import DEVICE_PROFILES
 from parser_port.nn.local_devices import Forward
 from parser_port.nn.padding import FILLER
 from tests import samples
@@ -21,20 +21,20 @@ from tests import samples
 ROWS = samples.rows(9, 0)
 
 
-def cost(calls, tuning):
-    return sum(call.shape.cost(tuning) for call in calls)
+def cost(calls, device_profile):
+    return sum(call.shape.cost(device_profile) for call in calls)
 
 
-@pytest.mark.parametrize("tuning", TUNINGS.values(), ids=TUNINGS)
+@pytest.mark.parametrize("device_profile", DEVICE_PROFILES.values(), ids=DEVICE_PROFILES)
 @pytest.mark.parametrize("devices", [1, 3])
 @pytest.mark.parametrize("sequences", [1, 2])
-def test_calls_hold_every_example_once(tuning, devices, sequences, monkeypatch):
+def test_calls_hold_every_example_once(device_profile, devices, sequences, monkeypatch):
     monkeypatch.setattr(jax, "local_device_count", lambda: devices)
     random = np.random.default_rng(0)
     for count, size in zip(random.geometric(0.01, 40), [None, 1, 7, 64] * 10, strict=True):
         lengths = random.geometric(0.05, (count, sequences)).clip(max=257) - 1
-        shapes = batch_shapes(256, sequences, tuning, 24, size and -(-size // devices))
-        calls = list(plan_calls(lengths, shapes, tuning, size))
+        shapes = batch_shapes(256, sequences, device_profile, 24, size and -(-size // devices))
+        calls = list(plan_batches(lengths, shapes, device_profile, size))
         placed = np.concatenate([call.indices for call in calls])
         assert sorted(placed[placed != FILLER]) == list(range(count))
         for indices, shape in calls:
@@ -44,24 +44,29 @@ def test_calls_hold_every_example_once(tuning, devices, sequences, monkeypatch):
                 assert lengths[own[own != FILLER]].sum() <= shape.capacity
 
 
-@pytest.mark.parametrize("tuning", TUNINGS.values(), ids=TUNINGS)
-def test_pairs_together_cost_no_more_than_one_by_one(tuning):
-    random, shapes = np.random.default_rng(0), batch_shapes(256, 1, tuning, 24)
+@pytest.mark.parametrize("device_profile", DEVICE_PROFILES.values(), ids=DEVICE_PROFILES)
+def test_pairs_together_cost_no_more_than_one_by_one(device_profile):
+    random, shapes = np.random.default_rng(0), batch_shapes(256, 1, device_profile, 24)
     for count in [*range(2, 40), 500]:
         lengths = random.geometric(0.03, (count, 1)).clip(max=256)
-        singly = sum(cost(plan_calls(own[None], shapes, tuning), tuning) for own in lengths)
-        assert cost(plan_calls(lengths, shapes, tuning), tuning) <= singly + 1e-6
-    assert cost(plan_calls(lengths, shapes, tuning), tuning) < 0.7 * singly
+        singly = sum(
+            cost(plan_batches(own[None], shapes, device_profile), device_profile) for own in lengths
+        )
+        assert cost(plan_batches(lengths, shapes, device_profile), device_profile) <= singly + 1e-6
+    assert cost(plan_batches(lengths, shapes, device_profile), device_profile) < 0.7 * singly
 
 
-@pytest.mark.parametrize("tuning", TUNINGS.values(), ids=TUNINGS)
+@pytest.mark.parametrize("device_profile", DEVICE_PROFILES.values(), ids=DEVICE_PROFILES)
 @pytest.mark.parametrize("longest", [1, 40, 258, 512, 8192])
-def test_the_shapes_are_few_and_a_batch_size_only_shrinks_them(tuning, longest):
+def test_the_shapes_are_few_and_a_batch_size_only_shrinks_them(device_profile, longest):
     for sequences, most, rows in itertools.product((1, 2), (14, 24), (None, 2, 10**6)):
-        shapes = batch_shapes(longest, sequences, tuning, most, rows)
+        shapes = batch_shapes(longest, sequences, device_profile, most, rows)
         assert len(shapes) <= most and max(min(shape.lengths) for shape in shapes) >= longest
         for shape in shapes:
-            assert shape.rows == 1 or shape.rows * sum(shape.lengths) <= tuning.batch_tokens[-1]
+            assert (
+                shape.rows == 1
+                or shape.rows * sum(shape.lengths) <= device_profile.batch_tokens[-1]
+            )
             assert shape.rows <= (rows or shape.rows)
 
 
@@ -78,10 +83,10 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(note)
 
 
-@pytest.mark.parametrize(("name", "tuning"), [("da_sa", "cpu"), ("bert_sa", "accelerator")])
-def test_nothing_compiles_after_warm_up(name, tuning, trained, compilations, monkeypatch):
+@pytest.mark.parametrize(("name", "device_profile"), [("da_sa", "cpu"), ("bert_sa", "accelerator")])
+def test_nothing_compiles_after_warm_up(name, device_profile, trained, compilations, monkeypatch):
     workdir = trained(name)
-    monkeypatch.setenv("NLI_JAX_TUNING", tuning)
+    monkeypatch.setenv("NLI_JAX_TUNING", device_profile)
     jax.clear_caches()
     model, random = nli_jax.load(workdir), np.random.default_rng(0)
     compilations.clear()

@@ -45,10 +45,12 @@ def make_case(name, assets, texts=TEXTS, seed=3, **changes):
     pipeline = samples.task(samples.tiny_config(name, assets, **changes)).pipeline
     model = samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), seed)
     arrays = {name: array.astype(np.float64) for name, array in weights.to_arrays(model).items()}
-    known = dict(zip(pipeline.reader.vocabulary.entries, arrays["embedding.table"], strict=True))
+    known = dict(
+        zip(pipeline.featurizer.vocabulary.entries, arrays["embedding.table"], strict=True)
+    )
     words = [
         np.array(
-            [known.get(w, pipeline.reader.vectors.lookup([w])[0]) for w in text.lower().split()]
+            [known.get(w, pipeline.featurizer.vectors.lookup([w])[0]) for w in text.lower().split()]
         )
         for text in texts
     ]

@@ -30,8 +30,8 @@ def assert_matches_transformers(source, torch):
     options = {"pooled_dropout": 0.1, "classes": 2, "fusion": Fusion()}
     model = nnx.eval_shape(lambda: BertClassifier(encoder=sizes, **options, rngs=nnx.Rngs(0)))
     checkpoint.load_into(model)
-    reader = checkpoint.reader()
-    inputs = reader.encode(PAIRS).stack(np.arange(len(PAIRS)), (48,))
+    featurizer = checkpoint.featurizer()
+    inputs = featurizer.encode(PAIRS).stack(np.arange(len(PAIRS)), (48,))
     states = np.asarray(nnx.jit(lambda encoder: encoder(inputs))(model.encoder))
 
     tokenizer, peer = AutoTokenizer.from_pretrained(source), AutoModel.from_pretrained(source)
@@ -124,23 +124,25 @@ def test_syntactic_attention_is_a_bias_between_the_sentences_pieces(trained, tor
 
 
 def test_a_single_sentence_has_one_separator(assets):
-    reader = dataclasses.replace(Checkpoint(str(assets / "bert")).reader(), premise_only=True)
-    inputs = reader.encode([Pair(Sentence("A cat"), Sentence(""))]).stack(np.array([0]), (4,))
+    featurizer = dataclasses.replace(
+        Checkpoint(str(assets / "bert")).featurizer(), premise_only=True
+    )
+    inputs = featurizer.encode([Pair(Sentence("A cat"), Sentence(""))]).stack(np.array([0]), (4,))
     assert [samples.PIECES[i] for i in inputs.ids[0]] == ["[CLS]", "a", "cat", "[SEP]"]
     assert not inputs.segments.any()
 
 
 def test_truncation_equals_dropping_one_piece_at_a_time():
-    for first, second, room in itertools.product(range(9), range(9), range(2, 12)):
+    for first, second, token_budget in itertools.product(range(9), range(9), range(2, 12)):
         kept = [first, second]
-        while sum(kept) > room:
+        while sum(kept) > token_budget:
             kept[kept[1] >= kept[0]] -= 1
-        assert fit_lengths(first, second, room) == tuple(kept)
+        assert fit_lengths(first, second, token_budget) == tuple(kept)
 
 
 def test_a_long_pair_is_cut_to_the_position_table(trained, caplog):
-    reader = nli_jax.load(trained("bert")).pipeline.reader
-    encoded = reader.encode([Pair(Sentence("cat " * 5000), Sentence("dog " * 5000))])
+    featurizer = nli_jax.load(trained("bert")).pipeline.featurizer
+    encoded = featurizer.encode([Pair(Sentence("cat " * 5000), Sentence("dog " * 5000))])
     pieces = [samples.PIECES[i] for i in encoded.ids[0]]
     assert pieces == ["[CLS]", *["cat"] * 19, "[SEP]", *["dog"] * 18, "[SEP]"]
     assert encoded.stack(np.array([0]), (40,)).segments.tolist() == [[0] * 21 + [1] * 19]
@@ -175,5 +177,5 @@ def test_an_accent_that_stands_apart_makes_the_same_tokens_and_owners(assets):
     texts = ["Zo\u00eb sees a cat", "Zoe\u0308 sees a cat"]
     pairs = tokenized([Pair(Sentence(text), Sentence("cat")) for text in texts], 9)
     assert pairs[0].premise.tokens == pairs[1].premise.tokens
-    owners = Checkpoint(str(assets / "bert")).reader().encode(pairs).owners
+    owners = Checkpoint(str(assets / "bert")).featurizer().encode(pairs).owners
     assert owners.padded(np.arange(2), 2, 8)[:, 0].tolist() == [[0, 1, 2, 3, 4, 0, 0, 0]] * 2

@@ -15,7 +15,7 @@ from nli_jax.models.encoders import attention
 from nli_jax.models.encoders.table import build_encoder
 from nli_jax.models.inputs import PiecePairs
 from nli_jax.runtime.cards import CARDS, compile_only_devices
-from parser_port.nn.device_profile import KernelLimits, current_tuning
+from parser_port.nn.device_profile import KernelLimits, current_device_profile
 from tests import samples
 
 SIZES = samples.TINY_BERT | {"hidden_size": 32, "max_position_embeddings": 128}
@@ -134,18 +134,21 @@ def test_two_sentences_align_alike_through_the_kernel(kernels):
 def test_the_widest_head_fits_the_cards_shared_memory(h100, tokamax, card, dtype):
     """An H100 has more than either. Only prediction takes the kernel in float32."""
     (device,) = compile_only_devices(CARDS[card])
-    tuning, place = current_tuning(device=device), jax.sharding.SingleDeviceSharding(device)
-    size = tuning.fused_attention.widest_head // (4 if dtype == "float32" else 1)
+    device_profile, place = (
+        current_device_profile(device=device),
+        jax.sharding.SingleDeviceSharding(device),
+    )
+    size = device_profile.fused_attention.widest_head // (4 if dtype == "float32" else 1)
 
     def total(heads, bias):
-        assert flash_attention.suits(heads, tuning.fused_attention)
+        assert flash_attention.suits(heads, device_profile.fused_attention)
         mask = bias[:, :1, :1] > 0
         return flash_attention.attend(heads, 2 * heads, 3 * heads, mask, bias, 1.0).sum()
 
     trains = dtype == "bfloat16"
     heads = jax.ShapeDtypeStruct((2, 2, 256, size), dtype, sharding=place)
     bias = jax.ShapeDtypeStruct((2, 2, 256, 256), "float32", sharding=place)
-    precision = tuning.bfloat16_precision if trains else tuning.prediction_precision
+    precision = device_profile.bfloat16_precision if trains else device_profile.prediction_precision
     with jax.default_matmul_precision(precision):
         compiled = (
             jax.jit(jax.grad(total, (0, 1)) if trains else total).lower(heads, bias).compile()

@@ -74,8 +74,8 @@ def test_it_trains_resumes_and_loads_once_imported(fusion, assets, command, tmp_
     whole, cut = (samples.checkpoint_bits(tmp_path / n / "checkpoints/4") for n in ("whole", "cut"))
     assert whole == cut
     loaded = nli_jax.load("whole")
-    reader = loaded.pipeline.reader
-    expected = reader.vectors.lookup(reader.vocabulary.entries)
+    featurizer = loaded.pipeline.featurizer
+    expected = featurizer.vectors.lookup(featurizer.vocabulary.entries)
     np.testing.assert_array_equal(loaded.model.lookup.table[...], expected)
     (said,) = loaded.predict(TEXTS)
     with pytest.raises(InputError, match="represent"):

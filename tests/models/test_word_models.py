@@ -153,16 +153,16 @@ def test_a_word_unseen_in_training_keeps_its_pretrained_vector(trained, assets):
     pipeline = nli_jax.load(trained("da")).pipeline
     line = next(x for x in (assets / "vectors.txt").read_text().splitlines() if x.startswith("yak"))
     inputs, *_ = pipeline.prepare([Pair(Sentence("Yak"), Sentence("a"))]).batch(np.array([0]))
-    assert "yak" not in pipeline.reader.vocabulary.entries
+    assert "yak" not in pipeline.featurizer.vocabulary.entries
     np.testing.assert_allclose(inputs.premise.unseen[0, 0], np.array(line.split()[1:], float))
-    assert isinstance(pipeline.reader.vectors.table, np.memmap)
+    assert isinstance(pipeline.featurizer.vectors.table, np.memmap)
 
 
 @pytest.mark.parametrize(("name", "frozen"), [("da", True), ("esim", False)])
 def test_vectors_are_trained_only_where_the_authors_do(name, frozen, trained):
     loaded = nli_jax.load(trained(name))
-    reader = loaded.pipeline.reader
-    initial = reader.vectors.lookup(reader.vocabulary.entries)
+    featurizer = loaded.pipeline.featurizer
+    initial = featurizer.vectors.lookup(featurizer.vocabulary.entries)
     assert np.array_equal(loaded.model.embedding.table[...], initial) == frozen
 
 

@@ -187,11 +187,13 @@ def test_parse_keeps_comments_and_misc_as_written(assets, tmp_path, command):
     assert "tabs" in command(*words).err
 
 
-@pytest.mark.parametrize("tuning", ["cpu", "accelerator"])
-def test_sentences_that_share_a_row_are_parsed_as_they_are_alone(bundled, tuning, monkeypatch):
+@pytest.mark.parametrize("device_profile", ["cpu", "accelerator"])
+def test_sentences_that_share_a_row_are_parsed_as_they_are_alone(
+    bundled, device_profile, monkeypatch
+):
     words = tokenize("the old dog that we saw in a park barked at two cats and ran home.")
     random = np.random.default_rng(0)
     sentences = [list(random.choice(words, n)) for n in [0, 1, 31, 32, 63, 64, *range(2, 14)]]
     alone = [bundled.parse([sentence])[0] for sentence in sentences]
-    monkeypatch.setenv("NLI_JAX_TUNING", tuning)
+    monkeypatch.setenv("NLI_JAX_TUNING", device_profile)
     assert bundled.parse(sentences) == alone

@@ -11,7 +11,7 @@ from benchmarks.program_counts import count_program
 from nli_jax.runtime import cards, devices
 from nli_jax.training.dry_run import largest_fitting
 from nli_jax.training.step import Step
-from parser_port.nn.device_profile import current_tuning
+from parser_port.nn.device_profile import current_device_profile
 from tests import samples
 
 
@@ -86,7 +86,7 @@ def test_without_the_plugin_it_says_what_to_install(run, monkeypatch):
 )
 def test_prediction_takes_the_tensor_cores_where_they_are_faster(h100, card, precision):
     (device,) = cards.compile_only_devices(cards.CARDS[card])
-    assert current_tuning(device=device).prediction_precision == precision
+    assert current_device_profile(device=device).prediction_precision == precision
 
 
 def test_a_full_device_names_a_batch_size_with_which_the_workdir_then_trains(run, monkeypatch):

@@ -6,14 +6,14 @@ import jax
 import numpy as np
 import pytest
 
-from nli_jax.data.flat import Flat
-from nli_jax.data.shapes import rooms_needed
-from nli_jax.inference.encoded import EncodedPieces
+from nli_jax.data.flat import RaggedArray
+from nli_jax.data.shapes import token_budgets_needed
+from nli_jax.inference.encoded import EncodedSubwords
 from nli_jax.models.inputs import Batch, Syntax
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches, Examples
-from nli_jax.training.data_loader import Feed
-from parser_port.nn.device_profile import TUNINGS
+from nli_jax.training.data_loader import DataLoader
+from parser_port.nn.device_profile import DEVICE_PROFILES
 from parser_port.nn.padding import FILLER, bucket_lengths
 
 SEEDS = range(4)
@@ -24,7 +24,7 @@ SEEDS = range(4)
 def test_a_padded_batch_is_what_padding_each_array_gives(seed, axes):
     random = np.random.default_rng(seed)
     arrays = [random.normal(size=shape) for shape in random.integers(0, 6, (20, axes))]
-    flat, indices = Flat.of(arrays), random.integers(FILLER, 20, 50)
+    flat, indices = RaggedArray.of(arrays), random.integers(FILLER, 20, 50)
     for shape in ((5,) * axes, (9,) * axes):
         expected = np.zeros((50, *shape))
         for row, index in zip(expected, indices, strict=True):
@@ -35,7 +35,7 @@ def test_a_padded_batch_is_what_padding_each_array_gives(seed, axes):
 
 @pytest.mark.parametrize("shape", [(2, 3), (0, 3), (2, 0), (0,)])
 def test_arrays_of_one_shape_are_padded_too(shape):
-    flat, indices = Flat.of([np.ones(shape), 2 * np.ones(shape)]), np.array([1, FILLER, 0])
+    flat, indices = RaggedArray.of([np.ones(shape), 2 * np.ones(shape)]), np.array([1, FILLER, 0])
     for more in (0, 2):
         expected = np.multiply.outer([2, 0, 1], np.pad(np.ones(shape), (0, more)))
         if expected.size:
@@ -44,7 +44,7 @@ def test_arrays_of_one_shape_are_padded_too(shape):
 
 def test_a_wide_matrix_without_rows_is_padded_too():
     """It is +SA's term for an empty premise."""
-    assert not Flat.of([np.ones((0, 5))]).padded(np.array([0, FILLER]), 8, 8).any()
+    assert not RaggedArray.of([np.ones((0, 5))]).padded(np.array([0, FILLER]), 8, 8).any()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -54,13 +54,15 @@ def test_the_term_by_pieces_is_what_a_loop_over_cells_gives(seed):
         first, second = (np.arange(1, n + 1).repeat(random.integers(0, 3, n)) for n in sizes)
         owners.append(np.array([[0, *first, 0, *0 * second], [0, *0 * first, 0, *second]]))
         terms.append(random.normal(size=sizes).astype(np.float32))
-    encoded = EncodedPieces(Flat.of([own[0] for own in owners]), np.zeros(9), Flat.of(owners))
+    encoded = EncodedSubwords(
+        RaggedArray.of([own[0] for own in owners]), np.zeros(9), RaggedArray.of(owners)
+    )
     indices, expected = np.array([*random.permutation(9), FILLER]), np.zeros((10, 16, 16))
     for row, index in zip(expected, indices[:-1], strict=False):
         for (i, p), (j, h) in itertools.product(*map(enumerate, owners[index])):
             if p and h:
                 row[i, j] = row[j, i] = terms[index][p - 1, h - 1]
-    found = encoded.place_term(indices, Flat.of(terms), indices, (16,))
+    found = encoded.place_term(indices, RaggedArray.of(terms), indices, (16,))
     np.testing.assert_array_equal(found, expected)
 
 
@@ -76,14 +78,16 @@ def numbered(seed, count=2000):
     return Examples(bucket_lengths(tokens), stack, tokens)
 
 
-@pytest.mark.parametrize("tuning", TUNINGS)
+@pytest.mark.parametrize("device_profile", DEVICE_PROFILES)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_every_devices_rows_fit_their_shape_in_any_epoch(seed, tuning):
+def test_every_devices_rows_fit_their_shape_in_any_epoch(seed, device_profile):
     examples = numbered(seed)
-    batches = Batches(examples, 127, seed, Cluster(TUNINGS[tuning], own_devices=2))
-    packed, feed = 0, Feed([batches], 1)
+    batches = Batches(
+        examples, 127, seed, Cluster(DEVICE_PROFILES[device_profile], local_devices=2)
+    )
+    packed, loader = 0, DataLoader([batches], 1)
     for step in range(10 * batches.order.steps_per_epoch):
-        tokens, shape = examples.tokens[batches.order[step]], feed.shape([step])
+        tokens, shape = examples.tokens[batches.order[step]], loader.shape([step])
         assert (tokens <= shape[:2]).all()
         for own in (tokens[:64], tokens[64:]):
             assert (own.sum(axis=0) <= 64 * np.array(shape[2:])).all()
@@ -93,14 +97,18 @@ def test_every_devices_rows_fit_their_shape_in_any_epoch(seed, tuning):
 
 def test_a_room_is_the_fullest_slices_mean_rounded_up():
     tokens = np.array([[9]] * 32 + [[16]] * 31 + [[17]])
-    assert rooms_needed(tokens, 1, np.array([32])) == 14
-    assert rooms_needed(tokens, 2, np.array([32])) == 18
-    assert rooms_needed(tokens[:4], 1, np.array([32])) == 32, "a small batch is not worth packing"
+    assert token_budgets_needed(tokens, 1, np.array([32])) == 14
+    assert token_budgets_needed(tokens, 2, np.array([32])) == 18
+    assert token_budgets_needed(tokens[:4], 1, np.array([32])) == 32, (
+        "a small batch is not worth packing"
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_rare_shapes_join_larger_ones_at_little_cost(seed):
-    batches = Batches(numbered(seed, 4000), 16, seed, Cluster(TUNINGS["cpu"]._replace(packs=False)))
+    batches = Batches(
+        numbered(seed, 4000), 16, seed, Cluster(DEVICE_PROFILES["cpu"]._replace(packs=False))
+    )
     tight = [batches.need_at(step) for step in range(2 * batches.order.steps_per_epoch)]
     padded = list(map(batches.shapes.fit, tight))
     assert np.greater_equal(padded, tight).all() and np.sum(padded) < 1.02 * np.sum(tight)
@@ -108,7 +116,9 @@ def test_rare_shapes_join_larger_ones_at_little_cost(seed):
 
 
 def test_each_host_builds_only_its_own_rows():
-    hosts = [Batches(numbered(0), 10, 3, Cluster(TUNINGS["cpu"], 3, n, 2)) for n in range(3)]
+    hosts = [
+        Batches(numbered(0), 10, 3, Cluster(DEVICE_PROFILES["cpu"], 3, n, 2)) for n in range(3)
+    ]
     parts = [host.build(7) for host in hosts]
     assert [len(part.real) for part in parts] == [4, 4, 4]
     rows = np.concatenate([part.targets[part.real] for part in parts])
@@ -117,11 +127,11 @@ def test_each_host_builds_only_its_own_rows():
 
 @pytest.mark.parametrize("steps_per_call", [1, 5])
 def test_calls_hold_every_seeds_batches_in_order_and_end_at_each_pause(steps_per_call):
-    cluster = Cluster(TUNINGS["accelerator"], own_devices=2)
+    cluster = Cluster(DEVICE_PROFILES["accelerator"], local_devices=2)
     seeds = [Batches(numbered(0, 90), 7, seed, cluster) for seed in (0, 2**32 - 1)]
     steps, ends = [0, 3], []
-    for call in Feed(seeds, steps_per_call).ahead(steps, 20, lambda n: n - n % 8 + 8):
-        own = [jax.tree.map(lambda words, n=n: words[n], call.bundle) for n in range(2)]
+    for call in DataLoader(seeds, steps_per_call).ahead(steps, 20, lambda n: n - n % 8 + 8):
+        own = [jax.tree.map(lambda words, n=n: words[n], call.stacked_batches) for n in range(2)]
         for place in range(own[0].steps):
             entry = own[0].entry(place)
             assert entry.seeds.tolist() == [0, 2**32 - 1] and entry.numbers.tolist() == steps

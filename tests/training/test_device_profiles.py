@@ -14,13 +14,13 @@ from nli_jax.models.layers import FeedForward, join_sentences
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.data_loader import Feed
+from nli_jax.training.data_loader import DataLoader
 from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.settings import read_settings
 from nli_jax.training.setup import Setup
 from nli_jax.training.sparse_embedding_updates import can_skip_rows
 from nli_jax.training.step import initial_state, joint_state
-from parser_port.nn.device_profile import TUNINGS
+from parser_port.nn.device_profile import DEVICE_PROFILES
 from parser_port.nn.dropout import dropout
 from parser_port.nn.local_devices import replicate
 from parser_port.nn.lstm import BiLstm
@@ -44,16 +44,16 @@ def uneven(tmp_path_factory):
 def test_packing_and_joined_lstms_change_no_gradient_even_under_dropout(name, assets, uneven):
     task = samples.task(samples.tiny_config(name, assets, data__train=uneven))
     model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
-    batches = Batches(task.examples, 64, 0, Cluster(TUNINGS["cpu"]))
+    batches = Batches(task.examples, 64, 0, Cluster(DEVICE_PROFILES["cpu"]))
     need = batches.need_at(0)
-    lengths, rooms = need[: len(need) // 2], need[len(need) // 2 :]
-    assert all(np.less(rooms, lengths))
+    lengths, token_budgets = need[: len(need) // 2], need[len(need) // 2 :]
+    assert all(np.less(token_budgets, lengths))
 
-    def after(shape, tuning):
+    def after(shape, device_profile):
         state = replicate(
             jax.tree.map(np.array, Stacking(model).stacked(initial_state(model, optax.sgd(1.0))))
         )
-        step = make_step(model, task.losses, optax.sgd(1.0), tuning)
+        step = make_step(model, task.losses, optax.sgd(1.0), device_profile)
         return jax.tree.leaves(step(state, bundle_of(batches.build(0, shape))))
 
     for plain, tuned in zip(after(lengths, "cpu"), after(need, "accelerator"), strict=True):
@@ -68,7 +68,7 @@ def test_stacked_layers_train_as_separate_ones_do(assets):
     model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
     optimizer = make_optimizer(config.optimizer, 10)
     graph, params = nnx.split(model)
-    batch = Batches(task.examples, 8, 0, Cluster(TUNINGS["cpu"])).build(0)
+    batch = Batches(task.examples, 8, 0, Cluster(DEVICE_PROFILES["cpu"])).build(0)
 
     def losses(model, examples, _=None):
         return task.losses(model, examples, None)
@@ -83,8 +83,8 @@ def test_stacked_layers_train_as_separate_ones_do(assets):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
 
 
-@pytest.mark.parametrize(("tuning", "most"), [("cpu", 100), ("accelerator", 4)])
-def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, tuning, most):
+@pytest.mark.parametrize(("device_profile", "most"), [("cpu", 100), ("accelerator", 4)])
+def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, device_profile, most):
     lengths = np.random.default_rng(0).geometric(0.03, (1500, 2)).tolist()
     rows = [
         {"premise_tokens": ["a"] * p, "hypothesis_tokens": ["a"] * h, "label": "neutral"}
@@ -92,9 +92,11 @@ def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, tuning, mos
     ]
     config = samples.tiny_config("da", assets)
     config.data.train = str(samples.write_rows(tmp_path / "train.jsonl", rows + samples.rows(4, 0)))
-    batches = Batches(samples.task(config).examples, 16, 1, Cluster(TUNINGS[tuning]))
-    feed, steps = Feed([batches], 1), range(2 * batches.order.steps_per_epoch)
-    assert 1 < len({feed.call([step], 1).bundle.layouts for step in steps}) <= most
+    batches = Batches(
+        samples.task(config).examples, 16, 1, Cluster(DEVICE_PROFILES[device_profile])
+    )
+    loader, steps = DataLoader([batches], 1), range(2 * batches.order.steps_per_epoch)
+    assert 1 < len({loader.call([step], 1).stacked_batches.layouts for step in steps}) <= most
 
 
 def test_an_unknown_tuning_is_refused(trained, monkeypatch):
@@ -153,12 +155,12 @@ def test_updating_only_the_used_rows_is_exact(assets, seeds, monkeypatch):
 
     def after_steps():
         setup = Setup(task, settings.train, settings.optimizer, Cluster.present(), "float32")
-        feed = setup.feed([setup.batches(task, seed) for seed in range(seeds)])
+        loader = setup.loader([setup.batches(task, seed) for seed in range(seeds)])
         state = jax.tree.map(np.array, joint_state([setup.initial_state(model)] * seeds))
-        bundle = feed.call([0] * seeds, 6).bundle
-        text = jax.jit(setup.step()).lower(state, bundle).as_text()
+        stacked_batches = loader.call([0] * seeds, 6).stacked_batches
+        text = jax.jit(setup.step()).lower(state, stacked_batches).as_text()
         whole_table = any("sqrt" in line and "200x5x" in line for line in text.splitlines())
-        return whole_table, jax.tree.leaves(setup.step()(replicate(state), bundle)[0])
+        return whole_table, jax.tree.leaves(setup.step()(replicate(state), stacked_batches)[0])
 
     whole_table, sparse = after_steps()
     assert not whole_table
@@ -190,11 +192,11 @@ def test_both_sentences_at_once_get_the_dropout_of_one_after_the_other():
     assert together.dropout() == apart.dropout()
 
 
-@pytest.mark.parametrize("tuning", TUNINGS)
-def test_bfloat16_keeps_under_three_fifths_of_the_memory_for_the_gradient(tuning):
+@pytest.mark.parametrize("device_profile", DEVICE_PROFILES)
+def test_bfloat16_keeps_under_three_fifths_of_the_memory_for_the_gradient(device_profile):
     def kept_bytes(dtype, rows):
         def summary(encoder):
-            set_form(encoder := nnx.clone(encoder), dtype, TUNINGS[tuning])
+            set_form(encoder := nnx.clone(encoder), dtype, DEVICE_PROFILES[device_profile])
             ids = np.ones((rows, 128), int)
             return encoder.summary(PiecePairs(ids, ids, ids > 0), nnx.Rngs(dropout=0)).sum()
 

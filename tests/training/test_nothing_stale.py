@@ -29,7 +29,7 @@ def test_a_run_that_saved_no_checkpoint_takes_the_new_data(config, tmp_path):
     nli_jax.train_and_evaluate(config, tmp_path / "run")
     model = nli_jax.load(tmp_path / "run")
     assert model.labels == ["x", "y"]
-    assert "owls" in model.pipeline.reader.vocabulary.entries
+    assert "owls" in model.pipeline.featurizer.vocabulary.entries
     assert (tmp_path / "run/model/notes.txt").read_text() == "mine"
 
 
@@ -108,8 +108,8 @@ def test_fine_tuning_applies_dropout_and_says_which_sizes_it_inherits(trained, a
 def test_a_fine_tuned_model_predicts_at_its_sources_length(trained, assets):
     changes = {"train__init_from": str(trained("bert")), "data__max_pieces": 8}
     task = samples.task(samples.tiny_config("bert", assets, **changes))
-    assert task.pipeline.reader.max_pieces == 40
+    assert task.pipeline.featurizer.max_pieces == 40
     assert task.examples.tokens.max() == 8
-    assert nli_jax.load(trained("bert"), max_pieces=9).pipeline.reader.max_pieces == 9
+    assert nli_jax.load(trained("bert"), max_pieces=9).pipeline.featurizer.max_pieces == 9
     with pytest.raises(InputError, match="up to 40"):
         nli_jax.load(trained("bert"), max_pieces=41)

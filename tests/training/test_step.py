@@ -15,10 +15,10 @@ from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime import devices
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.data_loader import Feed
+from nli_jax.training.data_loader import DataLoader
 from nli_jax.training.optimizers import make_optimizer
 from nli_jax.training.step import assemble, initial_state
-from parser_port.nn.device_profile import TUNINGS
+from parser_port.nn.device_profile import DEVICE_PROFILES
 from parser_port.nn.local_devices import replicate
 from tests import samples
 from tests.stepping import bundle_of, first_batch, make_step
@@ -99,8 +99,12 @@ def lowered(task, config, platforms, **options):
         )
     )
     step = make_step(model, task.losses, optimizer, "accelerator", **options)
-    feed = Feed([Batches(task.examples, 8, 0, Cluster(TUNINGS["accelerator"]), 2)], 4)
-    return jax.export.export(jax.jit(step), platforms=platforms)(state, feed.call([0], 4).bundle)
+    loader = DataLoader(
+        [Batches(task.examples, 8, 0, Cluster(DEVICE_PROFILES["accelerator"]), 2)], 4
+    )
+    return jax.export.export(jax.jit(step), platforms=platforms)(
+        state, loader.call([0], 4).stacked_batches
+    )
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])

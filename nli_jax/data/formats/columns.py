@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 from parser_port.errors import InputError
 
-Chosen = tuple[tuple[str, str], ...]  # The entries of --columns, such as ("premise", "left").
+ColumnChoices = tuple[
+    tuple[str, str], ...
+]  # The entries of --columns, such as ("premise", "left").
 SENTENCES = ("premise", "hypothesis")
 ROLES = (*SENTENCES, "label", "id")
 EXPECTED = "premise and hypothesis (or sentence1 and sentence2, or sentence_A and sentence_B)"
@@ -37,7 +39,7 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\ufeff\u200b-]", "", name.lower())
 
 
-def parse_columns(text: str) -> Chosen:
+def parse_columns(text: str) -> ColumnChoices:
     """Reads `premise=a,hypothesis=b`, which may also have `label`, `id`, `header` and `sheet`."""
     entries = [entry.partition("=") for entry in text.split(",") if entry.strip()]
     chosen = {role.strip(): name for role, _, name in entries}
@@ -58,7 +60,7 @@ def named(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
 
 
 @functools.lru_cache(maxsize=64)
-def find_columns(names: tuple[str, ...], chosen: Chosen = ()) -> Mapping[str, str]:
+def find_columns(names: tuple[str, ...], chosen: ColumnChoices = ()) -> Mapping[str, str]:
     """Returns the column of each role that has one. Two candidates for a label leave it none."""
     found = {}
     for role, name in (entry for entry in chosen if entry[0] in ROLES):
@@ -75,12 +77,12 @@ def find_columns(names: tuple[str, ...], chosen: Chosen = ()) -> Mapping[str, st
     return {role: own[0] for role, own in found.items() if len(own) == 1}
 
 
-def has_sentences(names: tuple[str, ...], chosen: Chosen = ()) -> bool:
+def has_sentences(names: tuple[str, ...], chosen: ColumnChoices = ()) -> bool:
     return find_columns(names, chosen).keys() >= set(SENTENCES)
 
 
 def require_chosen(
-    chosen: Chosen, found: Collection[str], names: Iterable[str], where: object
+    chosen: ColumnChoices, found: Collection[str], names: Iterable[str], where: object
 ) -> None:
     if absent := [name for role, name in chosen if role in ROLES and role not in found]:
         raise InputError(f"{where} has no column {absent[0]!r}; it has: {', '.join(names)}.")

@@ -11,7 +11,7 @@ from nli_jax.data.formats.columns import (
     PREDICTED,
     ROLES,
     SENTENCES,
-    Chosen,
+    ColumnChoices,
     find_columns,
     plain,
 )
@@ -116,7 +116,7 @@ def numbered_layout(top: Top, where: object, texts: list[int], said: str | None)
     return Layout(delimiter, names, above + has_header, header)
 
 
-def pairs_layout(top: Top, where: object, chosen: Chosen) -> Layout:
+def pairs_layout(top: Top, where: object, chosen: ColumnChoices) -> Layout:
     said = dict(chosen).get("header")
     numbers = {role: int(name) for role, name in chosen if role in ROLES and name.isdecimal()}
     by_name = tuple((role, name) for role, name in chosen if role in ROLES - numbers.keys())
@@ -141,7 +141,7 @@ def pairs_layout(top: Top, where: object, chosen: Chosen) -> Layout:
     )
 
 
-def predictions_layout(top: Top, where: object, chosen: Chosen) -> Layout:
+def predictions_layout(top: Top, where: object, chosen: ColumnChoices) -> Layout:
     """Finds the layout of a file of predictions.
 
     A header has a column of labels or ids. Without one, each line is a label, perhaps after an id.

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from nli_jax.data.formats.columns import SENTENCES, Chosen, find_columns, has_sentences
+from nli_jax.data.formats.columns import SENTENCES, ColumnChoices, find_columns, has_sentences
 from parser_port.errors import InputError
 from parser_port.io.text_files import MAX_LINE
 
@@ -94,7 +94,7 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def read_json_rows(
-    pieces: Iterator[str], path: Path, chosen: Chosen = ()
+    pieces: Iterator[str], path: Path, chosen: ColumnChoices = ()
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yields each row's line number and object, from a series of objects or from arrays of them."""
     stream, in_array = _Stream(pieces, path), False
@@ -117,7 +117,7 @@ def read_json_rows(
         stream.refuse("the file ends inside its JSON array, so it is cut short")
 
 
-def _rows_within(value: Any, chosen: Chosen) -> list[Any] | None:
+def _rows_within(value: Any, chosen: ColumnChoices) -> list[Any] | None:
     """The rows of an object that holds a whole table, as pandas and others write; else None."""
     if not isinstance(value, dict) or not value:
         return None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nli_jax.data.formats.columns import EXPECTED, HINT, Chosen, find_columns, require_chosen
+from nli_jax.data.formats.columns import EXPECTED, HINT, ColumnChoices, find_columns, require_chosen
 from nli_jax.data.formats.delimited import Line
 from nli_jax.data.formats.headers import pairs_layout
 from nli_jax.data.formats.json_rows import read_json_rows
@@ -24,22 +24,22 @@ _JSON = re.compile(r"""(\[\s*)*(\{\s*(["'}]|\Z)|(?<=[\[\s])(\]\s*)?\Z)|(\[\s*){1
 _XML = re.compile(r"<(\?xml|!DOCTYPE|[^\t]*>\s*\Z|[\w-]+[^\t>]*><)")
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """What a file may not say for itself: its columns' roles, labels' meanings and encoding."""
 
-    columns: Chosen = ()
+    columns: ColumnChoices = ()
     labels: LabelNames = ()
     encoding: str = ""
     keeps_columns: bool = False
 
 
-AS_IT_IS = Reading()
+DEFAULT_READ_OPTIONS = ReadOptions()
 
 
 def read_rows(
     path: Path,
     member: str | None = None,
-    reading: Reading = AS_IT_IS,
+    read_options: ReadOptions = DEFAULT_READ_OPTIONS,
     find_layout: FindLayout = pairs_layout,
     read_lines: Callable[[Iterator[Line]], NumberedRows] | None = None,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -47,7 +47,7 @@ def read_rows(
 
     `read_lines` reads a text file that is not JSON, in place of the readers of tables and XML.
     """
-    chosen = reading.columns
+    chosen = read_options.columns
     with open_bytes(path, member) as file:
         if file.peek(4).startswith(ZIP_START):
             from nli_jax.data.formats.workbook_rows import read_workbook
@@ -60,7 +60,7 @@ def read_rows(
 
             yield from ((f"{path}, row {n}", row) for n, row in read_parquet(file, path))
             return
-        pieces, blank_lines = decode(file, path, reading.encoding), 0
+        pieces, blank_lines = decode(file, path, read_options.encoding), 0
         for first in pieces:
             if not re.fullmatch(r'("?sep=.\W*)?\s*', first):  # That line is a hint for Excel.
                 break
@@ -87,34 +87,38 @@ def read_rows(
 
 
 def read_pairs(
-    path: Path, member: str | None = None, reading: Reading = AS_IT_IS
+    path: Path, member: str | None = None, read_options: ReadOptions = DEFAULT_READ_OPTIONS
 ) -> Iterator[Pair]:
-    return to_pairs(read_rows(path, member, reading), reading)
+    return to_pairs(read_rows(path, member, read_options), read_options)
 
 
-def to_pairs(rows: Iterator[tuple[str, Mapping[str, Any]]], reading: Reading) -> Iterator[Pair]:
+def to_pairs(
+    rows: Iterator[tuple[str, Mapping[str, Any]]], read_options: ReadOptions
+) -> Iterator[Pair]:
     """Makes a pair of every row, in order. A row without an id gets its number, from 0."""
     position, where, roles = -1, "", set[str]()
     names: tuple[str, ...] = ()
     for position, (where, row) in enumerate(rows):
         if position == _ROWS_TO_SHOW_A_COLUMN:
-            require_chosen(reading.columns, roles, names, where)
+            require_chosen(read_options.columns, roles, names, where)
         try:
-            roles.update(find_columns(names := tuple(row), reading.columns))
-            pair = pair_from_row(row, position, reading)
+            roles.update(find_columns(names := tuple(row), read_options.columns))
+            pair = pair_from_row(row, position, read_options)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
         yield pair
     if position < 0:
         logger.warning("The input has no rows.")
     else:
-        require_chosen(reading.columns, roles, names, where)
+        require_chosen(read_options.columns, roles, names, where)
 
 
-def pair_from_row(row: Mapping[str, Any], position: int, reading: Reading = AS_IT_IS) -> Pair:
-    columns = find_columns(tuple(row), reading.columns)
+def pair_from_row(
+    row: Mapping[str, Any], position: int, read_options: ReadOptions = DEFAULT_READ_OPTIONS
+) -> Pair:
+    columns = find_columns(tuple(row), read_options.columns)
     values = {role: _decoded(row[name], role) for role, name in columns.items()}
-    own_id, label = values.get("id"), read_label(values.get("label"), reading.labels)
+    own_id, label = values.get("id"), read_label(values.get("label"), read_options.labels)
     case = [row.get(field) for field in HansCase._fields]
     return Pair(
         _sentence("premise", values, row),
@@ -123,7 +127,7 @@ def pair_from_row(row: Mapping[str, Any], position: int, reading: Reading = AS_I
         position if own_id is None or str(own_id) == "" else own_id,
         HansCase(*map(str, case)) if all(case) else None,
         "" if values.get("label") is None else str(values["label"]).strip(),
-        row if reading.keeps_columns else None,
+        row if read_options.keeps_columns else None,
     )
 
 

@@ -5,20 +5,20 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from nli_jax.data.formats.columns import SENTENCES, Chosen, find_columns, require_chosen
+from nli_jax.data.formats.columns import SENTENCES, ColumnChoices, find_columns, require_chosen
 from nli_jax.data.formats.delimited import Line, Row, split_leniently, split_rows
 from nli_jax.data.formats.headers import HEADER_LINES, Layout, Top, trimmed
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
 
-FindLayout = Callable[[Top, object, Chosen], Layout]
+FindLayout = Callable[[Top, object, ColumnChoices], Layout]
 NumberedRows = Iterator[tuple[int, dict[str, str]]]
 SAMPLE_ROWS = 2000  # These decide whether a TSV file uses quoting, and how wide a table is.
 DELIMITERS = "\t,;|"
 
 
 def read_table(
-    lines: Iterator[Line], path: Path, chosen: Chosen, find_layout: FindLayout
+    lines: Iterator[Line], path: Path, chosen: ColumnChoices, find_layout: FindLayout
 ) -> NumberedRows:
     """Yields each row's line number and its cells by name."""
     sample = take(lines, SAMPLE_ROWS, lambda line: len(line[1]))
@@ -47,7 +47,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def name_cells(
-    rows: Iterable[Row], sample: list[Row], layout: Layout, path: Path, chosen: Chosen
+    rows: Iterable[Row], sample: list[Row], layout: Layout, path: Path, chosen: ColumnChoices
 ) -> NumberedRows:
     """Yields each row's number and its cells by name. A row of the wrong width is refused."""
     names = layout.names

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from nli_jax.data.formats.columns import ID_NAMES, Chosen, named, parse_columns
+from nli_jax.data.formats.columns import ID_NAMES, ColumnChoices, named, parse_columns
 from nli_jax.data.formats.delimited import Line, split_leniently
 from nli_jax.data.formats.headers import (
     HEADER_LINES,
@@ -18,7 +18,7 @@ from nli_jax.data.formats.headers import (
     numbered_layout,
 )
 from nli_jax.data.formats.json_rows import BARE_VALUE
-from nli_jax.data.formats.pair_files import Reading, cell_text, read_rows
+from nli_jax.data.formats.pair_files import ReadOptions, cell_text, read_rows
 from nli_jax.data.formats.tables import DELIMITERS, NumberedRows, read_table
 from nli_jax.data.labels import without_nan
 from parser_port.errors import InputError
@@ -42,13 +42,13 @@ def read_texts(
     `column` is a name or a position from 1, and may have the `header` and `sheet` of --columns.
     """
     name, *options = re.split(r"(?:^|,)(?=(?:header|sheet)=)", column or "")
-    reading = Reading(parse_columns(",".join(options)), encoding=encoding)
+    read_options = ReadOptions(parse_columns(",".join(options)), encoding=encoding)
     wanted = [[name, f"column {name}"]] if name else [*usual, [BARE_VALUE]]
 
     def matching(names: Sequence[str]) -> list[str]:
         return next(filter(None, (named(names, group) for group in wanted)), [])
 
-    def find_layout(top: Top, where: object, chosen: Chosen) -> Layout:
+    def find_layout(top: Top, where: object, chosen: ColumnChoices) -> Layout:
         if name.isdecimal():
             said = "yes" if name == "0" else dict(chosen).get("header")
             return numbered_layout(top, where, [int(name)], said)
@@ -73,12 +73,12 @@ def read_texts(
             or is_json
             or TABLE_SUFFIXES & {own.lower() for own in path.suffixes}
         ):
-            return read_table(lines, path, reading.columns, find_layout)
+            return read_table(lines, path, read_options.columns, find_layout)
         return ((number, {BARE_VALUE: line}) for number, line in lines if line.strip())
 
     position = -1
     for position, (where, row) in enumerate(
-        read_rows(path, None, reading, find_layout, read_lines)
+        read_rows(path, None, read_options, find_layout, read_lines)
     ):
         if len(found := matching(list(row))) != 1:
             among = ", ".join(map(repr, found or row))

@@ -12,7 +12,7 @@ import openpyxl
 from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from nli_jax.data.formats.columns import Chosen
+from nli_jax.data.formats.columns import ColumnChoices
 from nli_jax.data.formats.delimited import Row
 from nli_jax.data.formats.headers import HEADER_LINES, trimmed
 from nli_jax.data.formats.tables import SAMPLE_ROWS, FindLayout, NumberedRows, name_cells
@@ -43,7 +43,9 @@ def _rows(values: Any, formulas: Any) -> Iterator[Row]:
         yield Row(number, [row.get(place, "") for place in range(max(row, default=-1) + 1)])
 
 
-def _read_sheet(rows: Iterator[Row], path: Path, chosen: Chosen, find: FindLayout) -> NumberedRows:
+def _read_sheet(
+    rows: Iterator[Row], path: Path, chosen: ColumnChoices, find: FindLayout
+) -> NumberedRows:
     sample = take(rows, SAMPLE_ROWS, lambda row: sum(map(len, row.cells)))
     top = [row.cells for row in sample[:HEADER_LINES]]
     if not any(map(trimmed, top)):
@@ -54,7 +56,9 @@ def _read_sheet(rows: Iterator[Row], path: Path, chosen: Chosen, find: FindLayou
     return name_cells(padded, body, layout, path, chosen)
 
 
-def read_workbook(file: IO[bytes], path: Path, chosen: Chosen, find: FindLayout) -> NumberedRows:
+def read_workbook(
+    file: IO[bytes], path: Path, chosen: ColumnChoices, find: FindLayout
+) -> NumberedRows:
     """Yields each row's number and cells, from the named sheet or the one that has the columns."""
     if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MOST_BYTES:
         raise InputError(f"{path} unpacks to over {_MOST_BYTES:,} bytes. Save it as CSV.")

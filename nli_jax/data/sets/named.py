@@ -159,7 +159,7 @@ def require_official(name: str, split: str, found: int) -> None:
         )
 
 
-def own_files(data: DataSettings) -> dict[str, DataFile]:
+def user_files(data: DataSettings) -> dict[str, DataFile]:
     named = zip(SPLITS, (data.train, data.dev, data.test), strict=True)
     return {split: DataFile(Path(name).expanduser()) for split, name in named if name}
 
@@ -169,7 +169,7 @@ def treebank_files(data: DataSettings) -> dict[str, DataFile]:
 
     `data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split.
     """
-    own = own_files(data)
+    own = user_files(data)
     if "train" in own:
         return own
     if data.name not in (names := names_of("treebank")):

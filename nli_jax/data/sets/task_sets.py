@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nli_jax.data.sets import glue
-from nli_jax.data.sets.named import SPLITS, names_of, own_files
+from nli_jax.data.sets.named import SPLITS, names_of, user_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import Splits, read_counted_splits
 from parser_port.errors import InputError
@@ -23,7 +23,7 @@ def read_task_sets(data: DataSettings) -> dict[str, TaskSet]:
 
     `data.name` lists NAME or NAME=FOLDER, with commas between. Own files are one task, `own`.
     """
-    if own_files(data):
+    if user_files(data):
         if not data.train:
             raise InputError("In a multi-task run, data.dev and data.test go with data.train.")
         return {"own": TaskSet(*read_counted_splits(data))}

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nli_jax.data.formats.pair_files import Reading, to_pairs
+from nli_jax.data.formats.pair_files import ReadOptions, to_pairs
 from nli_jax.data.pairs import Pair
 from nli_jax.runtime.locations import cache_folder, data_folder
 from parser_port.errors import InputError
@@ -88,8 +88,8 @@ class TfdsSet:
             split.replace("validation", "dev"): split for split in self._builder.info.splits
         }
 
-    def read(self, split: str, reading: Reading) -> Iterator[Pair]:
-        return to_pairs(self._rows(self.splits[split]), reading)
+    def read(self, split: str, read_options: ReadOptions) -> Iterator[Pair]:
+        return to_pairs(self._rows(self.splits[split]), read_options)
 
     def _rows(self, split: str) -> Iterator[tuple[str, dict[str, Any]]]:
         info = self._builder.info

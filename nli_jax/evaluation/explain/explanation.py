@@ -15,7 +15,7 @@ from nli_jax.data.pairs import Pair
 from nli_jax.evaluation.explain.arcs import Fate, arc_fates
 from nli_jax.inference.pipeline import ModelSpec
 from nli_jax.inference.scorer import PairScorer, Prediction
-from nli_jax.inference.word_featurizer import WordReader
+from nli_jax.inference.word_featurizer import WordFeaturizer
 from nli_jax.models.inputs import Batch
 from parser_port.errors import InputError
 from parser_port.parser import Parse
@@ -56,8 +56,8 @@ class Explanation:
 
 def explain(scorer: PairScorer, pair: Pair) -> Explanation:
     pipeline, model = scorer.pipeline, scorer.model
-    reader = pipeline.reader
-    if not hasattr(model, "align") or not isinstance(reader, WordReader):
+    featurizer = pipeline.featurizer
+    if not hasattr(model, "align") or not isinstance(featurizer, WordFeaturizer):
         raise InputError(
             f"--explain draws the alignment of a DA, ESIM, DEISTE or tree model, and a "
             f"{pipeline.spec.name} model has no single alignment of the two sentences. "
@@ -66,12 +66,12 @@ def explain(scorer: PairScorer, pair: Pair) -> Explanation:
     dataset = pipeline.prepare([pair])
     sentences = dataset.pairs[0].sentences
     own_tokens = [sentence.tokens or () for sentence in sentences]
-    tokens = [[*reader.start_tokens, *own, *reader.end_tokens] for own in own_tokens]
+    tokens = [[*featurizer.start_tokens, *own, *featurizer.end_tokens] for own in own_tokens]
     padded = _scores_inside(model, dataset.batch(np.array([0])))
     words, syntax, scores = jax.tree.map(lambda m: m[0, : len(tokens[0]), : len(tokens[1])], padded)
     parser = pipeline.parser or parser_port.load()
     trees = parser.parse(own_tokens, [sentence.tags for sentence in sentences])
-    marks = len(reader.start_tokens), len(reader.end_tokens)
+    marks = len(featurizer.start_tokens), len(featurizer.end_tokens)
     return Explanation(
         pipeline.spec,
         scorer.prediction(scorer.log_probabilities(dataset)[0]),

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from nli_jax.config import flatten, get_config, override, picked
+from nli_jax.config import flatten, get_config, named_tuple_from, override
 from nli_jax.data.settings import DataSettings
 from nli_jax.experiments.papers import TABLES, TableRow, paper_settings
 from nli_jax.training.start_digests import start_digests
@@ -66,7 +66,7 @@ class Run:
 
     @property
     def data(self) -> DataSettings:
-        return picked(DataSettings, self.config.data.to_dict())
+        return named_tuple_from(DataSettings, self.config.data.to_dict())
 
     @property
     def config_name(self) -> str:

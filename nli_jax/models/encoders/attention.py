@@ -13,7 +13,7 @@ from nli_jax.models import flash_attention
 from nli_jax.models.layers import masked_softmax
 from parser_port.nn.device_profile import KernelLimits
 from parser_port.nn.dropout import dropout_mask
-from parser_port.nn.matmul import kept_for_gradient, score_precision
+from parser_port.nn.matmul import saved_for_backward, score_precision
 from parser_port.nn.packing import Packing
 
 if TYPE_CHECKING:
@@ -111,4 +111,4 @@ def attend(
         run = jax.checkpoint(lambda both: with_xla(*both), prevent_cse=False)
         attended = jax.lax.map(run, (blocks, jnp.arange(0, rows, block)))
         attended = jnp.moveaxis(attended, 0, 2).reshape(query.shape)
-    return kept_for_gradient(attended.swapaxes(1, 2).reshape(-1, rows, heads * size))
+    return saved_for_backward(attended.swapaxes(1, 2).reshape(-1, rows, heads * size))

@@ -95,7 +95,7 @@ class Bart(Encoder):
         bias: Bias | None = None,
         first_only: bool = False,
     ) -> Float[Array, "batch pieces size"]:
-        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.room)
+        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.token_budget)
 
         def embedded(half: Any, ids: Array) -> Array:
             vectors = self.pieces[ids] * (sizes.hidden_size**0.5 if sizes.scale_embedding else 1)

@@ -98,7 +98,7 @@ class Bert(Encoder):
         bias: Bias | None = None,
         first_only: bool = False,
     ) -> Float[Array, "batch _ size"]:
-        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.room)
+        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.token_budget)
         summed = self.pieces[inputs.ids]
         if self.segments is not None:
             summed += self.segments[inputs.segments if sizes.has_segments else 0]

@@ -191,7 +191,7 @@ class Deberta(Encoder):
         bias: Bias | None = None,
         first_only: bool = False,
     ) -> Float[Array, "batch _ size"]:
-        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.room)
+        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.token_budget)
         summed = self.pieces[inputs.ids]
         if self.positions is not None:
             summed += self.positions[positions_of(inputs, sizes)]

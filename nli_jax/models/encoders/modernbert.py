@@ -118,7 +118,7 @@ class ModernBert(Encoder):
         bias: Bias | None = None,
         first_only: bool = False,
     ) -> Float[Array, "batch _ size"]:
-        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.room)
+        sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.token_budget)
         states = self.embedding_norm(self.pieces[packing.listed(jnp.asarray(inputs.ids))])
         states = dropout(states, sizes.hidden_dropout_prob, rngs, places=packing.numbers)
         local = np.array([int(own) for own in sizes.local_layers], bool)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from parser_port.nn.matmul import kept_for_gradient
+from parser_port.nn.matmul import saved_for_backward
 
 if TYPE_CHECKING:
     from jaxtyping import Array
@@ -37,7 +37,7 @@ class _Dense(nnx.Linear):
     """A linear layer whose result the backward pass keeps, in the run's precision."""
 
     def __call__(self, inputs: Array, out_sharding: None = None) -> Array:
-        return kept_for_gradient(super().__call__(inputs))
+        return saved_for_backward(super().__call__(inputs))
 
 
 def bert_linear(input_size: int, size: int, rngs: nnx.Rngs, bias: bool = True) -> nnx.Linear:

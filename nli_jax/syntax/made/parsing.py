@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from nli_jax.data.pairs import Cuts, Pair, tokenized
+from nli_jax.data.pairs import Pair, Truncations, tokenized
 from nli_jax.runtime.locations import cache_folder
 from nli_jax.runtime.progress import progress_bar
 from nli_jax.syntax.made.english import is_english
@@ -43,7 +43,7 @@ def plain_trees(pairs: Iterable[Pair], parser: Parser) -> list[Tree]:
     remaining = iter(pairs)
     while chunk := take(remaining, _SHARD_SENTENCES, lambda pair: pair.characters):
         # A sentence that is cut here is too long to be plain, so the cut needs no warning.
-        for pair in tokenized(chunk, LONGEST + 1, Cuts()):
+        for pair in tokenized(chunk, LONGEST + 1, Truncations()):
             sentences |= {s.tokens: None for s in pair.sentences if s.tokens and is_plain(s.tokens)}
     vocabulary = parser.tagger.spec.lexicon.words
     plain, trees = [tokens for tokens in sentences if is_english(tokens, vocabulary)], []

@@ -39,7 +39,7 @@ def refuse_unread(settings: ModelSettings, folder: Path, source: Pipeline) -> No
     workdir = WorkdirPaths(folder.resolve().parent)
     is_run = workdir.model == folder.resolve() and workdir.config.is_file()
     of_source = read_json(workdir.config) if is_run else {}
-    if (vectors := getattr(source.reader, "vectors", None)) and not vectors.words:
+    if (vectors := getattr(source.featurizer, "vectors", None)) and not vectors.words:
         of_source["vectors"] = "random"
     for field in settings.typed.keys() & {"vectors", "encoder"}:
         if settings.typed[field] not in (of_source.get(field), settings.init_from, ""):
@@ -56,7 +56,7 @@ def word_architecture(settings: ModelSettings, source: Pipeline) -> dict[str, An
     source is a converted model, which no config of ours describes.
     """
     architecture, inherited = dict(source.spec.architecture), []
-    converted = getattr(source.reader, "vectors", None) is None
+    converted = getattr(source.featurizer, "vectors", None) is None
     for name, wanted in flatten(settings.fields).items():
         found, field = flatten(architecture).get(name, wanted), f"model.{name}"
         if "." not in name and name.endswith(_NOT_IN_WEIGHTS):

@@ -29,7 +29,7 @@ from nli_jax.models.mtdnn import MultiTask
 from nli_jax.training.batches import Examples, Request
 from nli_jax.training.settings import ModelSettings
 from nli_jax.training.tasks.nli import PipelineTask, saved_scores, ways_by_split
-from nli_jax.training.tasks.starting_point import PieceStart
+from nli_jax.training.tasks.starting_point import SubwordStart
 from parser_port.nn.padding import FILLER
 
 
@@ -56,7 +56,7 @@ class MultiTaskTraining(PipelineTask):
     metric = "score"  # The tasks' mean accuracy, or correlation for regression.
 
     def __init__(self, data: DataSettings, model: ModelSettings, begun: Path | None):
-        self._start = PieceStart(model, seed=0)  # The seed is for a parser, and this has none.
+        self._start = SubwordStart(model, seed=0)  # The seed is for a parser, and this has none.
         self._tasks, self._label_names = read_task_sets(data), parse_label_names(data.labels)
         splits = [task.splits for task in self._tasks.values()]
         self.data_digest = digest(itertools.chain(*(s["train"] + s[dev_split(s)] for s in splits)))
@@ -86,7 +86,7 @@ class MultiTaskTraining(PipelineTask):
             }
             for name, task in self._tasks.items()
         }
-        reader, encoder = self._start.reader_and_sizes(hypothesis_first=True)
+        featurizer, encoder = self._start.featurizer_and_sizes(hypothesis_first=True)
         task = max(heads, key=lambda name: bool(heads[name]["labels"] and heads[name]["pairs"]))
         architecture = {
             "encoder": encoder,
@@ -94,13 +94,13 @@ class MultiTaskTraining(PipelineTask):
             "task": task,
             "head_dropout": settings.fields["head_dropout"],
         }
-        return Pipeline(ModelSpec(settings.name, architecture, heads[task]["labels"]), reader)
+        return Pipeline(ModelSpec(settings.name, architecture, heads[task]["labels"]), featurizer)
 
     def _prepare(self, pipeline: Pipeline, name: str, pairs: list[Pair]) -> Dataset:
         pipeline = model_folder.for_task(pipeline, name)
-        reader: Any = pipeline.reader
-        reader = dataclasses.replace(reader, premise_only=not self._tasks[name].pairs)
-        return dataclasses.replace(pipeline, reader=reader).prepare(pairs)
+        featurizer: Any = pipeline.featurizer
+        featurizer = dataclasses.replace(featurizer, premise_only=not self._tasks[name].pairs)
+        return dataclasses.replace(pipeline, featurizer=featurizer).prepare(pairs)
 
     def initial_model(self, rngs: nnx.Rngs) -> MultiTask:
         return self._start.model(self.pipeline, None, rngs)

@@ -19,7 +19,7 @@ from nli_jax.data.labels import (
     translations,
 )
 from nli_jax.data.pairs import Pair, digest
-from nli_jax.data.sets.named import dev_split, own_files
+from nli_jax.data.sets.named import dev_split, user_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import Splits, gold_labels, label_set, read_counted_splits
 from nli_jax.evaluation import metrics
@@ -44,7 +44,7 @@ from nli_jax.training.tasks.pair_examples import (
     pair_losses,
     pair_targets,
 )
-from nli_jax.training.tasks.starting_point import PieceStart, StartingPoint, WordStart
+from nli_jax.training.tasks.starting_point import StartingPoint, SubwordStart, WordStart
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def added_pairs(
     return made
 
 
-_STARTS: dict[str, type[StartingPoint]] = {"words": WordStart, "pieces": PieceStart}
+_STARTS: dict[str, type[StartingPoint]] = {"words": WordStart, "pieces": SubwordStart}
 _TOO_MANY_FOR_CHANCE = 200
 
 
@@ -85,10 +85,10 @@ def ways_by_split(labels: list[str], splits: Splits, data: DataSettings) -> dict
     """
     found = {}
     for name, pairs in splits.items():
-        may_be_two_way = name in own_files(data) and len(pairs) >= _TOO_MANY_FOR_CHANCE
+        may_be_two_way = name in user_files(data) and len(pairs) >= _TOO_MANY_FOR_CHANCE
         usual: Any = data.ways or (2 if data.dev_by_row else None if may_be_two_way else 3)
         try:
-            is_named = name not in own_files(data) and not data.train
+            is_named = name not in user_files(data) and not data.train
             found[name] = ways_to_score(labels, pairs, data.name if is_named else "It", usual)
             metrics.compare_labels(labels, gold_labels(pairs), found[name])
         except InputError as error:
@@ -106,8 +106,8 @@ def saved_scores(
 ) -> dict[str, Any]:
     """A split's entry in `results.json`."""
     names = metrics.compare_labels(labels, gold, ways)
-    answers = metrics.Answers.of(labels, log_probabilities)
-    scores = metrics.score_answers(answers, gold, names) | caveats(names.merged, left_out)
+    answers = metrics.Predictions.of(labels, log_probabilities)
+    scores = metrics.score_predictions(answers, gold, names) | caveats(names.merged, left_out)
     announce(scores, name, as_read=True)
     return scores
 

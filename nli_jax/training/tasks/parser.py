@@ -11,9 +11,9 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float
 
-from nli_jax.data.flat import Flat
+from nli_jax.data.flat import RaggedArray
 from nli_jax.data.held_out import with_dev
-from nli_jax.data.sets.named import own_files, require_official, treebank_files
+from nli_jax.data.sets.named import require_official, treebank_files, user_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.vectors.files import read_vectors
 from nli_jax.models.inputs import Batch, Syntax
@@ -69,7 +69,7 @@ class ParserTask:
     def __init__(self, data: DataSettings, model: ModelSettings, begun: Path | None):
         files, encoding = treebank_files(data), data.encoding
         splits = {name: treebank.read_treebank(*file, encoding) for name, file in files.items()}
-        for name in () if data.dev_by_row else splits.keys() - own_files(data):
+        for name in () if data.dev_by_row else splits.keys() - user_files(data):
             require_official(data.name, name, len(splits[name]))
         self._splits = with_dev(splits, lambda tree: ([tuple(tree.tokens)], None), data.dev_by_row)
         self._train = self._splits.pop("train")
@@ -84,7 +84,7 @@ class ParserTask:
         self._mean_length = float(np.mean(lengths))
         buckets = bucket_lengths(lengths, _BUCKETS)[:, None]
         self.examples, self.size = Examples(buckets, self._stack), len(lengths)
-        self._flat = jax.tree.map(lambda *own: Flat.of(own), *map(self._encode, self._train))
+        self._flat = jax.tree.map(lambda *own: RaggedArray.of(own), *map(self._encode, self._train))
 
     def build(self, rngs: nnx.Rngs) -> Networks:
         return Networks(

@@ -17,9 +17,9 @@ from nli_jax.convert.migration import load_pipeline
 from nli_jax.data.pairs import tokenized
 from nli_jax.data.splits import Splits
 from nli_jax.inference import model_folder
-from nli_jax.inference.pipeline import ModelSpec, Pipeline, Reader
-from nli_jax.inference.subword_featurizer import PieceReader
-from nli_jax.inference.word_featurizer import WordReader
+from nli_jax.inference.pipeline import Featurizer, ModelSpec, Pipeline
+from nli_jax.inference.subword_featurizer import SubwordFeaturizer
+from nli_jax.inference.word_featurizer import WordFeaturizer
 from nli_jax.loading import find_folder
 from nli_jax.models.encoders.table import saved_sizes
 from nli_jax.models.fusion import Fusion
@@ -53,10 +53,10 @@ class StartingPoint(abc.ABC):
             raise InputError(self._kind.start_advice)
 
     @abc.abstractmethod
-    def _reader_and_architecture(self, splits: Splits) -> tuple[Reader, dict[str, Any]]: ...
+    def _featurizer_and_architecture(self, splits: Splits) -> tuple[Featurizer, dict[str, Any]]: ...
 
     @abc.abstractmethod
-    def _load_pretrained(self, model: nnx.Module, reader: Any) -> None:
+    def _load_pretrained(self, model: nnx.Module, featurizer: Any) -> None:
         """Fills the parts of a new model that are not learnt from nothing."""
 
     @abc.abstractmethod
@@ -65,7 +65,7 @@ class StartingPoint(abc.ABC):
 
     def pipeline(self, splits: Splits, labels: list[str]) -> Pipeline:
         settings = self._settings
-        reader, architecture = self._reader_and_architecture(splits)
+        featurizer, architecture = self._featurizer_and_architecture(splits)
         parser, fusion = self._syntax()
         if self._kind.structure == "trees" and parser:
             architecture |= {"relations": len(parser.spec.labels)}
@@ -74,11 +74,13 @@ class StartingPoint(abc.ABC):
             max_tokens = max(max_tokens, self._source.spec.max_tokens)
         noise = settings.syntax.noise
         spec = ModelSpec(settings.name, architecture, labels, fusion, noise, max_tokens)
-        return Pipeline(spec, reader, parser if spec.needs_parser else None)
+        return Pipeline(spec, featurizer, parser if spec.needs_parser else None)
 
     def for_training(self, pipeline: Pipeline) -> Pipeline:
         """A fine-tuned model predicts at its source's length, which training need not pay for."""
-        return pipeline.cutting_at(None, min(self._settings.max_tokens, pipeline.spec.max_tokens))
+        return pipeline.truncating_at(
+            None, min(self._settings.max_tokens, pipeline.spec.max_tokens)
+        )
 
     def model(self, pipeline: Pipeline, label_counts: np.ndarray | None, rngs: nnx.Rngs) -> Any:
         model = pipeline.build(rngs)
@@ -88,7 +90,7 @@ class StartingPoint(abc.ABC):
             arrays = model_folder.read_weights(self._folder)
             transfer_weights(arrays, self._source.spec, model, pipeline.spec, self._fine_tunes)
         else:
-            self._load_pretrained(model, pipeline.reader)
+            self._load_pretrained(model, pipeline.featurizer)
         return model
 
     def _syntax(self) -> tuple[Parser | None, Fusion]:
@@ -133,69 +135,74 @@ class StartingPoint(abc.ABC):
 
 
 class WordStart(StartingPoint):
-    def _reader_and_architecture(self, splits: Splits) -> tuple[Reader, dict[str, Any]]:
+    def _featurizer_and_architecture(self, splits: Splits) -> tuple[Featurizer, dict[str, Any]]:
         settings = self._settings
         if self._source:
-            return self._source.reader, word_architecture(settings, self._source)
+            return self._source.featurizer, word_architecture(settings, self._source)
         for name, pairs in splits.items():  # In place, so that they are tokenised once.
             splits[name] = tokenized(pairs, settings.max_tokens)
         everything, deviation = itertools.chain(*splits.values()), self._kind.invented_deviation
-        reader = WordReader.learn(
+        featurizer = WordFeaturizer.learn(
             splits["train"], everything, settings.vectors, deviation, not self._kind.keeps_case
         )
-        size = reader.vectors.size if reader.vectors else 0
-        return reader, settings.fields | {"words": len(reader.vocabulary), "vector_size": size}
+        size = featurizer.vectors.size if featurizer.vectors else 0
+        return featurizer, settings.fields | {
+            "words": len(featurizer.vocabulary),
+            "vector_size": size,
+        }
 
-    def _load_pretrained(self, model: nnx.Module, reader: Any) -> None:
+    def _load_pretrained(self, model: nnx.Module, featurizer: Any) -> None:
         embeddings = [own for _, own in nnx.iter_modules(model) if isinstance(own, WordEmbedding)]
         for embedding in embeddings:
-            embedding.table.set_value(jnp.asarray(reader.vectors.lookup(reader.vocabulary.entries)))
-        if reader.vectors.words and not embeddings:
+            embedding.table.set_value(
+                jnp.asarray(featurizer.vectors.lookup(featurizer.vocabulary.entries))
+            )
+        if featurizer.vectors.words and not embeddings:
             logger.warning("The model has no nli_jax.WordEmbedding, so it does not use vectors.")
 
     def _accepts(self, source: ModelSpec) -> bool:
         return source.name == self._settings.name
 
 
-class PieceStart(StartingPoint):
-    def reader_and_sizes(
+class SubwordStart(StartingPoint):
+    def featurizer_and_sizes(
         self, hypothesis_first: bool = False
-    ) -> tuple[PieceReader, dict[str, Any]]:
+    ) -> tuple[SubwordFeaturizer, dict[str, Any]]:
         """The tokenizer, and the encoder's sizes.
 
         A fine-tuned model keeps its source's order of sentences.
         """
-        if self._source and isinstance(self._source.reader, PieceReader):
-            reader = self._source.reader
+        if self._source and isinstance(self._source.featurizer, SubwordFeaturizer):
+            featurizer = self._source.featurizer
             sizes = saved_sizes(self._source.spec.architecture["encoder"])
         else:
-            reader, sizes = self._checkpoint.reader_and_sizes()
+            featurizer, sizes = self._checkpoint.featurizer_and_sizes()
         asked = self._settings.max_pieces
-        length = min(max(asked, reader.max_pieces if self._fine_tunes else 0), sizes.max_pieces)
-        if asked > reader.max_pieces:
+        length = min(max(asked, featurizer.max_pieces if self._fine_tunes else 0), sizes.max_pieces)
+        if asked > featurizer.max_pieces:
             logger.warning(
                 "data.max_pieces is %d, and the source cuts pairs at %d. This model does at %d.",
-                *(asked, reader.max_pieces, length),
+                *(asked, featurizer.max_pieces, length),
             )
-        reader = dataclasses.replace(
-            reader,
+        featurizer = dataclasses.replace(
+            featurizer,
             max_pieces=length,
-            hypothesis_first=reader.hypothesis_first if self._fine_tunes else hypothesis_first,
+            hypothesis_first=featurizer.hypothesis_first if self._fine_tunes else hypothesis_first,
         )
-        return reader, dataclasses.asdict(sizes)
+        return featurizer, dataclasses.asdict(sizes)
 
     def for_training(self, pipeline: Pipeline) -> Pipeline:
-        assert isinstance(pipeline.reader, PieceReader)
-        longest = pipeline.reader.max_pieces
+        assert isinstance(pipeline.featurizer, SubwordFeaturizer)
+        longest = pipeline.featurizer.max_pieces
         if (pieces := min(longest, self._settings.max_pieces)) < longest:
             logger.info("Training cuts pairs at %d pieces, and prediction at %d.", pieces, longest)
-        return super().for_training(pipeline).cutting_at(pieces)
+        return super().for_training(pipeline).truncating_at(pieces)
 
-    def _reader_and_architecture(self, splits: Splits) -> tuple[Reader, dict[str, Any]]:
-        reader, sizes = self.reader_and_sizes()
-        return reader, self._settings.fields | {"encoder": sizes}
+    def _featurizer_and_architecture(self, splits: Splits) -> tuple[Featurizer, dict[str, Any]]:
+        featurizer, sizes = self.featurizer_and_sizes()
+        return featurizer, self._settings.fields | {"encoder": sizes}
 
-    def _load_pretrained(self, model: nnx.Module, reader: Any) -> None:
+    def _load_pretrained(self, model: nnx.Module, featurizer: Any) -> None:
         self._checkpoint.load_into(model)
 
     def _accepts(self, source: ModelSpec) -> bool:

@@ -35,7 +35,7 @@ _MAY_CHANGE = (
     "train.profile_steps",
 )
 # These say how to read the data. The pairs that result must stay the same, which is checked later.
-READING_FIELDS = ("data.columns", "data.encoding", "data.labels")
+READ_OPTION_FIELDS = ("data.columns", "data.encoding", "data.labels")
 # A run that filled its device before it saved anything may start again with less.
 _MAY_CHANGE_UNTIL_SAVED = ("train.batch_size", "train.micro_batches", "train.rematerialize")
 
@@ -71,7 +71,7 @@ class Workdir(WorkdirPaths):
                 self._check(config)
                 self._remove_unfinished_writes()
 
-            hosts.on_leader(enter)
+            hosts.on_process_zero(enter)
             yield
 
     def inspect(self, config: Mapping[str, Any]) -> tuple[Path | None, Progress | None]:
@@ -106,9 +106,9 @@ class Workdir(WorkdirPaths):
 
     def begun_model(self) -> Path | None:
         """The model folder that an earlier run's checkpoints belong to."""
-        if not hosts.on_leader(self._has_begun):
+        if not hosts.on_process_zero(self._has_begun):
             return None
-        if self._mirror and not hosts.is_leader():
+        if self._mirror and not hosts.is_process_zero():
             self._mirror.pull(self.model.name)
         return self.model
 
@@ -162,11 +162,11 @@ class Workdir(WorkdirPaths):
             write_start(self, Start(start_digests(config, download=not begun), dev_by_row=begun))
 
     def reads_data_otherwise(self, config: Mapping[str, Any]) -> bool:
-        """Says whether `config` changes one of the saved config's `READING_FIELDS`."""
+        """Says whether `config` changes one of the saved config's `READ_OPTION_FIELDS`."""
         if not self.config.exists():
             return False
         saved, wanted = flatten(read_versioned(self.config, FORMAT_VERSION)), flatten(config)
-        return any(saved.get(field, "") != wanted.get(field, "") for field in READING_FIELDS)
+        return any(saved.get(field, "") != wanted.get(field, "") for field in READ_OPTION_FIELDS)
 
     def _check(self, config: Mapping[str, Any]) -> None:
         if not self.config.exists():
@@ -191,7 +191,7 @@ class Workdir(WorkdirPaths):
         # A run that is under way does not wait for the network to compare its sources.
         sources = start_digests(config, download=self.results.exists()) if began_from else {}
         moved = [field for field, digest in sources.items() if began_from.get(field) == digest]
-        may_change = [*_MAY_CHANGE, *READING_FIELDS, *moved]
+        may_change = [*_MAY_CHANGE, *READ_OPTION_FIELDS, *moved]
         may_change += () if has_saved else _MAY_CHANGE_UNTIL_SAVED
         differences = [
             f"  {field}: {saved.get(field, 'absent')!r} there, {wanted.get(field, 'absent')!r} now"

@@ -25,7 +25,7 @@ class Recorder:
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future | None = None
         self._log = None
-        if hosts.is_leader():
+        if hosts.is_process_zero():
             self._log = MetricsLog(workdir.metrics, workdir.events, resumed)
 
     def log(self, step: int, split: str, values: Mapping[str, float]) -> None:
@@ -34,7 +34,7 @@ class Recorder:
 
     def save(self, state: TrainState, progress: Progress) -> None:
         """Returns at once. `state` must be host arrays that nothing else will change."""
-        if hosts.is_leader():
+        if hosts.is_process_zero():
             self.wait()
             self._writing = self._writer.submit(self._write, state, copy.deepcopy(progress))
 
@@ -47,7 +47,7 @@ class Recorder:
         self.export_if_best(state, progress)
 
     def export_if_best(self, state: TrainState, progress: Progress) -> None:
-        if hosts.is_leader() and progress.best_step == progress.step > 0:
+        if hosts.is_process_zero() and progress.best_step == progress.step > 0:
             self._export(state, self._workdir.model)
             self._workdir.upload()
 

@@ -10,7 +10,7 @@ import pytest
 import nli_jax
 from nli_jax import InputError
 from nli_jax.data.formats.columns import parse_columns
-from nli_jax.data.formats.pair_files import Reading, read_pairs
+from nli_jax.data.formats.pair_files import ReadOptions, read_pairs
 from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.data.labels import standard_label
 from nli_jax.data.pairs import Pair, Sentence, tokenized
@@ -35,12 +35,12 @@ def raw(rows):
     return "".join("\t".join(row) + "\n" for row in rows)
 
 
-def read(tmp_path, content, **reading):
+def read(tmp_path, content, **read_options):
     path = tmp_path / "pairs"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return [
         [p.premise.text, p.hypothesis.text, p.label]
-        for p in read_pairs(path, None, Reading(**reading))
+        for p in read_pairs(path, None, ReadOptions(**read_options))
     ]
 
 
@@ -125,8 +125,8 @@ def parquet(metadata=None):
 
 
 def test_parquet_labels_are_named_by_the_file_or_the_user_and_never_guessed(tmp_path):
-    def labels(content, **reading):
-        return [label for _, _, label in read(tmp_path, content, **reading)]
+    def labels(content, **read_options):
+        return [label for _, _, label in read(tmp_path, content, **read_options)]
 
     features = {"info": {"features": {"label": {"names": ["neutral", "contradiction"]}}}}
     named = [None, "neutral", "contradiction"]

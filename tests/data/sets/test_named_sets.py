@@ -12,7 +12,13 @@ from nli_jax import InputError, get_config
 from nli_jax.data.digests import source_digest, split_digests
 from nli_jax.data.sets import named
 from nli_jax.data.settings import DataSettings
-from nli_jax.data.splits import gold_labels, parse_reading, read_source, read_splits, require_whole
+from nli_jax.data.splits import (
+    gold_labels,
+    parse_read_options,
+    read_source,
+    read_splits,
+    require_whole,
+)
 from nli_jax.runtime.locations import Release
 from tests import samples
 from tests.data.vectors.test_vectors import zipped
@@ -247,7 +253,7 @@ def test_a_mirror_is_tried_second_and_held_to_the_same_checksum(serve):
 def test_columns_apply_to_a_named_set(tmp_path):
     (tmp_path / "data" / DEV).parent.mkdir(parents=True)
     (tmp_path / "data" / DEV).write_bytes(SCITAIL)
-    pairs = read_source("scitail:dev", parse_reading("premise=2,hypothesis=1", None))
+    pairs = read_source("scitail:dev", parse_read_options("premise=2,hypothesis=1", None))
     assert [pair.premise.text for pair in pairs] == ["A cat rests.", "A dog runs."]
 
 

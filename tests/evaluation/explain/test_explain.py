@@ -89,8 +89,10 @@ def test_the_syntactic_part_and_the_trees_are_the_models_parsers(predictor):
 
 
 def test_start_and_end_marks_have_rows_but_no_syntax(predictor):
-    reader = dataclasses.replace(predictor.pipeline.reader, start_tokens=["<s>"], end_tokens=["."])
-    pipeline = dataclasses.replace(predictor.pipeline, reader=reader)
+    featurizer = dataclasses.replace(
+        predictor.pipeline.featurizer, start_tokens=["<s>"], end_tokens=["."]
+    )
+    pipeline = dataclasses.replace(predictor.pipeline, featurizer=featurizer)
     marked = explained(nli_jax.Predictor(pipeline, predictor.model))
     assert marked.tokens[1] == ["<s>", "No", "dog", "likes", "."]
     np.testing.assert_allclose(marked.syntax, np.pad(explained(predictor).syntax, 1))

@@ -13,7 +13,7 @@ from nli_jax.evaluation import intervals
 from nli_jax.evaluation.intervals import difference_interval
 from nli_jax.evaluation.outcomes import Outcomes, pack_outcomes
 from nli_jax.experiments.papers import HANS_CELLS, paper_figures
-from nli_jax.experiments.predictions import pack_answers
+from nli_jax.experiments.predictions import pack_gold
 from tests import samples
 
 PAIRS = [Pair(Sentence("p"), Sentence(f"h{n % 50}"), "entailment") for n in range(200)]
@@ -36,7 +36,7 @@ def record(config, right=150, seed=0, settings=None, **others):
         "data": "scitail",
         "train_count": 23_596,
         "labels": ["entailment", "neutral"],
-        "test": scores | pack_answers(PAIRS),
+        "test": scores | pack_gold(PAIRS),
         "dev_accuracy_by_step": "1:0.5 2:0.7",
         "evaluations": {},
     } | others
@@ -138,7 +138,7 @@ def test_trees_and_made_pairs_are_each_compared_with_their_absence(report):
 
 def test_runs_scored_on_other_pairs_get_no_interval(report):
     records = [record(config, seed=seed) for config in ("da", "da_sa") for seed in (0, 1)]
-    records[0]["test"] |= pack_answers(PAIRS[:1] * 200)
+    records[0]["test"] |= pack_gold(PAIRS[:1] * 200)
     (row,) = tables(report(records))["Differences on SciTail test"]
     assert row["reading"] == "inconclusive: not paired" and "95% interval" not in row
 

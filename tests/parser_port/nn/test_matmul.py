@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from parser_port.nn.matmul import product
+from parser_port.nn.matmul import matmul
 
 
 def value_and_gradients(values, kernel, gradient):
-    result, pullback = jax.vjp(product, values, kernel)
+    result, pullback = jax.vjp(matmul, values, kernel)
     return result, *pullback(gradient)
 
 
