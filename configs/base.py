@@ -13,6 +13,7 @@ def get_config() -> ConfigDict:
                 "dev": "",
                 "test": "",
                 "encoding": "",
+                "train_size": 0,
                 "made_pairs": 0.0,
                 "ways": 0,
             },

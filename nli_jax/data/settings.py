@@ -20,6 +20,7 @@ class DataSettings(NamedTuple):
     encoding: str = ""
     columns: str = ""
     labels: str = ""
+    train_size: int = 0
     made_pairs: float = 0.0
     ways: int = 0
     dev_by_row: bool = False

@@ -1,6 +1,7 @@
 """The pairs that training, evaluation and prediction are given, from any kind of source."""
 
 import logging
+import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -123,7 +124,12 @@ def read_counted_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
         left_out[split] = len(rows) - len(splits[split])
         if split not in own and not data.dev_by_row:
             require_whole(origin, rows)
-    return with_dev(splits, _sentences_and_label, data.dev_by_row), left_out
+    splits = with_dev(splits, _sentences_and_label, data.dev_by_row)
+    if 0 < data.train_size < len(train := splits["train"]):
+        # No seed changes the sample, and a smaller one is part of every larger one.
+        order = random.Random(0).sample(range(len(train)), len(train))
+        splits["train"] = [train[number] for number in sorted(order[: data.train_size])]
+    return splits, left_out
 
 
 def _sentences_and_label(pair: Pair) -> tuple[list[str], str | None]:

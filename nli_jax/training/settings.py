@@ -38,6 +38,7 @@ _POSITIVE = (
     *("size", "sizes", "layers", "max_tokens"),
     *("epochs", "learning_rate", "log_every", "micro_batches"),
 )
+_ZERO_IS_OFF = ("model.projection_size", "data.train_size")
 _FRACTIONS = ("dropout", "warmup", "beta2", "average_decay")
 _COUNTED = ("size", "sizes", "layers", "epochs", "micro_batches")  # A device counts these.
 _GIVEN_TO_MODELS = ("classes", "fusion", "rngs")
@@ -130,7 +131,7 @@ def _unmet_rule(field: str, value: Any) -> str | None:
         return "2 or 3, or 0 to go by the labels"
     if field == "optimizer.plateau_factor" and value > 1:
         return "at most 1"
-    if isinstance(value, str | bool) or (field, value) == ("model.projection_size", 0):
+    if isinstance(value, str | bool) or (field in _ZERO_IS_OFF and value == 0):
         return None
     if value is None or value == []:
         return "given a value"
@@ -156,7 +157,7 @@ def validate(config: Mapping[str, Any]) -> None:
         if rule := _unsaved_rule(value) or (None if theirs else _unmet_rule(field, value)):
             raise InputError(f"{field} must be {rule}, not {value!r}.")
     check_encoding(fields.get("data.encoding", ""))
-    for field in ("train.class_weights", "data.made_pairs"):
+    for field in ("train.class_weights", "data.made_pairs", "data.train_size"):
         if fields.get(field) and (not kind or kind.multi_task):
             raise InputError(f"{field} is for a model with one set of classes, not {name}.")
     if fields.get("data.ways") and not kind:

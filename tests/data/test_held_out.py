@@ -54,3 +54,14 @@ def test_with_one_hypothesis_no_premise_is_on_both_sides(tmp_path):
 
 def test_data_that_allows_nothing_else_is_split_by_row(tmp_path):
     assert len(split(tmp_path, [("a", "b")] * 30)[1]) == 3
+
+
+def test_a_training_size_takes_nested_samples_and_leaves_dev_alone(tmp_path):
+    path = str(samples.write_rows(tmp_path / "train", samples.rows(100, seed=0)))
+    whole, small, large, beyond = (
+        read_splits(DataSettings(train=path, train_size=size)) for size in (0, 10, 30, 1000)
+    )
+    assert (len(small["train"]), len(large["train"])) == (10, 30)
+    assert set(small["train"]) < set(large["train"]) < set(whole["train"])
+    assert small["train"] != whole["train"][:10]
+    assert small["dev"] == whole["dev"] and beyond == whole
