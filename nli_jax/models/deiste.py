@@ -9,10 +9,9 @@ from flax import nnx
 
 from nli_jax.models.attention import KERNELS, Alignment, SyntacticTerm
 from nli_jax.models.classifier import Classifier
-from nli_jax.models.convolution import PooledConvolution, small_linear
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordPairs
-from nli_jax.models.layers import WordEmbedding, unit_vectors
+from nli_jax.models.layers import PooledConvolution, WordEmbedding, small_linear, unit_vectors
 from parser_port.nn.dropout import dropout
 from parser_port.nn.packing import Packing
 

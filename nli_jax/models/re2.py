@@ -11,10 +11,9 @@ from flax import nnx
 
 from nli_jax.models.attention import KERNELS, SyntacticTerm
 from nli_jax.models.classifier import Classifier
-from nli_jax.models.convolution import windows
 from nli_jax.models.fusion import Fusion, late_fusion
 from nli_jax.models.inputs import Syntax, WordIds, WordPairs
-from nli_jax.models.layers import WordEmbedding, masked_max
+from nli_jax.models.layers import WordEmbedding, masked_max, windows
 from parser_port.nn.dropout import dropout
 
 if TYPE_CHECKING:

@@ -11,14 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 from flax import nnx
 
-from nli_jax.models.baselines import Majority, OneSentence
+from nli_jax.models.baselines import Majority, NgramOverlap, OneSentence
 from nli_jax.models.bert import BertClassifier
 from nli_jax.models.da import DecomposableAttention
 from nli_jax.models.deiste import Deiste
 from nli_jax.models.dgem import Dgem
 from nli_jax.models.esim import Esim
 from nli_jax.models.mtdnn import MultiTask
-from nli_jax.models.ngram import NgramOverlap
 from nli_jax.models.re2 import Re2
 from nli_jax.models.tree import TreeComparison
 from parser_port.errors import InputError

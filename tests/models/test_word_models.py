@@ -10,7 +10,7 @@ import pytest
 import nli_jax
 import parser_port
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.models.ngram import overlaps
+from nli_jax.models.baselines import overlaps
 from nli_jax.syntax.source import open_parser
 from parser_port.io import weights
 from tests import samples
@@ -63,14 +63,14 @@ def test_deiste(name, wiring, assets):
     if name == "deiste_sa":
         scores += case.states[0] @ case.states[1].T
 
-    def encode(own, other, scores):
+    def encode(words, other, scores):
         best = scores.max(1, keepdims=True)
         importance = 1 / (1 + (best if wiring == "paper" else np.maximum(best, 0)))
-        parts = [] if "dynamic" in lacks else [case.convolve("dynamic", importance * own)]
+        parts = [] if "dynamic" in lacks else [case.convolve("dynamic", importance * words)]
         if "position" not in lacks:
-            own = np.hstack([own, case.arrays["positions"][np.minimum(scores.argmax(1), 3)]])
+            words = np.hstack([words, case.arrays["positions"][np.minimum(scores.argmax(1), 3)]])
         match = 0 if "representation" in name else case.linear("match", softmax(scores) @ other)
-        return [*parts, case.convolve("attentive", own, match)]
+        return [*parts, case.convolve("attentive", words, match)]
 
     features = encode(p, h, scores)
     if wiring == "released":
@@ -82,10 +82,10 @@ def test_deiste(name, wiring, assets):
 
 @pytest.mark.parametrize("name", ["re2_lf", "re2_sa"])
 def test_re2(name, assets):
-    case = make_case(name, assets)
+    case = make_case(name, assets, model__encoder_layers=3)
 
     def dense(layer, x):
-        kernel, gain, bias = (case.arrays[f"{layer}.{own}"] for own in ("kernel", "gain", "bias"))
+        kernel, gain, bias = (case.arrays[f"{layer}.{part}"] for part in ("kernel", "gain", "bias"))
         return x @ (gain * kernel / np.linalg.norm(kernel, axis=0)) + bias
 
     def gelu(layer, x):
@@ -120,7 +120,7 @@ def test_re2(name, assets):
 def test_ngram_overlap_is_that_of_sets_of_cased_skip_grams(assets):
     def grams(words, n):
         places = itertools.combinations(range(len(words)), n)
-        return {tuple(words[i] for i in own) for own in places if own[-1] - own[0] <= n}
+        return {tuple(words[i] for i in gram) for gram in places if gram[-1] - gram[0] <= n}
 
     random, words = np.random.default_rng(0), ["The", "the", "cat", "blick", "wug"]
     pairs = [[random.choice(words, n) for n in random.integers(0, 9, 2)] for _ in range(200)]
@@ -167,7 +167,7 @@ def test_vectors_are_trained_only_where_the_authors_do(name, frozen, trained):
 
 
 @pytest.mark.parametrize(("name", "deviation"), [("da_lf_noise", 1), ("da_sa_noise", 20)])
-def test_noise_is_standard_normal_fresh_in_training_and_fixed_in_scoring(name, deviation, trained):
+def test_noise_is_standard_normal_fresh_in_training_and_fixed_in_evaluation(name, deviation, trained):
     pipeline = nli_jax.load(trained(name)).pipeline
     fusion = dataclasses.replace(pipeline.spec.fusion, width=400)
     pipeline = dataclasses.replace(pipeline, spec=dataclasses.replace(pipeline.spec, fusion=fusion))
@@ -183,9 +183,9 @@ def test_noise_is_standard_normal_fresh_in_training_and_fixed_in_scoring(name, d
 
 def test_the_untrained_parser_keeps_embeddings_and_norm_but_not_the_encoder(tmp_path):
     bundled, untrained = parser_port.load(), open_parser("untrained", seed=1)
-    ours, theirs = (weights.to_arrays(parser.network) for parser in (untrained, bundled))
-    changed = {name for name in ours if not np.array_equal(ours[name], theirs[name])}
-    assert changed == {name for name in ours if name.startswith("encoder.")}
+    found, original = (weights.to_arrays(parser.network) for parser in (untrained, bundled))
+    changed = {name for name in found if not np.array_equal(found[name], original[name])}
+    assert changed == {name for name in found if name.startswith("encoder.")}
     texts = ["Glaciers carve valleys.", "The old woman gave her neighbour a basket of apples."] * 2
     states, trained_states = (np.vstack(parser.encode(texts)) for parser in (untrained, bundled))
     assert np.linalg.norm(states) == pytest.approx(np.linalg.norm(trained_states), rel=0.25)
