@@ -1,4 +1,4 @@
-"""A plain Optax loop over nli-jax's data, parser and model. It needs no download.
+"""Trains with a plain Optax loop over nli-jax's data, parser and model. It needs no download.
 
 python own_loop.py
 """
@@ -30,17 +30,19 @@ def step(model: Any, optimizer: nnx.Optimizer, batch: nli_jax.Batch, rngs: nnx.R
 
 
 @nnx.jit
-def right_and_real(model: Any, batch: nli_jax.Batch) -> jax.Array:
-    said = model(batch.inputs, batch.syntax).argmax(axis=1)
-    return jnp.array([(said == batch.targets) & batch.real, batch.real]).sum(axis=1)
+def correct_and_total(model: Any, batch: nli_jax.Batch) -> jax.Array:
+    predicted = model(batch.inputs, batch.syntax).argmax(axis=1)
+    return jnp.array([(predicted == batch.targets) & batch.real, batch.real]).sum(axis=1)
 
 
 rngs = nnx.Rngs(dropout=0)
 for epoch in range(4):
     for batch in data.batches("train", epoch):
         step(model, optimizer, batch, rngs)
-    right, real = jnp.array([right_and_real(model, b) for b in data.batches("dev")]).sum(axis=0)
-    print(f"epoch {epoch + 1}, dev accuracy: {right / real:.3f}")
+    correct, total = jnp.array([correct_and_total(model, b) for b in data.batches("dev")]).sum(
+        axis=0
+    )
+    print(f"epoch {epoch + 1}, dev accuracy: {correct / total:.3f}")
 
 with tempfile.TemporaryDirectory() as folder:
     data.save(model, folder)

@@ -1,4 +1,4 @@
-"""A new syntax-aware model in one file, which is also its config. It needs no download.
+"""Defines a new syntax-aware model in a file that is also its config. It needs no download.
 
 python own_model.py                                          # trains it, and predicts
 nli-jax --config=own_model.py --config.syntax.fusion=lf      # or as any other config
@@ -17,7 +17,7 @@ from nli_jax.config import extend
 
 
 class Mismatch(nnx.Module):
-    """Finds the hypothesis word that differs most from the premise words in its place.
+    """Finds the hypothesis word that differs most from the premise words that it attends to.
 
     Under +SA, words attend to those with the same role in the tree.
     """
@@ -25,7 +25,7 @@ class Mismatch(nnx.Module):
     def __init__(
         self,
         *,
-        size: int,  # These two are the config's.
+        size: int,  # `size` and `dropout` come from the config.
         dropout: float,
         words: int,  # nli-jax gives the rest.
         vector_size: int,

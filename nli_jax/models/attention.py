@@ -1,4 +1,4 @@
-"""Attention between two sentences, with the syntactic term of Pang et al.'s Equation 4."""
+"""Computes attention between two sentences, with +SA's bias (Equation 4 of Pang et al., 2019)."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class SyntacticTerm(nnx.Module):
-    """+SA's term times a fixed or learned scale; None under any other fusion."""
+    """Returns +SA's attention bias, `syntax.term`, times a fixed or learned scale, or else None."""
 
     def __init__(self, fusion: Fusion):
         self.scale = fusion.scale
@@ -37,7 +37,7 @@ class SyntacticTerm(nnx.Module):
 
 
 class Alignment(NamedTuple):
-    """One sentence's view of the other."""
+    """Holds one sentence's scores for the other's tokens, and the values that it attends to."""
 
     scores: Float[Array, "batch tokens other_tokens"]
     attended: Float[Array, "batch tokens size"]
@@ -49,23 +49,20 @@ def align(
     masks: Sequence[Bool[Array, "batch _"]],
     term: Float[Array, "batch premise hypothesis"] | None,
 ) -> tuple[Alignment, Alignment]:
-    """Lets each sentence attend to the other.
+    """Lets the premise and the hypothesis attend to each other, and returns an `Alignment` each.
 
-    Each sequence is (premise, hypothesis), and so is the result. [p; s] · [h; s'] is computed as p
-    · h + s · s', whose second part is `term`. The scores are unscaled and reach the hundreds, so
-    they and their softmax are float32 whatever the keys are. The attended vectors have the values'
-    dtype.
+    `keys`, `values`, `masks` and the result are each (premise, hypothesis). The scores are `keys[0]
+    · keys[1] + term`, where `term` is +SA's bias, s · s' in [p; s] · [h; s']. They are unscaled and
+    reach the hundreds, so they and their softmax are float32 whatever the keys are. The attended
+    vectors have the values' dtype.
     """
     return _both_views(*_with_xla(keys, values, masks, term))
 
 
 def align_with_pallas(
-    keys: Sequence[Float[Array, "batch _ key_size"]],
-    values: Sequence[Float[Array, "batch _ size"]],
-    masks: Sequence[Bool[Array, "batch _"]],
-    term: Float[Array, "batch premise hypothesis"] | None,
+    keys: Sequence[Array], values: Sequence[Array], masks: Sequence[Array], term: Array | None
 ) -> tuple[Alignment, Alignment]:
-    """`align` as one kernel: compiled on a TPU and interpreted on a CPU.
+    """Computes `align` in one Pallas kernel, compiled on a TPU and interpreted on a CPU.
 
     Other devices, and pairs too large for the kernel, get the XLA form. The choice is made when
     the program is lowered, so a model runs on any machine.
@@ -92,19 +89,19 @@ def align_on_gpu(
     *,
     limits: KernelLimits,
 ) -> tuple[Alignment, Alignment]:
-    """`align` through the fused GPU kernel, if both sentences are within its `limits`.
+    """Computes `align` with the fused GPU kernel, if both sentences are within its `limits`.
 
     The scores are still in the result, but XLA computes them only for a model that reads them.
     """
 
-    def attend(own: int, other: int, bias: Array | None) -> Array:
-        query, key, value = (array[:, None] for array in (keys[own], keys[other], values[other]))
+    def attend(side: int, other: int, bias: Array | None) -> Array:
+        query, key, value = (array[:, None] for array in (keys[side], keys[other], values[other]))
         mask, bias = masks[other][:, None, None], None if bias is None else bias[:, None]
         attended = flash_attention.attend(query, key, value, mask, bias, scale=1.0)
         return (attended * mask.any(axis=-1, keepdims=True))[:, 0]
 
     (scores, attended), arrays = _with_xla(keys, values, masks, term), (*keys, *values)
-    if all(a.dtype == keys[0].dtype and flash_attention.suits(a, limits) for a in arrays):
+    if all(a.dtype == keys[0].dtype and flash_attention.supports(a, limits) for a in arrays):
         attended = attend(0, 1, term), attend(1, 0, None if term is None else term.mT)
     return _both_views(scores, attended)
 

@@ -1,7 +1,7 @@
-"""Both alignments of a pair as one Pallas kernel, and their gradients as another.
+"""Computes both directions of a pair's attention in one Pallas kernel, and gradients in another.
 
-A program takes one whole pair, so the attention weights never leave the chip. The backward pass
-makes them again from the scores, which are an output anyway.
+Each program of the grid takes one whole pair, so the attention weights never leave the chip. The
+backward pass recomputes them from the scores, which are an output anyway.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _LANES = 128  # On the chip, a matrix's rows are padded to a multiple of this.
 
 
 def fits_on_chip(keys: Sequence[Array], values: Sequence[Array]) -> bool:
-    """Whether the backward kernel, the larger one, has room for a pair of these shapes."""
+    """Returns whether such a pair fits a TPU core's memory in the larger, backward kernel."""
 
     def size(rows: int, columns: int) -> int:
         return 4 * rows * (columns + -columns % _LANES)
@@ -43,7 +43,7 @@ def fits_on_chip(keys: Sequence[Array], values: Sequence[Array]) -> bool:
 def fused_attention(
     interpret: bool, keys: _Sides, values: _Sides, masks: _Sides, term: Array | None
 ) -> _Outputs:
-    """The arguments are those of `attention.align`."""
+    """Returns the scores and both sentences' attended values, as `attention.align` defines them."""
     (batch, premise, _), (_, hypothesis, _) = (side.shape for side in keys)
     scores = jax.ShapeDtypeStruct((batch, premise, hypothesis), jnp.float32)
     attended = tuple(
@@ -74,34 +74,34 @@ fused_attention.defvjp(_forward, _backward)
 
 
 def _forward_kernel(keys: _Sides, values: _Sides, masks: _Sides, term: Array | None) -> _Outputs:
-    scores = _product(keys[0], keys[1], transposed=True)
+    scores = _matmul(keys[0], keys[1], transposed=True)
     if term is not None:
         scores += term
     return scores, (
-        _product(_softmax(scores, masks[1]), values[1]),
-        _product(_softmax(scores.T, masks[0]), values[0]),
+        _matmul(_softmax(scores, masks[1]), values[1]),
+        _matmul(_softmax(scores.T, masks[0]), values[0]),
     )
 
 
 def _backward_kernel(
     keys: _Sides, values: _Sides, masks: _Sides, scores: Array, d_scores: Array, d_attended: _Sides
 ) -> tuple[_Sides, _Sides, Array]:
-    def through_attention(scores: Array, own: int, other: int) -> _Sides:
-        """The gradients of one sentence's scores and of the other's values."""
+    def through_attention(scores: Array, side: int, other: int) -> _Sides:
+        """Returns the gradients of one sentence's scores and of the other sentence's values."""
         weights = _softmax(scores, masks[other])
-        d_weights = _product(d_attended[own], values[other], transposed=True)
+        d_weights = _matmul(d_attended[side], values[other], transposed=True)
         centred = d_weights - (weights * d_weights).sum(axis=1, keepdims=True)
-        return weights * centred, _product(weights.T, d_attended[own])
+        return weights * centred, _matmul(weights.T, d_attended[side])
 
     d_rows, d_hypothesis = through_attention(scores, 0, 1)
     d_columns, d_premise = through_attention(scores.T, 1, 0)
     d_scores += d_rows + d_columns.T
-    d_keys = _product(d_scores, keys[1]), _product(d_scores.T, keys[0])
+    d_keys = _matmul(d_scores, keys[1]), _matmul(d_scores.T, keys[0])
     return d_keys, (d_premise, d_hypothesis), d_scores
 
 
-def _product(left: Array, right: Array, *, transposed: bool = False) -> Array:
-    """`left @ right` or `left @ right.T` in the dtype of `right`, summed in float32."""
+def _matmul(left: Array, right: Array, *, transposed: bool = False) -> Array:
+    """Returns `left @ right` or `left @ right.T`, multiplied in `right`'s dtype, as float32."""
     return jax.lax.dot_general(
         left.astype(right.dtype),
         right,
@@ -113,14 +113,14 @@ def _product(left: Array, right: Array, *, transposed: bool = False) -> Array:
 
 
 def _softmax(scores: Array, mask: Array) -> Array:
-    """`layers.masked_softmax` in operations that Pallas lowers, for a mask of one float row."""
+    """Computes a masked softmax in operations that Pallas lowers. `mask` is float, [1, keys]."""
     scores = jnp.where(mask > 0, scores, jnp.finfo(scores.dtype).min)
     exponentials = jnp.exp(scores - scores.max(axis=1, keepdims=True))
     return mask * exponentials / exponentials.sum(axis=1, keepdims=True)
 
 
 def _as_rows(masks: _Sides) -> tuple[Array, ...]:
-    """A TPU's blocks are matrices of numbers, not vectors of booleans."""
+    """Turns [batch, tokens] masks into float [batch, 1, tokens], as TPU blocks are matrices."""
     return tuple(mask[:, None].astype(jnp.float32) for mask in masks)
 
 

@@ -1,4 +1,4 @@
-"""Yin et al.'s (2018) baselines, which show what a data set gives away."""
+"""Defines the baselines of Yin et al. (2018) and Khot et al. (2018), which expose easy data."""
 
 from __future__ import annotations
 
@@ -22,13 +22,13 @@ from nli_jax.models.layers import (
 if TYPE_CHECKING:
     from jaxtyping import Array, Bool, Float, Int
 
-# The places of a gram's words: unigrams, then bigrams and trigrams that may skip one word.
+# The offsets of an n-gram's words: unigrams, then bigrams and trigrams that may skip one word.
 _GRAMS = ([(0,)], [(0, 1), (0, 2)], [(0, 1, 2), (0, 1, 3), (0, 2, 3)])
-_REACH = 3
+_MAX_OFFSET = 3
 
 
 class OneSentence(Classifier):
-    """A convolution over the premise or the hypothesis alone."""
+    """Classifies a pair by a convolution over only its premise or only its hypothesis."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class OneSentence(Classifier):
 
 
 class Majority(nnx.Module):
-    """The training labels' shares, whatever the pair. They are counted, not learned."""
+    """Predicts the training labels' frequencies, which are counted and not learned."""
 
     def __init__(
         self, *, words: int, vector_size: int, classes: int, fusion: Fusion, rngs: nnx.Rngs
@@ -72,7 +72,7 @@ class Majority(nnx.Module):
 
 
 def _same_words(one: WordIds, two: WordIds) -> Bool[Array, "batch one two"]:
-    """False on padding. Words outside the vocabulary share an id, but not a vector."""
+    """Marks the equal, non-padding words of two sentences. Unseen words are compared by vector."""
     same = jnp.asarray(one.ids)[:, :, None] == jnp.asarray(two.ids)[:, None]
     if one.unseen is not None and two.unseen is not None:
         same &= (jnp.asarray(one.unseen)[:, :, None] == jnp.asarray(two.unseen)[:, None]).all(-1)
@@ -80,36 +80,42 @@ def _same_words(one: WordIds, two: WordIds) -> Bool[Array, "batch one two"]:
 
 
 def _copies(same: Bool[Array, "batch one two"], shapes: Sequence[tuple[int, ...]]) -> Array:
-    """For each gram of the first sentence, by shape and start, how often the second has it."""
-    _, rows, columns = same.shape
-    same = jnp.pad(same, ((0, 0), (0, _REACH), (0, _REACH)))
+    """Counts how often each n-gram of the first sentence occurs in the second sentence.
 
-    def count(own: tuple[int, ...], other: tuple[int, ...]) -> Array:
-        words = [same[:, i : i + rows, j : j + columns] for i, j in zip(own, other, strict=True)]
+    `same` marks equal words, and `shapes` lists an n-gram's possible word offsets. The result is
+    [batch, shapes * first sentence's tokens].
+    """
+    _, rows, columns = same.shape
+    same = jnp.pad(same, ((0, 0), (0, _MAX_OFFSET), (0, _MAX_OFFSET)))
+
+    def count(one: tuple[int, ...], two: tuple[int, ...]) -> Array:
+        words = [same[:, i : i + rows, j : j + columns] for i, j in zip(one, two, strict=True)]
         return jnp.stack(words).all(0).sum(-1)
 
-    return jnp.hstack([sum(count(own, other) for other in shapes) for own in shapes])
+    return jnp.hstack([sum(count(one, two) for two in shapes) for one in shapes])
 
 
 def overlaps(inputs: WordPairs) -> Float[Array, "batch 3"]:
-    """The shares of the hypothesis's distinct grams that the premise has; 0 where it has none."""
+    """Returns the share of the hypothesis's distinct 1-, 2- and 3-grams that the premise has."""
     premise, hypothesis = inputs
     within, across = _same_words(hypothesis, hypothesis), _same_words(hypothesis, premise)
     shares = []
     for shapes in _GRAMS:
         repeats = _copies(within, shapes)
-        weights = (repeats > 0) / repeats.clip(min=1)  # A gram's copies count once together.
+        weights = (repeats > 0) / repeats.clip(min=1)  # A repeated n-gram counts only once.
         found = (weights * (_copies(across, shapes) > 0)).sum(-1)
         shares.append(found / weights.sum(-1).clip(min=1))
     return jnp.stack(shares, -1)
 
 
-def _living_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
-    """With positive weights, every ReLU starts alive. So few could otherwise all start dead."""
+def _positive_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
+    """Returns a linear layer with positive weights, so that none of its few ReLUs starts dead."""
     return nnx.Linear(input_size, size, kernel_init=nnx.initializers.uniform(1.0), rngs=rngs)
 
 
 class NgramOverlap(Classifier):
+    """Classifies a pair by its three n-gram overlaps alone (Khot et al., 2018)."""
+
     def __init__(
         self,
         *,
@@ -121,8 +127,8 @@ class NgramOverlap(Classifier):
         fusion: Fusion,
         rngs: nnx.Rngs,
     ):
-        self.hidden = FeedForward(len(_GRAMS), output_sizes, dropout, rngs, _living_linear)
-        # Large weights of the wrong sign would be quicker to silence, by the ReLUs, than to turn.
+        self.hidden = FeedForward(len(_GRAMS), output_sizes, dropout, rngs, _positive_linear)
+        # With large weights of the wrong sign, training would kill the ReLUs before it fixed them.
         self.output = small_linear(self.hidden.size, classes, rngs)
 
     def represent(

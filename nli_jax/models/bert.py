@@ -1,4 +1,4 @@
-"""A pretrained transformer as a pair classifier, with +LF and +SA."""
+"""Defines the pair classifier on a pretrained transformer, with +LF and +SA."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class PooledEncoder(nnx.Module):
+    """Holds a transformer and its pooler, the dense layer between the encoder and a classifier."""
+
     def __init__(self, encoder: Mapping[str, Any], rngs: nnx.Rngs):
         self.encoder = build_encoder(encoder, rngs)
         sizes = self.encoder.sizes
@@ -33,11 +35,9 @@ class PooledEncoder(nnx.Module):
         return pooled if self.pooler_norm is None else self.pooler_norm(pooled)
 
 
-if TYPE_CHECKING:
-    from jaxtyping import Array, Float
-
-
 class BertClassifier(PooledEncoder, Classifier):
+    """Classifies a pair from a transformer's pooled output. +SA biases every attention head."""
+
     def __init__(
         self,
         *,
@@ -62,6 +62,5 @@ class BertClassifier(PooledEncoder, Classifier):
         term, bias = self.term(syntax), None
         if term is not None and self.term_weights is not None:
             bias = Bias(term, self.term_weights[...])
-        pooled = self.pooled(self.encoder.summary(inputs, rngs, bias))
-        pooled = dropout(pooled, self.pooled_dropout, rngs)
-        return late_fusion([pooled], syntax)
+        pooled = self.pooled(self.encoder.summary(inputs, rngs, bias))  # [batch, hidden]
+        return late_fusion([dropout(pooled, self.pooled_dropout, rngs)], syntax)

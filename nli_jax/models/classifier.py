@@ -1,4 +1,4 @@
-"""The shape that most models have: a vector for each pair, and a linear layer on it."""
+"""Defines the base class of most models."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ if TYPE_CHECKING:
 
 
 class Classifier(nnx.Module):
+    """Represents each pair as one vector, and maps that to logits with the layer `output`."""
+
     output: nnx.Linear
 
     def represent(
         self, inputs: Any, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch size"]:
-        """What the output layer reads, and `Predictor.embed` returns."""
+        """Returns each pair's vector, which `output` reads and `Predictor.embed` returns."""
         raise NotImplementedError
 
     def __call__(

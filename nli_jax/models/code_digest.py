@@ -1,4 +1,4 @@
-"""A hash of the user's code behind a registered model, by which a run notices that it changed."""
+"""Hashes the user's code behind a registered model, so that a run notices when the code changes."""
 
 import ast
 import functools
@@ -13,7 +13,7 @@ from typing import Any
 
 from nli_jax.runtime.file_digests import text_digest
 
-_OURS = ("nli_jax", "parser_port")
+_PROJECT_PACKAGES = ("nli_jax", "parser_port")
 _PLAIN = (str, bytes, int, float, type(None))
 
 
@@ -29,16 +29,16 @@ def code_digest(build: Callable[..., Any]) -> str:
 
 
 class _Walk:
-    """Follows references from one object. `package` is the user's, even if it is installed."""
+    """Follows an object's references through the user's code, which includes all of `package`."""
 
     def __init__(self, package: str):
         self._package = package
         self._seen: dict[object, object] = {}
 
-    def _is_users(self, module_name: str) -> bool:
+    def _is_user_code(self, module_name: str) -> bool:
         package = module_name.partition(".")[0]
-        if package in _OURS or package == self._package:
-            return package not in _OURS
+        if package in _PROJECT_PACKAGES or package == self._package:
+            return package not in _PROJECT_PACKAGES
         file = getattr(sys.modules.get(module_name), "__file__", None) or ""
         installed = re.search("(site|dist)-packages", file) or file.startswith(
             sysconfig.get_path("stdlib")
@@ -46,17 +46,17 @@ class _Walk:
         return not installed and package not in sys.stdlib_module_names
 
     def parts(self, value: Any, names: tuple[str, ...] = ()) -> Iterator[str]:
-        """Yields texts that describe `value`. Of a module, only the attributes `names` count."""
+        """Yields strings that describe `value`. Only a module's attributes in `names` count."""
         if isinstance(value, _PLAIN):
             yield repr(value)
         elif isinstance(value, set | frozenset):
             yield from sorted(repr(item) for item in value if isinstance(item, _PLAIN))
         elif (key := (id(value), names if inspect.ismodule(value) else ())) not in self._seen:
             self._seen[key] = value  # It is kept alive, so that its id is not reused.
-            for inner in self._within(value, names):
+            for inner in self._referenced_by(value, names):
                 yield from self.parts(*inner)
 
-    def _within(self, value: Any, names: tuple[str, ...]) -> list[tuple]:
+    def _referenced_by(self, value: Any, names: tuple[str, ...]) -> list[tuple]:
         if isinstance(value, list | tuple | dict):
             items = [*value, *value.values()] if isinstance(value, dict) else value
             return [(item,) for item in items]
@@ -65,10 +65,10 @@ class _Walk:
         if isinstance(value, property):
             return [(value.fget,)]
         if inspect.ismodule(value):
-            members = vars(value) if self._is_users(value.__name__) else {}
+            members = vars(value) if self._is_user_code(value.__name__) else {}
             return [(members[name], names) for name in names if name in members]
         value = inspect.unwrap(getattr(value, "__func__", value))
-        if not self._is_users(getattr(value, "__module__", None) or "builtins"):
+        if not self._is_user_code(getattr(value, "__module__", None) or "builtins"):
             return [(value.tolist() if _is_array(value) else getattr(value, "__name__", ""),)]
         if isinstance(value, types.FunctionType):
             return _function_parts(value)
@@ -82,7 +82,7 @@ class _Walk:
 
 
 def _is_written_method(member: Any) -> bool:
-    """Says whether it is a method that a person wrote, and not one that a dataclass generated."""
+    """Returns whether a class member is a method in the source, not a generated one."""
     function = inspect.unwrap(getattr(member, "__func__", member))
     return inspect.isfunction(function) and "__create_fn__" not in function.__code__.co_qualname
 

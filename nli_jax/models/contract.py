@@ -1,4 +1,4 @@
-"""What every model must keep to. Breaking it would otherwise fail obscurely, or in silence."""
+"""Checks the rules for every model. A model that broke one would fail obscurely or silently."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -12,10 +12,12 @@ from parser_port.errors import InputError
 
 
 def checked_build(name: str, build: Callable, arguments: Mapping[str, Any]) -> nnx.Module:
+    """Builds a model. Raises InputError if the arguments do not fit or it has unsavable state."""
     try:
-        inspect.signature(build.__init__ if inspect.isclass(build) else build).bind(
-            *[None] * inspect.isclass(build), **arguments
-        )
+        if inspect.isclass(build):
+            inspect.signature(build.__init__).bind(None, **arguments)  # None stands for `self`.
+        else:
+            inspect.signature(build).bind(**arguments)
     except TypeError as error:
         raise InputError(
             f"The model {name} cannot be built: {error}. It is called with {', '.join(arguments)}."
@@ -23,24 +25,25 @@ def checked_build(name: str, build: Callable, arguments: Mapping[str, Any]) -> n
     model = build(**arguments)
     if not isinstance(model, nnx.Module):
         raise InputError(f"The model {name} must be an nnx.Module, not {type(model).__name__}.")
-    for place, variable in nnx.iter_graph(model):
-        path = ".".join(map(str, place))
+    for keys, variable in nnx.iter_graph(model):
+        path = ".".join(map(str, keys))
         if isinstance(variable, jax.Array | np.ndarray):
             raise InputError(
                 f"The model {name} holds {path} as a bare array, which would not be saved. Wrap it "
                 "in nnx.Param, or in nnx.Variable if it is not trained."
             )
-        # The step keeps only the optimiser's changes, so such state would never move on.
+        # The step keeps only the optimiser's changes, so such state would never be updated.
         if isinstance(variable, nnx.RngState | nnx.BatchStat):
             raise InputError(
-                f"The model {name} holds {path}, which a call would change, and only weights can "
-                "be kept. Use nli_jax.dropout with the call's rngs, LayerNorm in place of "
+                f"The model {name} holds {path}, which a forward pass changes, but only weights "
+                "are kept. Use nli_jax.dropout with the rngs argument, LayerNorm in place of "
                 "BatchNorm, and rngs=False for nnx.RNN."
             )
     return model
 
 
 def require_logits(logits: Any, rows: int, classes: int) -> None:
+    """Raises InputError unless a model's output has the shape [rows, classes]."""
     if (found := getattr(logits, "shape", type(logits).__name__)) != (rows, classes):
         raise InputError(
             f"A model must return logits of shape (rows, classes), here {(rows, classes)}, "

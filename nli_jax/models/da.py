@@ -1,4 +1,4 @@
-"""Decomposable attention (Parikh et al., 2016), with +LF and +SA."""
+"""Defines the decomposable attention model (DA; Parikh et al., 2016), with +LF and +SA."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class DecomposableAttention(Classifier):
+    """Aligns the sentences' words, compares each word with its match, and sums the comparisons."""
+
     interleaves_swrs = True
 
     def __init__(
@@ -58,11 +60,15 @@ class DecomposableAttention(Classifier):
     def represent(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch size"]:
-        masks, vectors = [words.mask for words in inputs], self.embedding.joined(inputs)
+        masks = [words.mask for words in inputs]
+        vectors = self.embedding.joined(inputs)  # [both sentences' tokens, size]
+        # Attend. Each list has a [batch, tokens, size] array for the premise and the hypothesis.
         keys = self.attend.for_sentences(vectors, inputs, rngs)
         alignments = self.align(keys, padded_sentences(vectors, inputs), masks, self.term(syntax))
         attended = join_sentences([alignment.attended for alignment in alignments], inputs)
+        # Compare each word with what it attends to.
         compared = self.compare.for_sentences(jnp.hstack([vectors, attended]), inputs, rngs)
+        # Aggregate each sentence's comparisons into [batch, size].
         summaries = list(map(masked_sum, compared, masks))
         summary = late_fusion(summaries, syntax, interleave=self.interleaves_swrs)
         return self.aggregate(summary, rngs)

@@ -1,4 +1,4 @@
-"""DEISTE (Yin et al., 2018) in the released code's wiring or the paper's, with +LF and +SA."""
+"""Defines DEISTE (Yin et al., 2018), as in the released code or the paper, with +LF and +SA."""
 
 from __future__ import annotations
 
@@ -22,6 +22,12 @@ _TIE = 1e-5  # A word that occurs twice scores the same but for rounding; the fi
 
 
 class Deiste(Classifier):
+    """Convolves over words, weighted by and joined with their matches in the other sentence.
+
+    `dynamic`, `representation` and `position` switch the paper's three parts. The `released` wiring
+    encodes both sentences; the `paper` wiring encodes only the premise.
+    """
+
     def __init__(
         self,
         *,
@@ -43,33 +49,32 @@ class Deiste(Classifier):
     ):
         self.released = wiring == "released"
         self.dropout_rate = dropout
-        # The sentences whose attention it uses. One ablation reads only each word's best score.
-        self.attending = ("premise", "hypothesis")[: representation * (1 + self.released)]
+        # The sentences whose attention is used. One ablation reads only each word's best score.
+        encoded = ("premise", "hypothesis") if self.released else ("premise",)
+        self.attending = encoded if representation else ()
         self.embedding = WordEmbedding(words, vector_size, train_vectors, 0, rngs)
         self.term = SyntacticTerm(fusion)
         self.align = KERNELS[attention_kernel]
         self.dynamic = PooledConvolution(vector_size, hidden_size, rngs) if dynamic else None
         table = 0.01 * rngs.params.normal((position_table_size, position_size))
         self.positions = nnx.Param(table) if position else None
-        self.attentive = PooledConvolution(
-            vector_size + position * position_size, hidden_size, rngs
-        )
+        input_size = vector_size + position_size if position else vector_size
+        self.attentive = PooledConvolution(input_size, hidden_size, rngs)
         self.match = (
             small_linear(vector_size, hidden_size, rngs, bias=False) if representation else None
         )
-        features = hidden_size * (1 + dynamic) * (3 if self.released else 1)
+        features = hidden_size * (2 if dynamic else 1) * (3 if self.released else 1)
         self.output = small_linear(fusion.widened(features), classes, rngs)
 
     def represent(
         self, inputs: WordPairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch size"]:
-        vectors = self.embedding(inputs)
+        vectors = self.embedding(inputs)  # [batch, tokens, size] for each sentence
         masks = [words.mask for words in inputs]
-        keys = vectors
-        if not self.released:  # Equation 1: cosines.
-            keys = list(map(unit_vectors, vectors))
+        # Equation 1 scores words by cosine; the released code uses dot products.
+        keys = vectors if self.released else list(map(unit_vectors, vectors))
         alignments = self.align(keys, vectors, masks, self.term(syntax))
-        # After the alignment, since dropout would blur which words are the same.
+        # Dropout follows the alignment, since it would blur which words are the same.
         vectors = [
             dropout(sentence, self.dropout_rate, rngs, places=words.places)
             for sentence, words in zip(vectors, inputs, strict=True)
@@ -87,11 +92,12 @@ class Deiste(Classifier):
         packing: Packing,
         other_mask: Bool[Array, "batch other_tokens"],
     ) -> list[Float[Array, "batch hidden"]]:
+        """Returns one sentence's pooled dynamic convolution, if any, and attentive convolution."""
         scores = jnp.where(other_mask[:, None], alignment.scores, -1e30)
         best = jnp.where(other_mask.any(-1)[:, None], scores.max(-1), 0)[..., None]
         parts = []
         if self.dynamic is not None:
-            # Equation 3. The code's ReLU bounds it; the paper's form only needs its pole kept away.
+            # Equation 3. The released code has a ReLU; the paper's form must avoid dividing by 0.
             importance = 1 / (1 + jnp.maximum(best, 0 if self.released else -0.99))
             parts.append(self.dynamic(importance * vectors, packing))
         if self.positions is not None:  # Equations 5 and 6.

@@ -1,4 +1,4 @@
-"""ESIM (Chen et al., 2017) as AllenNLP wires it, with +LF and +SA."""
+"""Defines ESIM (Chen et al., 2017) as AllenNLP wires it, with +LF and +SA."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from nli_jax.models.layers import (
     WordEmbedding,
     join_sentences,
     masked_max,
-    masked_sum,
+    masked_mean,
     padded_sentences,
 )
 from parser_port.nn.dropout import dropout
@@ -34,6 +34,8 @@ def _linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
 
 
 class Esim(Classifier):
+    """Encodes the sentences with a BiLSTM, aligns them, and composes the matches with another."""
+
     def __init__(
         self,
         *,
@@ -76,29 +78,30 @@ class Esim(Classifier):
             return lstm.each(dropped, masks, [words.token_budget for words in inputs])
 
         masks = [words.mask for words in inputs]
+        # Input encoding. Each list has a [batch, tokens, size] array for each sentence.
         encoded = run(self.encoder, self.embedding(inputs))
+        # Local inference modelling, on both sentences' tokens at once: [tokens, size].
         alignments = self.align(encoded, encoded, masks, self.term(syntax))
-        own, other = (
-            join_sentences(x, inputs) for x in (encoded, [a.attended for a in alignments])
-        )
-        enhanced = padded_sentences(self._enhanced(own, other), inputs)
+        tokens = join_sentences(encoded, inputs)
+        attended = join_sentences([alignment.attended for alignment in alignments], inputs)
+        enhanced = padded_sentences(self._enhanced(tokens, attended), inputs)
+        # Inference composition, then mean and max pooling to [batch, size].
         pooled = []
         for states, mask in zip(run(self.inference, enhanced), masks, strict=True):
-            lengths = jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
-            pooled += [masked_sum(states, mask) / lengths, masked_max(states, mask)]
+            pooled += [masked_mean(states, mask), masked_max(states, mask)]
         summary = dropout(late_fusion(pooled, syntax), self.dropout_rate, rngs)
         return self.hidden(summary, rngs)
 
     def _enhanced(
-        self, own: Float[Array, "tokens size"], other: Float[Array, "tokens size"]
+        self, a: Float[Array, "tokens size"], b: Float[Array, "tokens size"]
     ) -> Float[Array, "tokens enhanced"]:
-        """Runs the enhancement layers on [own; other; own - other; own * other]."""
+        """Runs the enhancement layers on [a; b; a - b; a * b], where a attends to b."""
         if not self.enhance.layers:
-            return jnp.hstack([own, other, own - other, own * other])
+            return jnp.hstack([a, b, a - b, a * b])
         # The difference is linear in the first two parts, so its weights can join theirs. That
         # spares a quarter of the model's widest matmul.
         folded = nnx.clone(self.enhance)
         kernel = folded.layers[0].kernel
-        of_own, of_other, of_difference, of_product = jnp.split(kernel[...], 4)
-        kernel.set_value(jnp.vstack([of_own + of_difference, of_other - of_difference, of_product]))
-        return folded(jnp.hstack([own, other, own * other]), None)
+        for_a, for_b, for_difference, for_product = jnp.split(kernel[...], 4)
+        kernel.set_value(jnp.vstack([for_a + for_difference, for_b - for_difference, for_product]))
+        return folded(jnp.hstack([a, b, a * b]), None)

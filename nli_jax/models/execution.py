@@ -1,4 +1,4 @@
-"""How a model is run: in which precision, in which form, and keeping which activations."""
+"""Adapts a model to a precision and a device, without changing what it computes."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _dense_on_cpu(values: Array, kernel: Array, *_: Any, **__: Any) -> Array:
 
 
 def _dense_on_accelerator(values: Array, kernel: Array, *_: Any, **__: Any) -> Array:
-    """Sums in float32 too, but rounds within the kernel, which so writes half the bytes."""
+    """Multiplies with float32 sums, rounding inside the kernel to halve the bytes written."""
     return jnp.matmul(values, kernel, precision="default")
 
 
@@ -33,7 +33,7 @@ def _set_precision(model: nnx.Module, dtype: str, device_profile: DeviceProfile)
     Embeddings, normalisation, the LSTMs' memory, attention scores and softmax stay float32.
     """
     dense = _dense_on_accelerator if device_profile.bfloat16_precision else _dense_on_cpu
-    for _, module in nnx.iter_modules(model) if dtype != "float32" else ():
+    for _, module in nnx.iter_modules(model):
         kernels = []
         if isinstance(module, nnx.Linear):
             module.dtype, module.dot_general = jnp.dtype(dtype), dense
@@ -47,14 +47,13 @@ def _set_precision(model: nnx.Module, dtype: str, device_profile: DeviceProfile)
 def set_form(
     model: nnx.Module, dtype: str, device_profile: DeviceProfile, rematerialize: bool = False
 ) -> None:
-    """Suits a model to a precision and a device. It rounds the weights, so give it a copy."""
-    _set_precision(model, dtype, device_profile)
+    """Adapts a model in place to a dtype and a device. This rounds weights, so pass a copy."""
+    if dtype != "float32":
+        _set_precision(model, dtype, device_profile)
     for _, module in nnx.iter_modules(model):
         if isinstance(module, BiLstm):
-            module.joined, module.unroll = (
-                device_profile.joined_lstms,
-                device_profile.unrolled_tokens,
-            )
+            module.joined = device_profile.joined_lstms
+            module.unroll = device_profile.unrolled_tokens
         elif isinstance(module, LayerStack):
             module.rematerialize, module.fused = rematerialize, device_profile.fused_attention
         elif device_profile.fused_attention and getattr(module, "align", None) is align:
@@ -67,7 +66,7 @@ def _align_within(limits: KernelLimits) -> Any:
 
 
 def fix_weights(model: nnx.Module) -> None:
-    """Computes once what depends only on the weights, for a copy that will not train."""
+    """Precomputes whatever depends only on the weights, in a model copy that will not train."""
     for _, module in list(nnx.iter_modules(model)):
         if isinstance(module, Encoder):
             module.fix_weights()

@@ -1,4 +1,4 @@
-"""Attention as one GPU kernel that keeps the scores on the chip: Tokamax's FlashAttention."""
+"""Runs attention as one GPU kernel that keeps the scores on the chip: Tokamax's FlashAttention."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _TILE = 64  # The kernel reads the bias and the mask in whole tiles, so a length
 
 @functools.cache
 def is_installed() -> bool:
-    """Says whether this environment has the versions whose kernel the tests check.
+    """Returns whether Tokamax and JAX are installed at the versions that the tests check.
 
     Later versions of Tokamax have another kernel, which cannot be interpreted without a GPU.
     """
@@ -36,15 +36,15 @@ def _tokamax() -> Any:
 
     if not flags.FLAGS.is_parsed():  # Tokamax would parse the command line, and refuse our flags.
         flags.FLAGS.mark_as_parsed()
-    if jax.default_backend() == "cpu":  # The program is for a card that this machine lacks.
+    if jax.default_backend() == "cpu":  # The program is for a GPU that this machine lacks.
         flags.FLAGS["tokamax_cross_compile"].value = True
-    # It prints a page for each shape for which it has no tuned tile sizes, and uses its defaults.
+    # Tokamax logs a page for each shape without tuned tile sizes, though its defaults work.
     logging.getLogger("absl").addFilter(lambda record: "Autotuning cache" not in str(record.msg))
     return tokamax
 
 
-def suits(vectors: Float[Array, "... length size"], limits: KernelLimits | None) -> bool:
-    """Says whether the kernel is installed, and suits the device and vectors of this shape."""
+def supports(vectors: Float[Array, "... length size"], limits: KernelLimits | None) -> bool:
+    """Returns whether the fused kernel is installed and can take these vectors within `limits`."""
     *_, length, size = vectors.shape
     if limits is None or length < limits.shortest or length % _TILE:
         return False
@@ -55,7 +55,7 @@ def suits(vectors: Float[Array, "... length size"], limits: KernelLimits | None)
     return 16 <= size <= widest and is_installed()
 
 
-def within(
+def window_mask(
     window: tuple[ArrayLike, ArrayLike] | None, queries: Int[Array, " rows"], keys: int
 ) -> Bool[Array, "rows keys"] | bool:
     """Marks the keys that lie at most `window[0]` before a query and `window[1]` after it."""
@@ -77,12 +77,12 @@ def attend(
 ) -> Float[Array, "batch heads rows value_size"]:
     """Computes `(softmax(scale * query · key + bias) * kept) @ value` over the keys in `mask`.
 
-    A query that has no key gets a finite result without meaning.
+    `kept` is the dropout mask. A query with no key gets a finite but meaningless result.
     """
     if kept is not None:
-        # The kernel's gradient knows no dropout. So each key stands twice, the second time with a
+        # The kernel's gradient has no dropout. So each key appears twice, the second time with a
         # value of zero, and a query sees the first copy if dropout keeps it and else the second.
-        mask = mask & within(window, jnp.arange(query.shape[2]), key.shape[2])
+        mask = mask & window_mask(window, jnp.arange(query.shape[2]), key.shape[2])
         mask, window = jnp.concatenate([mask & kept, mask & ~kept], -1), None
         key, value = jnp.tile(key, (2, 1)), jnp.concatenate([value, jnp.zeros_like(value)], 2)
         bias = None if bias is None else jnp.tile(bias, 2)

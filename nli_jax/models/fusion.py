@@ -1,4 +1,4 @@
-"""How a model takes syntax, and late fusion (+LF): Equation 2 of Pang et al. (2019)."""
+"""Describes how a model takes syntax, and does late fusion (Equation 2 of Pang et al., 2019)."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Fusion:
-    """How a model takes syntax.
+    """Says how a model takes syntax: `kind` is `none`, `lf` (late fusion) or `sa` (attention).
 
-    `kind` is `none`, `lf` or `sa`; `width` is an SWR's; `scale` multiplies +SA's term.
+    `width` is the size of a syntactic word representation (SWR). `scale` multiplies +SA's attention
+    bias, and `learn_scale` adds a trained factor.
     """
 
     kind: str = "none"
@@ -27,17 +28,17 @@ class Fusion:
     learn_scale: bool = False
 
     def widened(self, size: int) -> int:
-        """The size of what `late_fusion` makes of `size` features."""
+        """Returns the width of `late_fusion`'s result for parts with `size` features in all."""
         return size + (2 * self.width if self.kind == "lf" else 0)
 
 
 def late_fusion(
     parts: Sequence[Float[Array, "batch _"]], syntax: Syntax, *, interleave: bool = False
 ) -> Float[Array, "batch size"]:
-    """Joins `parts` and, under +LF, both sentences' final SWRs.
+    """Concatenates [batch, size] features and, under +LF, both sentences' last SWRs.
 
-    With `interleave`, `parts` are the premise's and the hypothesis's, and each is followed by its
-    own SWR. That is the order of the authors' DA+LF.
+    With `interleave`, `parts` are the premise's and the hypothesis's features, and each is followed
+    by that sentence's SWR. That is the order in the authors' DA+LF.
     """
     if syntax.finals is None:
         return jnp.concatenate(parts, axis=-1)

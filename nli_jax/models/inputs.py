@@ -1,6 +1,7 @@
-"""The arrays that models read.
+"""Defines the padded arrays that models read.
 
-Only the shape of a `token_budget` counts: it promises that the real tokens number at most its size.
+A `token_budget` array carries only a shape: its size is an upper bound on the batch's non-padding
+tokens, which lets dense layers skip the padding.
 """
 
 from __future__ import annotations
@@ -25,11 +26,11 @@ EDGE_LABELS = ("object", "subject", "subject to object", "another preposition", 
 
 
 class WordIds(NamedTuple):
-    """A batch of sentences as word ids.
+    """Holds a padded batch of sentences as word ids.
 
-    `unseen` has the vectors of the tokens whose id is `UNSEEN_ID`; training has none. `stride` is
-    the length that a training batch would have alone. Seeds that share a step pad it further, and
-    must still draw their own dropout masks.
+    `unseen` has the vectors of out-of-vocabulary tokens, whose id is `UNSEEN_ID`; training has
+    none. `stride` is the length that a training batch would have alone. Seeds that share a step pad
+    the batch further, and `stride` keeps their dropout masks from changing.
     """
 
     ids: Int[ArrayLike, "batch tokens"]
@@ -47,30 +48,34 @@ class WordIds(NamedTuple):
 
     @property
     def places(self) -> Int[Array, "batch tokens"]:
-        """Each token's number, for `dropout`."""
+        """Returns a number for each token, which selects the token's dropout mask."""
         rows, length = jnp.shape(self.ids)
         starts = jnp.arange(rows) * (length if self.stride is None else self.stride)
         return starts[:, None] + jnp.arange(length)
 
 
 class WordPairs(NamedTuple):
+    """Holds a batch of pairs for a word model. Iterating gives the premise, then the hypothesis."""
+
     premise: WordIds
     hypothesis: WordIds
 
 
 class PiecePairs(NamedTuple):
-    """Both sentences as one sequence of word pieces."""
+    """Holds a batch of pairs for a transformer, each pair as one sequence of subword tokens."""
 
-    ids: Int[ArrayLike, "batch pieces"]
-    segments: Int[ArrayLike, "batch pieces"]
-    mask: Bool[ArrayLike, "batch pieces"]
-    token_budget: Bool[ArrayLike, "batch mean_pieces"] | None = None
+    ids: Int[ArrayLike, "batch tokens"]
+    segments: Int[ArrayLike, "batch tokens"]
+    mask: Bool[ArrayLike, "batch tokens"]
+    token_budget: Bool[ArrayLike, "batch mean_tokens"] | None = None
 
 
 class Syntax(NamedTuple):
-    """What the parser gives a model: `finals` under +LF, `term` under +SA, else neither.
+    """Holds what the parser gives a model. Fields that the model does not use are None.
 
-    `structure` is for the models that read the parse itself, as `syntax.structures` lays it out.
+    `finals`, for +LF, is each sentence's last syntactic word representation (SWR). `term`, for +SA,
+    is an attention bias: the SWRs' dot products. `structure` is the parse itself, as
+    `syntax.structures` lays it out.
     """
 
     finals: Float[ArrayLike, "batch 2 width"] | None = None
@@ -79,10 +84,10 @@ class Syntax(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Padded arrays, each with a row for each example.
+    """Holds a batch of examples as padded arrays, with a row for each example.
 
     A model is called with `inputs` and `syntax`. `targets` has a classifier's class numbers, and is
-    None in prediction. `real` is false for the rows that only fill the batch's shape.
+    None in prediction. `real` is the row mask: it is false for padding rows.
     """
 
     inputs: Any

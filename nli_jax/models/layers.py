@@ -1,4 +1,8 @@
-"""Layers that several models share."""
+"""Defines the layers that several models share.
+
+Values are padded, [batch, tokens, ...], or listed, [tokens, ...]: flattened by a `Packing`, which
+drops the padding if the batch has a token budget.
+"""
 
 from __future__ import annotations
 
@@ -21,13 +25,14 @@ _xavier_normal = nnx.initializers.variance_scaling(1.0, "fan_avg", "normal")
 
 
 class Frozen(nnx.Variable):
-    """A weight that is saved but not trained."""
+    """Holds a weight that is saved but not trained."""
 
 
 class WordEmbedding(nnx.Module):
-    """The training words' vectors; other words bring their own with the batch.
+    """Looks up word vectors, and returns a [batch, tokens, size] array for each sentence.
 
-    A `projection_size` above 0 adds a linear map, which is always trained.
+    The table holds the training vocabulary; other words' vectors come with the batch. A
+    `projection_size` above 0 adds a linear map, which is always trained.
     """
 
     def __init__(
@@ -41,11 +46,11 @@ class WordEmbedding(nnx.Module):
         return padded_sentences(self.joined(sentences), sentences)
 
     def listed(self, sentences: Sequence[WordIds]) -> list[Float[Array, "_ size"]]:
-        """Each sentence's vectors in one list, in the order of its `packing`."""
+        """Returns each sentence's word vectors flattened to [tokens, size] by its `packing`."""
         return split_sentences(self.joined(sentences), sentences)
 
     def joined(self, sentences: Sequence[WordIds]) -> Float[Array, "tokens size"]:
-        """All sentences' vectors in one list, as `join_sentences` orders them."""
+        """Returns all sentences' word vectors in one array, in the order of `join_sentences`."""
         ids = join_sentences([words.ids for words in sentences], sentences)
         # One look-up for all, since each would bring a gradient of the table's size.
         vectors = self.table[ids]
@@ -56,25 +61,25 @@ class WordEmbedding(nnx.Module):
 
 
 def join_sentences(padded: Sequence[Any], sentences: Sequence[WordIds]) -> Array:
-    """Lists each sentence's [batch, tokens, ...] values by its `packing`, end to end."""
+    """Flattens each sentence's [batch, tokens, ...] values and concatenates the results."""
     both = zip(sentences, padded, strict=True)
     return jnp.concatenate([words.packing.listed(jnp.asarray(values)) for words, values in both])
 
 
 def split_sentences(joined: Array, sentences: Sequence[WordIds]) -> list[Array]:
-    """Cuts what `join_sentences` made back into a list for each sentence."""
+    """Splits the result of `join_sentences` into a flat [tokens, ...] array for each sentence."""
     sizes = [words.packing.numbers.size for words in sentences[:-1]]
     return jnp.split(joined, list(itertools.accumulate(sizes)))
 
 
 def padded_sentences(joined: Array, sentences: Sequence[WordIds]) -> list[Array]:
-    """Undoes `join_sentences`."""
+    """Splits the result of `join_sentences` into a [batch, tokens, ...] array for each sentence."""
     both = zip(sentences, split_sentences(joined, sentences), strict=True)
     return [words.packing.padded(listed) for words, listed in both]
 
 
 def xavier_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
-    """Xavier-normal weights with PyTorch's default bias, as the authors' DA has."""
+    """Returns a layer with Xavier-normal weights and PyTorch's bias, as in the authors' DA."""
     bound = input_size**-0.5
 
     def bias_init(key: Array, shape: Sequence[int], dtype: jnp.dtype) -> Array:
@@ -84,7 +89,7 @@ def xavier_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
 
 
 class FeedForward(nnx.Module):
-    """Linear, ReLU and dropout, once for each of `sizes`."""
+    """Applies a linear layer, ReLU and dropout for each of `sizes` in turn."""
 
     def __init__(
         self,
@@ -112,9 +117,10 @@ class FeedForward(nnx.Module):
     def for_sentences(
         self, joined: Float[Array, "tokens input"], sentences: WordPairs, rngs: nnx.Rngs | None
     ) -> list[Float[Array, "batch _ size"]]:
-        """Runs on both sentences' tokens at once, which halves the kernels that a GPU launches.
+        """Runs the layers on both sentences' joined tokens, and returns each sentence padded.
 
-        The padded results, and their dropout, are those of one call for each sentence in turn.
+        The results and dropout masks equal those of running each sentence in turn, but a GPU
+        launches half as many kernels.
         """
         places = join_sentences([words.places for words in sentences], sentences)
         in_first = jnp.arange(len(places)) < sentences[0].packing.numbers.size
@@ -124,23 +130,23 @@ class FeedForward(nnx.Module):
         for number, layer in enumerate(self.layers):
             joined = nnx.relu(layer(joined))
             if keys is not None:
-                own_keys = jnp.where(in_first, keys[0, number], keys[1, number])
-                kept = dropout_mask(own_keys, rate, places, joined.shape[-1])
+                token_keys = jnp.where(in_first, keys[0, number], keys[1, number])
+                kept = dropout_mask(token_keys, rate, places, joined.shape[-1])
                 joined = jnp.where(kept, joined / (1 - rate), 0)
         return padded_sentences(joined, sentences)
 
 
 def unit_vectors(vectors: Float[Array, "*batch size"]) -> Float[Array, "*batch size"]:
-    """Their products are cosines. A vector of zeros stays so."""
+    """Scales vectors to length 1, so that dot products are cosines. Zero vectors stay zero."""
     return vectors * jax.lax.rsqrt((vectors * vectors).sum(-1, keepdims=True) + 1e-12)
 
 
 def masked_softmax(
     scores: Float[Array, "*batch keys"], mask: Bool[Array, "*#batch keys"]
 ) -> Float[Array, "*batch keys"]:
-    """The softmax over real keys.
+    """Returns the softmax over the keys in `mask`, and zero for the other keys.
 
-    Zero on padding, and so all zero, with finite gradients, on a row that has no keys.
+    A row without any key is all zero and has finite gradients.
     """
     scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
     return nnx.softmax(jnp.where(mask, scores, jnp.finfo(scores.dtype).min)) * mask
@@ -149,25 +155,28 @@ def masked_softmax(
 def masked_sum(
     values: Float[Array, "batch tokens size"], mask: Bool[Array, "batch tokens"]
 ) -> Float[Array, "batch size"]:
+    """Returns the sum over each sentence's non-padding tokens, or zero for an empty sentence."""
     return jnp.where(mask[..., None], values, 0).sum(axis=1)
 
 
 def masked_mean(
     values: Float[Array, "batch tokens size"], mask: Bool[Array, "batch tokens"]
 ) -> Float[Array, "batch size"]:
-    """The mean over real tokens; zero for a sentence without any."""
+    """Returns the mean over each sentence's non-padding tokens, or zero for an empty sentence."""
     return masked_sum(values, mask) / mask.sum(axis=1, keepdims=True).clip(min=1)
 
 
 def masked_max(
     values: Float[Array, "batch tokens size"], mask: Bool[Array, "batch tokens"]
 ) -> Float[Array, "batch size"]:
-    """The maximum over real tokens; zero for a sentence without any."""
+    """Returns the maximum over each sentence's non-padding tokens, or zero if it has none."""
     largest = jnp.where(mask[..., None], values, jnp.finfo(values.dtype).min).max(axis=1)
     return jnp.where(mask.any(axis=1, keepdims=True), largest, 0)
 
 
 def small_linear(input_size: int, size: int, rngs: nnx.Rngs, bias: bool = True) -> nnx.Linear:
+    """Returns a linear layer with weights uniform in ±0.01, as in Yin et al. (2018)."""
+
     def uniform(key: Array, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:
         return jax.random.uniform(key, shape, dtype, -0.01, 0.01)
 
@@ -177,14 +186,14 @@ def small_linear(input_size: int, size: int, rngs: nnx.Rngs, bias: bool = True) 
 def windows(
     values: Float[Array, "batch tokens size"], packing: Packing
 ) -> Float[Array, "listed 3*size"]:
-    """Each token's values between its neighbours', which are zeros past a sentence's ends."""
+    """Concatenates each token's values with its two neighbours', using zeros past the ends."""
     padded = jnp.pad(values * packing.mask[..., None], ((0, 0), (1, 1), (0, 0)))
     parts = [padded[:, :-2], padded[:, 1:-1], padded[:, 2:]]
     return jnp.concatenate(list(map(packing.listed, parts)), axis=-1)
 
 
 class PooledConvolution(nnx.Module):
-    """A convolution of width 3, tanh, and the maximum over real tokens."""
+    """Applies a convolution of width 3 and tanh, and max-pools over the non-padding tokens."""
 
     def __init__(self, input_size: int, size: int, rngs: nnx.Rngs):
         self.window = small_linear(3 * input_size, size, rngs)
@@ -195,6 +204,6 @@ class PooledConvolution(nnx.Module):
         packing: Packing,
         added: Float[Array, "listed size"] | float = 0.0,
     ) -> Float[Array, "batch size"]:
-        # tanh rises, so it can follow the maximum and run once for each sentence.
-        found = packing.padded(self.window(windows(values, packing)) + added)
-        return jnp.tanh(masked_max(found, packing.mask))
+        # tanh is increasing, so it can follow the maximum and run once for each sentence.
+        convolved = packing.padded(self.window(windows(values, packing)) + added)
+        return jnp.tanh(masked_max(convolved, packing.mask))

@@ -1,4 +1,4 @@
-"""MT-DNN (Liu et al., 2019): one BERT encoder under a head for each task."""
+"""Defines MT-DNN (Liu et al., 2019): one BERT encoder under a head for each task."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ _KEEP_STEP = 0.9
 
 
 class AnswerModule(nnx.Module):
-    """Rereads the second sentence five times, and averages what it concludes each time."""
+    """Averages the predictions of five reasoning steps: MT-DNN's stochastic answer network.
+
+    Each step attends to the second sentence from a GRU state, which starts from the first sentence.
+    """
 
     def __init__(self, size: int, classes: int, dropout_rate: float, rngs: nnx.Rngs):
         self.dropout_rate = dropout_rate
@@ -38,12 +41,12 @@ class AnswerModule(nnx.Module):
 
     def __call__(
         self,
-        states: Float[Array, "batch pieces size"],
-        first: Bool[Array, "batch pieces"],
-        second: Bool[Array, "batch pieces"],
+        states: Float[Array, "batch tokens size"],
+        first: Bool[Array, "batch tokens"],
+        second: Bool[Array, "batch tokens"],
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "batch classes"]:
-        """The logarithm of the steps' mean probabilities."""
+        """Returns the log of the steps' mean probabilities. The masks mark the two sentences."""
 
         def drop(values: Array) -> Array:
             return dropout(values, self.dropout_rate, rngs, 1 if values.ndim == 3 else None)
@@ -55,22 +58,22 @@ class AnswerModule(nnx.Module):
         steps = []
         for _ in range(_STEPS):
             scores = jnp.einsum("bpd,bd->bp", drop(states), self.query(drop(state)))
-            read = attend(scores, second, states)
-            features = jnp.concatenate([read, state, jnp.abs(read - state), read * state], axis=-1)
+            attended = attend(scores, second, states)  # [batch, size]
+            features = jnp.hstack([attended, state, jnp.abs(attended - state), attended * state])
             steps.append(nnx.log_softmax(self.output(drop(features)).astype(jnp.float32)))
-            state = self._gru(read, drop(state))
+            state = self._gru(attended, drop(state))
         weights = self._step_weights(len(states), rngs)[..., None]
         return nnx.logsumexp(jnp.stack(steps, axis=1) + jnp.log(weights / _STEPS), axis=1)
 
-    def _gru(self, read: Array, state: Array) -> Array:
-        reset, update, candidate = jnp.split(self.from_input(read).astype(float), 3, axis=-1)
-        fed_reset, fed_update, fed_candidate = jnp.split(self.from_state(state), 3, axis=-1)
-        candidate = jnp.tanh(candidate + nnx.sigmoid(reset + fed_reset) * fed_candidate)
-        kept = nnx.sigmoid(update + fed_update)
+    def _gru(self, attended: Array, state: Array) -> Array:
+        reset, update, candidate = jnp.split(self.from_input(attended).astype(float), 3, axis=-1)
+        state_reset, state_update, state_new = jnp.split(self.from_state(state), 3, axis=-1)
+        candidate = jnp.tanh(candidate + nnx.sigmoid(reset + state_reset) * state_new)
+        kept = nnx.sigmoid(update + state_update)
         return (1 - kept) * candidate + kept * state
 
     def _step_weights(self, rows: int, rngs: nnx.Rngs | None) -> Float[Array, "batch steps"]:
-        """Each step's weight in the mean. Training drops whole steps, but never all of them."""
+        """Returns each step's weight in the mean. Training drops steps, but never all five."""
         if rngs is None:
             return jnp.ones((rows, _STEPS))
         kept = jax.random.bernoulli(rngs.dropout(), _KEEP_STEP, (rows, _STEPS))
@@ -79,6 +82,8 @@ class AnswerModule(nnx.Module):
 
 
 class LinearHead(nnx.Module):
+    """Applies dropout and a linear layer to the pooled output, as one task's head."""
+
     def __init__(self, size: int, outputs: int, dropout_rate: float, rngs: nnx.Rngs):
         self.dropout_rate = dropout_rate
         self.output = bert_linear(size, outputs, rngs)
@@ -88,10 +93,9 @@ class LinearHead(nnx.Module):
 
 
 class MultiTask(PooledEncoder):
-    """One encoder with a head for each task.
+    """Holds one encoder and a head for each task. Calling it returns the outputs for `task`.
 
-    `heads` gives each task's `kind` (`linear` or `san`) and `labels` (none for regression). A call
-    answers with the head of `task`.
+    `heads` gives each task's `kind` (`linear` or `san`) and `labels` (none for regression).
     """
 
     def __init__(
@@ -114,10 +118,10 @@ class MultiTask(PooledEncoder):
                 None if variable is None else Frozen(variable.get_value())
                 for variable in (self.pooler.kernel, self.pooler.bias)
             )
-        kinds = {"linear": LinearHead, "san": AnswerModule}
+        head_types = {"linear": LinearHead, "san": AnswerModule}
         self.heads = nnx.Dict(
             {
-                name: kinds[head["kind"]](
+                name: head_types[head["kind"]](
                     sizes.hidden_size, len(head["labels"]) or 1, head_dropout, rngs
                 )
                 for name, head in heads.items()
@@ -127,18 +131,19 @@ class MultiTask(PooledEncoder):
     def answer(
         self,
         head: nnx.Module,
-        states: Float[Array, "batch pieces size"],
+        states: Float[Array, "batch tokens size"],
         inputs: PiecePairs,
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "batch outputs"]:
+        """Applies one task's head to the encoder's states."""
         if isinstance(head, LinearHead):
             return head(self.pooled(self.encoder.summary_of(states, inputs)), rngs)
         mask, second = jnp.asarray(inputs.mask), jnp.asarray(inputs.segments) == 1
         return head(states, mask & ~second, mask & second, rngs)
 
     def represent(self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None) -> Array:
-        """The encoder's summary of the pair, which is the same for every head."""
-        # All rows of the last layer, as in `__call__`, so that a program with both runs it once.
+        """Returns the encoder's summary of each pair, [batch, size], which all heads share."""
+        # The whole last layer runs, as in `__call__`, so a program with both encodes only once.
         return self.encoder.summary_of(self.encoder(inputs, rngs), inputs)
 
     def __call__(

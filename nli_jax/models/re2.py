@@ -1,4 +1,4 @@
-"""RE2 (Yang et al., 2019): blocks of convolutions and alignment, with +LF and +SA."""
+"""Defines RE2 (Yang et al., 2019), with +LF and +SA."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class NormalisedLinear(nnx.Linear):
-    """Each output unit's weights are a direction, and `gain` is their length."""
+    """Applies a weight-normalised linear layer: `kernel` gives directions, `gain` lengths."""
 
     def __init__(self, input_size: int, size: int, rngs: nnx.Rngs):
         super().__init__(input_size, size, kernel_init=nnx.initializers.he_normal(), rngs=rngs)
@@ -29,7 +29,7 @@ class NormalisedLinear(nnx.Linear):
 
     def __call__(self, inputs: Array, out_sharding: None = None) -> Array:
         lengths = jnp.linalg.norm(self.kernel[...].astype(jnp.float32), axis=0)
-        # Scaling the outputs, not the kernel, keeps the product in the run's precision.
+        # Scaling the outputs, not the kernel, keeps the matmul in the run's precision.
         scale, bias = self.gain[...] / lengths, self.bias[...]  # type: ignore[index]
         return (super().__call__(inputs) - bias) * scale + bias
 
@@ -39,11 +39,13 @@ def _dropped(listed: Array, words: WordIds, rate: float, rngs: nnx.Rngs | None) 
 
 
 class Block(nnx.Module):
+    """Encodes both sentences by convolutions, aligns them, and fuses tokens with their matches."""
+
     def __init__(
         self, input_size: int, size: int, layers: int, rate: float, kernel: str, rngs: nnx.Rngs
     ):
         inputs = [input_size, *[size] * (layers - 1)]
-        self.convolutions = nnx.List([NormalisedLinear(3 * own, size, rngs) for own in inputs])
+        self.convolutions = nnx.List([NormalisedLinear(3 * width, size, rngs) for width in inputs])
         self.temperature = nnx.Param(jnp.full(1, size**-0.5))
         self.align, self.rate = KERNELS[kernel], rate
         encoded = input_size + size
@@ -54,12 +56,12 @@ class Block(nnx.Module):
         self, inputs: WordPairs, listed: Sequence[Array], term: Array | None, rngs: nnx.Rngs | None
     ) -> list[Float[Array, "listed size"]]:
         encoded = list(map(functools.partial(self._encoded, rngs=rngs), inputs, listed))
-        padded = [words.packing.padded(own) for words, own in zip(inputs, encoded, strict=True)]
+        padded = [words.packing.padded(x) for words, x in zip(inputs, encoded, strict=True)]
         keys = [self.temperature[...] * padded[0], padded[1]]
         alignments = self.align(keys, padded, [words.mask for words in inputs], term)
         return [
-            self._fused(words, own, words.packing.listed(alignment.attended), rngs)
-            for words, own, alignment in zip(inputs, encoded, alignments, strict=True)
+            self._fused(words, tokens, words.packing.listed(alignment.attended), rngs)
+            for words, tokens, alignment in zip(inputs, encoded, alignments, strict=True)
         ]
 
     def _encoded(self, words: WordIds, listed: Array, rngs: nnx.Rngs | None) -> Array:
@@ -69,13 +71,16 @@ class Block(nnx.Module):
             states = _dropped(states, words, self.rate, rngs)
         return jnp.concatenate([listed, states], -1)
 
-    def _fused(self, words: WordIds, own: Array, other: Array, rngs: nnx.Rngs | None) -> Array:
-        seen = zip(self.views, (other, own - other, own * other), strict=True)
-        parts = [nnx.gelu(view(jnp.concatenate([own, part], -1))) for view, part in seen]
+    def _fused(self, words: WordIds, a: Array, b: Array, rngs: nnx.Rngs | None) -> Array:
+        """Compares tokens `a` with their attended vectors `b` in three ways, and merges them."""
+        views = zip(self.views, (b, a - b, a * b), strict=True)
+        parts = [nnx.gelu(view(jnp.concatenate([a, part], -1))) for view, part in views]
         return nnx.gelu(self.join(_dropped(jnp.concatenate(parts, -1), words, self.rate, rngs)))
 
 
 class Re2(Classifier):
+    """Runs two blocks with a residual from the embeddings, then compares the pooled sentences."""
+
     def __init__(
         self,
         *,
@@ -107,12 +112,13 @@ class Re2(Classifier):
     ) -> Float[Array, "batch size"]:
         (first, second), term = self.blocks, self.term(syntax)
         dropped = functools.partial(_dropped, rate=self.rate, rngs=rngs)
+        # Each list has a [tokens, size] array for the premise and one for the hypothesis.
         vectors = list(map(dropped, self.embedding.listed(inputs), inputs))
-        both = zip(vectors, first(inputs, vectors, term, rngs), strict=True)
-        states = second(inputs, [jnp.concatenate(own, -1) for own in both], term, rngs)
+        residuals = zip(vectors, first(inputs, vectors, term, rngs), strict=True)
+        states = second(inputs, [jnp.concatenate(parts, -1) for parts in residuals], term, rngs)
         p, h = (
-            masked_max(words.packing.padded(own), words.mask)
-            for words, own in zip(inputs, states, strict=True)
+            masked_max(words.packing.padded(tokens), words.mask)
+            for words, tokens in zip(inputs, states, strict=True)
         )
         features = dropout(late_fusion([p, h, p * h, p - h], syntax), self.rate, rngs)
         return dropout(nnx.gelu(self.hidden(features)), self.rate, rngs)

@@ -1,4 +1,4 @@
-"""The models by the name that `model.name` gives: ours, and those that users register."""
+"""Maps `model.name` to a model: a built-in one, or one that a user has registered."""
 
 import difflib
 import inspect
@@ -23,27 +23,27 @@ from nli_jax.models.tree import TreeComparison
 from parser_port.errors import InputError
 
 ENTRY_POINTS = "nli_jax.models"
-PARSER = "parser"  # A `model.name` too, though of no NLI model.
+PARSER = "parser"  # This `model.name` trains the parser, which is not an NLI model.
 FUSIONS = ("none", "lf", "sa")
 
 
 class ModelKind(NamedTuple):
-    """All that the rest of the product needs to know of one model."""
+    """Describes one model to the rest of the toolkit: how to build it and what it reads."""
 
     build: Callable[..., nnx.Module]
     reads: Literal["words", "pieces"]
     config: str  # The shipped config that has its defaults.
     fusions: tuple[str, ...] = FUSIONS
-    # The spread of the vectors made up for words that have none; by default, that of the others.
+    # The standard deviation of random vectors for unknown words. None matches the known vectors'.
     invented_deviation: float | None = None
     # Sets the initial weights from the number of training pairs of each class.
     set_label_counts: Callable[[Any, Any], None] | None = None
-    # The models whose encoder it may start from, if not any, and what to do without one.
+    # If set, the encoder must come from one of these models, and the advice says how to get one.
     starts_from: tuple[str, ...] = ()
     start_advice: str = ""
     multi_task: bool = False
     keeps_case: bool = False
-    most_shapes: int = sys.maxsize  # Few, if compiling one takes as long as hundreds of steps.
+    most_shapes: int = sys.maxsize  # Limits batch shapes, for a model that compiles slowly.
     structure: str | None = None  # Which of `syntax.structures` it reads, if any.
     registered_by: str = ""  # The module or file that a user's model comes from.
 
@@ -87,11 +87,11 @@ def register_model(
     reads: Literal["words", "pieces"] = "words",
     fusions: Sequence[str] = FUSIONS,
 ) -> None:
-    """Makes `name` a `model.name` that trains, saves and loads as ours do.
+    """Makes `name` a `model.name` that trains, saves and loads like the built-in models.
 
     `build`, usually a class, is called with the config's other `model` fields, and with `classes`,
     `fusion` and `rngs`. A model that reads words also gets `words` and `vector_size`, and one that
-    reads pieces gets `encoder`. Registering a name again replaces it.
+    reads `pieces` (subword tokens) gets `encoder`. Registering a name again replaces its model.
     """
     caller = inspect.stack(0)[1]
     module = caller.frame.f_globals.get("__name__", "__main__")
@@ -103,19 +103,19 @@ def _register(
     name: str, build: Any, origin: str, reads: Any = "words", fusions: Sequence[str] = FUSIONS
 ) -> None:
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*", name):
-        raise InputError(f"A model's name has letters, digits, _, - and . only, unlike {name!r}.")
+        raise InputError(f"Use only letters, digits, _, - and . in a model's name, not {name!r}.")
     if name in (*MODELS, PARSER):
-        raise InputError(f"{name} is one of nli-jax's own models. Choose another name.")
+        raise InputError(f"{name} is a built-in model. Choose another name.")
     if not callable(build) or isinstance(build, nnx.Module):
         raise InputError(f"Register {name} with its class, or with a function that builds it.")
     if reads not in ("words", "pieces") or not fusions or not set(fusions) <= set(FUSIONS):
-        raise InputError(f"A model reads words or pieces, and its fusions are among {FUSIONS}.")
+        raise InputError(f"reads must be words or pieces, and fusions must be among {FUSIONS}.")
     config = "nli_base" if reads == "words" else "bert"
     _USERS_MODELS[name] = ModelKind(build, reads, config, tuple(fusions), registered_by=origin)
 
 
 def find_model(name: str) -> ModelKind | None:
-    """Imports an installed package only if it offers a model of this name."""
+    """Returns the named model or None. An installed package is imported only if it offers it."""
     if name not in MODELS and name not in _USERS_MODELS:
         offered = {point.value: point for point in entry_points(group=ENTRY_POINTS, name=name)}
         if len(offered) > 1:
@@ -134,6 +134,7 @@ def find_model(name: str) -> ModelKind | None:
 
 
 def model_kind(name: str) -> ModelKind:
+    """Returns the named model, or raises InputError with the closest known names."""
     if kind := find_model(name):
         return kind
     known = [*MODELS, PARSER, *_USERS_MODELS, *entry_points(group=ENTRY_POINTS).names]

@@ -1,8 +1,8 @@
-"""Stacks the arrays of a transformer's layers, so that one layer is compiled and a loop runs all.
+"""Stacks the arrays of a transformer's layers, so that one layer is compiled and a scan runs all.
 
-Training does so, for the weights and for all that the optimiser keeps of them, and so does
-prediction on an accelerator. The last layer stays apart, since it computes less, and so does a
-first that is unlike the rest. Everything that is saved goes by layer.
+Training stacks the weights and their optimiser state, and prediction on an accelerator stacks the
+weights. The last layer stays apart, since it computes less, and so does a first layer that differs
+from the rest. Saved files always hold separate layers.
 """
 
 import functools
@@ -20,9 +20,9 @@ _STACK = "stacked_layers"
 
 
 class Stacking:
-    """Turns one model's state into the stacked form and back. `graph` goes with that form.
+    """Converts a model's state to stacked layers and back. `graph` is the stacked model's graph.
 
-    An encoder with a `frozen` weight in a layer is left alone, since its layers are not alike.
+    An encoder with a `frozen` weight in a layer is not stacked, since its layers are not alike.
     """
 
     def __init__(self, model: nnx.Module, frozen: Collection[str] = ()):
@@ -39,6 +39,8 @@ class Stacking:
         self.graph = nnx.graphdef(model)
 
     def stacked(self, tree: Any, stack: Callable = np.stack) -> Any:
+        """Returns `tree` with the arrays of its alike layers stacked along a new first axis."""
+
         def convert(module: dict, leading: int) -> dict:
             *others, last = (layer for _, layer in sorted(module["layers"].items()))
             together = jax.tree.map(lambda *arrays: stack(arrays), *others[leading:])
@@ -47,10 +49,12 @@ class Stacking:
         return self._with_each_stack(convert, tree)
 
     def by_layer(self, tree: Any) -> Any:
+        """Returns `tree` with its stacked arrays split into separate layers again."""
+
         def convert(module: dict, leading: int) -> dict:
             module = dict(module)
             arrays, structure = jax.tree.flatten(module.pop(_STACK))
-            alike = [jax.tree.unflatten(structure, own) for own in zip(*arrays, strict=True)]
+            alike = [jax.tree.unflatten(structure, layer) for layer in zip(*arrays, strict=True)]
             apart = [layer for _, layer in sorted(module["layers"].items())]
             return module | {"layers": dict(enumerate([*apart[:leading], *alike, apart[-1]]))}
 
@@ -80,5 +84,5 @@ def _with_each(ending: KeyPath, convert: Callable[[dict], dict], tree: Any) -> A
 
 
 def is_stacked(path: KeyPath) -> bool:
-    """Whether the weight at `path` has a leading axis of layers."""
+    """Returns whether the weight at `path` has a leading axis of layers."""
     return DictKey(_STACK) in path

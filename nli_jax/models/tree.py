@@ -1,4 +1,4 @@
-"""A model that asks whether aligned words stand in the same relation in both sentences' trees."""
+"""Defines a model that checks whether aligned words are related alike in both dependency trees."""
 
 from __future__ import annotations
 
@@ -28,11 +28,11 @@ if TYPE_CHECKING:
 
 KINSHIPS = ("head", "grandparent", "ancestor", "child", "sibling", "self")
 _USUAL_MATCH = 0.75  # A cosine between those of equal words and of unrelated best matches.
-_SHARPNESS = 10.0  # Of the alignment by cosine at the start: equal words then find each other.
+_SHARPNESS = 10.0  # The cosines' initial factor, large enough for equal words to align.
 
 
 class Graph(NamedTuple):
-    """Sentences with their arcs. `arcs[b, i, j]` is 1 if word j is the head of word i."""
+    """Holds sentences with their dependency arcs. `arcs[b, i, j]` is 1 if word j heads word i."""
 
     words: WordIds
     arcs: Float[Array, "batch tokens tokens"]
@@ -40,7 +40,7 @@ class Graph(NamedTuple):
 
     @classmethod
     def of(cls, words: WordIds, trees: Int[Array, "batch 2 _"] | None) -> Self:
-        """`trees` has heads, counted from 1, and relations. Without it, the words are a chain."""
+        """Builds the graph from `trees`: 1-based heads, and relations. None gives a chain."""
         rows, length = jnp.shape(words.ids)
         if trees is None:
             heads = jnp.tile(jnp.arange(length), (rows, 1))
@@ -50,7 +50,7 @@ class Graph(NamedTuple):
         return cls(words, nnx.one_hot(heads - 1, length) * words.mask[..., None], relations)
 
     def kin(self) -> Float[Array, "batch kinships tokens tokens"]:
-        """For each of `KINSHIPS`, whether word j is that to word i."""
+        """Returns an array whose [b, k, i, j] is 1 if word j is the `KINSHIPS[k]` of word i."""
         arcs, same = self.arcs, jnp.eye(self.arcs.shape[-1]) * self.words.mask[..., None]
         ancestors = arcs
         for _ in range(math.ceil(math.log2(arcs.shape[-1]))):  # Each round doubles the reach.
@@ -61,7 +61,7 @@ class Graph(NamedTuple):
 
 
 class GraphLayer(nnx.Module):
-    """Adds to each word what it reads from itself, its head and its children."""
+    """Updates each word from itself, its head and its children, with a residual and a norm."""
 
     def __init__(self, size: int, dropout_rate: float, rngs: nnx.Rngs, scale: float = 1.0):
         self.read = FeedForward(3 * size, [size], dropout_rate, rngs)
@@ -79,30 +79,31 @@ class GraphLayer(nnx.Module):
 
 
 def agreement(
-    own: Graph,
+    graph: Graph,
     other: Graph,
     weights: Float[Array, "batch tokens other_tokens"],
     cosines: Float[Array, "batch tokens other_tokens"],
 ) -> Float[Array, "batch tokens features"]:
-    """How each word's arc fares in the other tree, where `weights` aligns the words.
+    """Returns features of how well each word's arc to its head is kept in the other tree.
 
-    For each kinship: how far the match of the word's head is that to the word's match, and that
-    times how well both match. Then how well each matches, and how far the relation is the same.
+    `weights` aligns the words softly. The features are: for each kinship, how much the head's match
+    is that kin of the word's match; the same values weighted by the quality of both matches; the
+    word's and the head's match quality; and how much the dependency relation is the same.
     """
-    kin = jnp.einsum("bij,bkjl,bil->bik", weights, other.kin(), own.arcs @ weights)
+    kin = jnp.einsum("bij,bkjl,bil->bik", weights, other.kin(), graph.arcs @ weights)
     matched = (weights * cosines).sum(-1, keepdims=True)
-    head_matched = own.arcs @ matched
-    same = own.relations[..., None] == other.relations[:, None]
+    head_matched = graph.arcs @ matched
+    same = graph.relations[..., None] == other.relations[:, None]
     same_relation = (weights * same).sum(-1, keepdims=True)
-    sure = (matched * head_matched) ** 2
-    return jnp.concatenate([kin, kin * sure, matched, head_matched, same_relation], -1)
+    confidence = (matched * head_matched) ** 2
+    return jnp.concatenate([kin, kin * confidence, matched, head_matched, same_relation], -1)
 
 
-def _stress(layer: nnx.Linear, matched: int, rngs: nnx.Rngs) -> None:
-    """Starts a layer with large weights on the input that says how well a word is matched.
+def _emphasise_overlap(layer: nnx.Linear, matched: int, rngs: nnx.Rngs) -> None:
+    """Initialises a layer with large weights on input `matched`, a word's match quality.
 
-    Overlap is the first thing to learn. If it starts faint, training silences the noise of the
-    other inputs before it finds this one, and may end with the same answer for every pair.
+    Overlap is the first thing to learn. If its signal starts faint, training silences the noise of
+    the other inputs before it finds overlap, and may end with the same prediction for every pair.
     """
     assert layer.bias is not None
     row = 4 * rngs.params.normal((layer.out_features,))
@@ -111,6 +112,8 @@ def _stress(layer: nnx.Linear, matched: int, rngs: nnx.Rngs) -> None:
 
 
 class TreeComparison(Classifier):
+    """Aligns the sentences' words, and compares both the words and their dependency arcs."""
+
     def __init__(
         self,
         *,
@@ -132,13 +135,13 @@ class TreeComparison(Classifier):
         self.project = xavier_linear(vector_size + relation_size, size, rngs)
         self.encode = nnx.List([GraphLayer(size, dropout, rngs) for _ in range(graph_layers)])
         self.key = xavier_linear(size, relation_size, rngs)
-        # What a word's cosine, and its head's, count for in the alignment.
+        # The log weights of a word's cosine and of its head's cosine in the alignment scores.
         self.log_sharpness = nnx.Param(jnp.log(jnp.array([_SHARPNESS, 1.0])))
         self.align = align
         features = 2 * len(KINSHIPS) + 3
         self.compare_words = FeedForward(3 * size, [size], dropout, rngs)
         self.compare_arcs = FeedForward(4 * relation_size + features, [size], 0.0, rngs)
-        _stress(self.compare_arcs.layers[0], 2 * relation_size + 2 * len(KINSHIPS), rngs)
+        _emphasise_overlap(self.compare_arcs.layers[0], 2 * relation_size + 2 * len(KINSHIPS), rngs)
         self.join = xavier_linear(2 * size, size, rngs)
         # A maximum over words is large in every pair, and at full scale kills the next ReLUs.
         self.spread = GraphLayer(size, dropout, rngs, scale=0.15)
@@ -150,7 +153,7 @@ class TreeComparison(Classifier):
     ) -> Float[Array, "batch size"]:
         trees = [None] * 2 if syntax.structure is None else jnp.split(syntax.structure, 2, axis=1)
         graphs = list(map(Graph.of, inputs, trees))
-        vectors = self.embedding.listed(inputs)
+        vectors = self.embedding.listed(inputs)  # [tokens, size] for each sentence
         states = [self._encoded(*side, rngs) for side in zip(graphs, vectors, strict=True)]
         cosines, alignments = self._aligned(graphs, vectors, states)
         summaries = [
@@ -170,20 +173,20 @@ class TreeComparison(Classifier):
         return states
 
     def _roles(self, graph: Graph) -> Float[Array, "batch tokens size"]:
-        """Each word's relation, and its head's."""
-        own = nnx.one_hot(graph.relations, self.relations.shape[0]) @ self.relations[...]
-        return jnp.concatenate([own, graph.arcs @ own], -1)
+        """Returns the embeddings of each word's dependency relation and of its head's relation."""
+        roles = nnx.one_hot(graph.relations, self.relations.shape[0]) @ self.relations[...]
+        return jnp.concatenate([roles, graph.arcs @ roles], -1)
 
     def _aligned(
         self, graphs: list[Graph], vectors: list[Array], states: list[Array]
     ) -> tuple[Array, tuple[Alignment, Alignment]]:
-        """Words align by cosine. Their heads and their context choose between like words."""
+        """Returns word cosines, and alignments by cosine in which heads and context break ties."""
         units, keys, values = [], [], []
-        for graph, own_vectors, own_states in zip(graphs, vectors, states, strict=True):
+        for graph, word_vectors, word_states in zip(graphs, vectors, states, strict=True):
             padded = graph.words.packing.padded
-            units.append(padded(unit_vectors(own_vectors)))
-            keys.append(padded(self.key(own_states)).astype(jnp.float32))
-            values.append(jnp.concatenate([padded(own_states), self._roles(graph)], -1))
+            units.append(padded(unit_vectors(word_vectors)))
+            keys.append(padded(self.key(word_states)).astype(jnp.float32))
+            values.append(jnp.concatenate([padded(word_states), self._roles(graph)], -1))
         cosines = units[0] @ units[1].mT
         by_word, by_head = jnp.exp(self.log_sharpness[...])
         term = by_head * graphs[0].arcs @ cosines @ graphs[1].arcs.mT
@@ -193,21 +196,22 @@ class TreeComparison(Classifier):
 
     def _compared(
         self,
-        own: Graph,
+        graph: Graph,
         other: Graph,
         states: Array,
         alignment: Alignment,
         cosines: Array,
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "batch size"]:
-        packing, mask = own.words.packing, own.words.mask
+        """Compares a sentence's words and arcs with their matches, and pools the comparisons."""
+        packing, mask = graph.words.packing, graph.words.mask
         matches, roles = jnp.split(packing.listed(alignment.attended), [states.shape[-1]], -1)
         words = jnp.concatenate([states, matches, states * matches], -1)
         weights = masked_softmax(alignment.scores, other.words.mask[:, None])
-        arcs = jnp.concatenate([self._roles(own), agreement(own, other, weights, cosines)], -1)
+        arcs = jnp.concatenate([self._roles(graph), agreement(graph, other, weights, cosines)], -1)
         parts = [
-            self.compare_words(words, rngs, packing.listed(own.words.places)),
+            self.compare_words(words, rngs, packing.listed(graph.words.places)),
             self.compare_arcs(jnp.concatenate([packing.listed(arcs), roles], -1), rngs),
         ]
-        found = packing.padded(self.spread(self.join(jnp.concatenate(parts, -1)), own, rngs))
-        return jnp.concatenate([masked_max(found, mask), masked_mean(found, mask)], -1)
+        compared = packing.padded(self.spread(self.join(jnp.concatenate(parts, -1)), graph, rngs))
+        return jnp.concatenate([masked_max(compared, mask), masked_mean(compared, mask)], -1)

@@ -31,8 +31,8 @@ ENCODERS = {
 }
 
 
-def mask_of(length, *real):
-    return np.arange(length) < np.array(real)[:, None]
+def mask_of(length, *lengths):
+    return np.arange(length) < np.array(lengths)[:, None]
 
 
 @pytest.fixture
@@ -70,12 +70,12 @@ def test_the_kernel_is_the_formula(kernels, drops):
 
 
 def assert_close(found, expected):
-    for ours, theirs in zip(*map(jax.tree.leaves, (found, expected)), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=2e-4 * (1 + np.abs(theirs).max()))
+    for actual, wanted in zip(*map(jax.tree.leaves, (found, expected)), strict=True):
+        np.testing.assert_allclose(actual, wanted, atol=2e-4 * (1 + np.abs(wanted).max()))
 
 
 def loss_and_gradients(name, fused_from):
-    """Under dropout and +SA's bias, with a full row, a short one and an empty one."""
+    """Differentiates an encoder under dropout and +SA, on a full, a short and an empty row."""
     random, mask = np.random.default_rng(0), mask_of(128, 128, 21, 0)
     ids, target = random.integers(4, 20, mask.shape), random.normal(size=(*mask.shape, 32))
     encoder = samples.randomised(lambda: build_encoder(ENCODERS[name], nnx.Rngs(0)), 0, 0.2)
@@ -91,17 +91,23 @@ def loss_and_gradients(name, fused_from):
     return jax.jit(jax.value_and_grad(loss, (0, 1)))(encoder, bias)
 
 
+@functools.cache
+def without_the_kernel(name):
+    with jax.default_matmul_precision("F32_F32_F32"):
+        return loss_and_gradients(name, fused_from=129)
+
+
 @pytest.mark.parametrize("name", ENCODERS)
 def test_an_encoder_has_the_same_gradients_through_the_kernel(name, kernels):
-    expected = loss_and_gradients(name, fused_from=129)
+    expected = without_the_kernel(name)
     assert not kernels
     assert_close(loss_and_gradients(name, fused_from=128), expected)
     assert any("vjp" in name for name in kernels)
 
 
 @pytest.mark.parametrize("name", ["deberta", "modernbert"])
-def test_a_long_pairs_queries_take_turns_with_the_same_gradients(name, monkeypatch):
-    expected = loss_and_gradients(name, fused_from=129)
+def test_a_long_pairs_queries_run_in_blocks_with_the_same_gradients(name, monkeypatch):
+    expected = without_the_kernel(name)
     monkeypatch.setattr(attention, "LONG_PAIR", 64)
     monkeypatch.setattr(attention, "QUERY_BLOCK", 32)
     # Another precision, which a CPU ignores, so that the layers are traced again.
@@ -116,7 +122,7 @@ def test_two_sentences_align_alike_through_the_kernel(kernels):
 
     def loss(how, *arrays):
         both = zip(how(*arrays[:2], masks, arrays[2]), masks, strict=True)
-        return sum((own.attended**2 * mask[..., None]).sum() for own, mask in both)
+        return sum((side.attended**2 * mask[..., None]).sum() for side, mask in both)
 
     found, expected = (
         jax.jit(jax.value_and_grad(functools.partial(loss, how), (0, 1, 2)))(
@@ -141,7 +147,7 @@ def test_the_widest_head_fits_the_cards_shared_memory(h100, tokamax, card, dtype
     size = device_profile.fused_attention.widest_head // (4 if dtype == "float32" else 1)
 
     def total(heads, bias):
-        assert flash_attention.suits(heads, device_profile.fused_attention)
+        assert flash_attention.supports(heads, device_profile.fused_attention)
         mask = bias[:, :1, :1] > 0
         return flash_attention.attend(heads, 2 * heads, 3 * heads, mask, bias, 1.0).sum()
 

@@ -1,1 +1,1 @@
-"""Pretrained transformers, one file an architecture."""
+"""Implements the pretrained transformers, with one file for each architecture."""

@@ -1,4 +1,4 @@
-"""Multi-head attention for every transformer: in XLA's own operations, or as one fused kernel."""
+"""Computes multi-head attention for every transformer, in XLA operations or one fused kernel."""
 
 from __future__ import annotations
 
@@ -19,53 +19,53 @@ from parser_port.nn.packing import Packing
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
 
-# Beyond so many pieces, the queries take turns in blocks: at 8,192, a layer's scores are 3 GB.
+# Past LONG_PAIR tokens, queries run in blocks: at 8,192 tokens, a layer's scores take 3 GB.
 LONG_PAIR, QUERY_BLOCK = 1024, 512
 
 
 class Bias(NamedTuple):
-    """A term that joins the attention scores, with a weight for each head."""
+    """Holds an attention bias, `term`, and the weight by which each head multiplies it."""
 
-    term: Float[Array, "batch pieces pieces"]
+    term: Float[Array, "batch tokens tokens"]
     weights: Float[Array, "*layers heads"]
 
 
 class Context(NamedTuple):
-    """What a layer gets beside its states.
+    """Holds what a transformer layer gets beside its states.
 
-    `shared` is the same for all layers, and `own` is not. `fused` is set on a device that has
-    the fused kernel.
+    `shared` is any input that is the same for all layers, and `per_layer` any input that differs.
+    `fused` is set on a device that has the fused attention kernel.
     """
 
     packing: Packing
     bias: Bias | None = None
     shared: Any = None
-    own: Any = None
+    per_layer: Any = None
     fused: KernelLimits | None = None
 
 
-def by_head(
-    values: Float[Array, "batch pieces size"], heads: int
-) -> Float[Array, "batch heads pieces head_size"]:
+def split_heads(
+    values: Float[Array, "batch tokens size"], heads: int
+) -> Float[Array, "batch heads tokens head_size"]:
     return values.reshape(*values.shape[:2], heads, -1).swapaxes(1, 2)
 
 
 def attend(
     query: Float[Array, "batch heads rows head_size"],
-    key: Float[Array, "batch heads pieces head_size"],
-    value: Float[Array, "batch heads pieces head_size"],
+    key: Float[Array, "batch heads tokens head_size"],
+    value: Float[Array, "batch heads tokens head_size"],
     context: Context,
     sizes: Any,
     rngs: nnx.Rngs | None,
     *,
     scale: float | None = None,
-    position_scores: Float[Array, "batch heads rows pieces"] | None = None,
+    position_scores: Float[Array, "batch heads rows tokens"] | None = None,
     window: tuple[ArrayLike, ArrayLike] | None = None,
 ) -> Float[Array, "batch rows size"]:
-    """Attends to the real pieces, with dropout, and returns the heads' results side by side.
+    """Attends to the non-padding tokens, with dropout, and concatenates the heads' results.
 
-    A score is `scale * (query · key + position_scores)` plus the context's bias, in float32. With
-    a `window`, a query sees only so many pieces before it and after it.
+    A score is `scale * (query · key + position_scores)` plus the context's bias, in float32. With a
+    `window`, a query sees at most `window[0]` tokens before it and `window[1]` after it.
     """
     (_, heads, rows, size), length = query.shape, key.shape[2]
     packing, scale = context.packing, scale or size**-0.5
@@ -73,18 +73,19 @@ def attend(
     dropout_key = rngs.dropout() if rngs is not None and rate else None
 
     def bias_and_kept(start: Any, count: int) -> tuple[Array | None, Array | None]:
-        """Returns what joins the scores of `count` queries, and which of them dropout keeps."""
+        """Returns the attention bias and the dropout mask of `count` queries from `start`."""
 
-        def cut(array: Array, axis: int) -> Array:
+        def sliced(array: Array, axis: int) -> Array:
             return jax.lax.dynamic_slice_in_dim(array, start, count, axis)
 
-        terms = [] if position_scores is None else [scale * cut(position_scores, 2)]
+        biases = [] if position_scores is None else [scale * sliced(position_scores, 2)]
         if context.bias is not None:
-            terms.append(context.bias.weights[:, None, None] * cut(context.bias.term, 1)[:, None])
-        bias = sum(terms[1:], terms[0]) if terms else None
+            term, head_weights = context.bias
+            biases.append(head_weights[:, None, None] * sliced(term, 1)[:, None])
+        bias = sum(biases[1:], biases[0]) if biases else None
         if dropout_key is None:
             return bias, None
-        places = heads * cut(packing.rows, 1)[:, None] + jnp.arange(heads)[:, None]
+        places = heads * sliced(packing.rows, 1)[:, None] + jnp.arange(heads)[:, None]
         return bias, dropout_mask(dropout_key, rate, places, length, sizes.max_pieces)
 
     def with_xla(query: Array, start: Any) -> Array:
@@ -92,12 +93,13 @@ def attend(
         scores = scale * jnp.matmul(
             query, key.mT, precision=score_precision(), preferred_element_type=jnp.float32
         )
-        allowed = mask & flash_attention.within(window, start + jnp.arange(query.shape[2]), length)
+        positions = start + jnp.arange(query.shape[2])
+        allowed = mask & flash_attention.window_mask(window, positions, length)
         weights = masked_softmax(scores if bias is None else scores + bias, allowed)
         weights = weights if kept is None else jnp.where(kept, weights / (1 - rate), 0)
         return weights.astype(value.dtype) @ value
 
-    if flash_attention.suits(query, context.fused):
+    if flash_attention.supports(query, context.fused):
         bias, kept = bias_and_kept(0, rows)
         bias = None if bias is None else bias.astype(query.dtype)  # The kernel adds it in float32.
         attended = flash_attention.attend(query, key, value, mask, bias, scale, window, kept)
@@ -107,7 +109,7 @@ def attend(
     else:
         block = math.gcd(rows, QUERY_BLOCK)
         blocks = jnp.moveaxis(query.reshape(-1, heads, rows // block, block, size), 2, 0)
-        # Each block's scores are made again for the gradient, so one block's are held at a time.
+        # Each block's scores are recomputed for the gradient, so only one block is held at a time.
         run = jax.checkpoint(lambda both: with_xla(*both), prevent_cse=False)
         attended = jax.lax.map(run, (blocks, jnp.arange(0, rows, block)))
         attended = jnp.moveaxis(attended, 0, 2).reshape(query.shape)

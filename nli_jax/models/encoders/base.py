@@ -1,4 +1,4 @@
-"""What every architecture has: sizes, a stack of layers, and one vector that sums up a pair."""
+"""Defines what all transformers share: hyperparameters, a stack of layers, and a summary vector."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class EncoderSizes:
-    """Named as in Transformers' `BertConfig`, with its defaults. An architecture adds its own."""
+    """Holds a transformer's hyperparameters, with the names and defaults of `BertConfig`."""
 
     model_type: str = "bert"
     pad_token_id: int = 0
@@ -36,7 +36,7 @@ class EncoderSizes:
     layer_norm_eps: float = 1e-12
     hidden_dropout_prob: float = 0.1
     attention_probs_dropout_prob: float = 0.1
-    # As the tokenizer says; None goes by what is usual for `model_type`.
+    # Whether the tokenizer gives token type ids. None means what is usual for `model_type`.
     reads_segments: bool | None = None
     embedding_size: int = 0  # 0 is `hidden_size`.
     counts_from_padding: bool = False  # RoBERTa's positions start after `pad_token_id`.
@@ -48,11 +48,11 @@ class EncoderSizes:
 
     @classmethod
     def read(cls, config: Mapping[str, Any]) -> dict[str, Any]:
-        """The fields that do not simply stand in a Transformers config."""
+        """Returns the fields that must be derived, not just copied, from a Transformers config."""
         return {}
 
     def written(self) -> dict[str, Any]:
-        """The fields of `read`, as a Transformers config has them."""
+        """Returns the derived fields in the form that a Transformers config gives them."""
         return {}
 
     @property
@@ -62,19 +62,19 @@ class EncoderSizes:
 
     @property
     def max_pieces(self) -> int:
-        return self.max_position_embeddings - self.counts_from_padding * (self.pad_token_id + 1)
+        """Returns the most subword tokens that the position embeddings can cover."""
+        unused = self.pad_token_id + 1 if self.counts_from_padding else 0
+        return self.max_position_embeddings - unused
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _run_layer(
-    first_only: bool, fused: KernelLimits | None, common: tuple, states: Array, own: tuple
+    first_only: bool, fused: KernelLimits | None, common: tuple, states: Array, inputs: tuple
 ) -> Array:
-    """Runs one layer.
-
-    Takes a key, not `Rngs`, so that running it again gives the same masks.
-    """
-    (packing, term, shared), (layer, weights, extra, key) = common, own
-    context = Context(packing, None if term is None else Bias(term, weights), shared, extra, fused)
+    """Runs one layer. It takes a key, not `Rngs`, so that recomputing repeats its dropout."""
+    (packing, term, shared), (layer, weights, per_layer, key) = common, inputs
+    bias = None if term is None else Bias(term, weights)
+    context = Context(packing, bias, shared, per_layer, fused)
     return layer(states, context, first_only, None if key is None else nnx.Rngs(dropout=key))
 
 
@@ -83,9 +83,9 @@ def _unchanged(value: Any) -> Any:
 
 
 class LayerStack(nnx.Module):
-    """Layers that run one after another, each as `layer(states, context, first_only, rngs)`.
+    """Runs layers one after another, each as `layer(states, context, first_only, rngs)`.
 
-    In training, `Stacking` moves all but the last and the `leading` ones into `stacked_layers`.
+    `Stacking` may move all but the last and the `leading` layers into `stacked_layers`, for a scan.
     """
 
     def __init__(self, layers: list[nnx.Module], leading: int = 0):
@@ -103,44 +103,49 @@ class LayerStack(nnx.Module):
         first_only: bool = False,
         after_first: Callable[[Array], Array] = _unchanged,
     ) -> Float[Array, "batch _ size"]:
-        """Runs all layers on the listed states, and gives them back padded.
+        """Runs all layers on flat [tokens, size] states, and returns padded states.
 
-        Here the context's `own` and its bias's weights have a leading axis of layers.
+        `context.per_layer` and the bias's weights have a leading axis of layers. `first_only` keeps
+        only each pair's first token. `after_first` transforms the first layer's output.
         """
-        packing, bias, shared, extra, _ = context
+        packing, bias, shared, per_layer, _ = context
         common = packing, bias and bias.term, shared
         keys = None if rngs is None else jax.random.split(rngs.dropout(), self.depth)
 
-        def run(states: Array, own: tuple, last: bool = False, scanned: bool = False) -> Array:
+        def run(states: Array, inputs: tuple, last: bool = False, scanned: bool = False) -> Array:
             apply = functools.partial(_run_layer, last, self.fused, common)
             # A scan copies all that it keeps for the gradient, so it keeps only the matmuls'
             # results, and never the scores. Outside a scan, XLA would merge the two computations.
             kept = None if self.rematerialize else KEEP_MARKED
-            return jax.checkpoint(apply, policy=kept, prevent_cse=not scanned)(states, own)
+            return jax.checkpoint(apply, policy=kept, prevent_cse=not scanned)(states, inputs)
 
-        def own(layer: nnx.Module, place: int | slice) -> tuple:
-            by_layer = bias and bias.weights, extra, keys
-            return layer, *jax.tree.map(lambda array: array[place], by_layer)
+        def inputs_for(layer: nnx.Module, index: int | slice) -> tuple:
+            by_layer = bias and bias.weights, per_layer, keys
+            return layer, *jax.tree.map(lambda array: array[index], by_layer)
 
         *others, final = self.layers
         for number, layer in enumerate(others):
-            states = run(states, own(layer, number))
+            states = run(states, inputs_for(layer, number))
             states = states if number else after_first(states)
         if self.stacked_layers is not None:
 
-            def scanned(states: Array, own: tuple) -> tuple[Array, None]:
-                return run(states, (self.each_stacked(own[0]), *own[1:]), scanned=True), None
+            def scanned(states: Array, inputs: tuple) -> tuple[Array, None]:
+                layer, *rest = inputs
+                return run(states, (self.each_stacked(layer), *rest), scanned=True), None
 
-            stacked = own(self.stacked_layers, slice(len(others), self.depth - 1))
+            stacked = inputs_for(self.stacked_layers, slice(len(others), self.depth - 1))
             states = jax.lax.scan(scanned, states, stacked)[0]
         if self.depth == 1 and self.leading:
-            return packing.padded(after_first(run(states, own(final, 0))))
-        states = run(states, own(final, self.depth - 1), last=first_only)
+            return packing.padded(after_first(run(states, inputs_for(final, 0))))
+        states = run(states, inputs_for(final, self.depth - 1), last=first_only)
         return states[:, None] if first_only else packing.padded(states)
 
 
 class Encoder(LayerStack):
-    """A pretrained transformer. `first_only` spares the last layer all rows but the first."""
+    """Maps `PiecePairs` to states of [batch, tokens, size]. Each architecture subclasses it.
+
+    With `first_only`, the last layer may compute only the first token's state.
+    """
 
     def __init__(self, sizes: EncoderSizes, layers: list[nnx.Module], leading: int = 0):
         super().__init__(layers, leading)
@@ -161,13 +166,14 @@ class Encoder(LayerStack):
         return True
 
     def summary_of(self, states: Array, inputs: PiecePairs) -> Float[Array, "batch size"]:
-        """The state that a classifier reads."""
+        """Returns the vector that a classifier reads, by default the first token's state."""
         return states[:, 0]
 
     def summary(
         self, inputs: PiecePairs, rngs: nnx.Rngs | None, bias: Bias | None = None
     ) -> Float[Array, "batch size"]:
+        """Encodes the pairs and returns their summary vectors, computing only the states needed."""
         return self.summary_of(self(inputs, rngs, bias, self.first_is_summary), inputs)
 
     def fix_weights(self) -> None:
-        """Told that the weights will not change, it may compute once what depends only on them."""
+        """Precomputes whatever depends only on the weights, once they will no longer change."""

@@ -1,4 +1,4 @@
-"""BERT (Devlin et al., 2019), and the encoders that differ from it only in their embeddings."""
+"""Implements BERT (Devlin et al., 2019) and the encoders that differ only in their embeddings."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 from flax import nnx
 
-from nli_jax.models.encoders.attention import Bias, Context, attend, by_head
+from nli_jax.models.encoders.attention import Bias, Context, attend, split_heads
 from nli_jax.models.encoders.base import Encoder, EncoderSizes
-from nli_jax.models.encoders.parts import ACTIVATIONS, bert_linear, layer_norm, table
+from nli_jax.models.encoders.parts import ACTIVATIONS, bert_linear, embed, layer_norm
 from nli_jax.models.inputs import PiecePairs
 from parser_port.nn.dropout import dropout
 from parser_port.nn.packing import Packing
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class BertLayer(nnx.Module):
-    """Self-attention and a feed-forward block, each followed by a norm."""
+    """Applies self-attention and a feed-forward block, each followed by a residual and a norm."""
 
     def __init__(self, sizes: EncoderSizes, rngs: nnx.Rngs):
         size = sizes.hidden_size
@@ -46,11 +46,12 @@ class BertLayer(nnx.Module):
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "_ size"]:
         packing, heads = context.packing, self.sizes.num_attention_heads
-        key, value = (by_head(packing.padded(own(states)), heads) for own in (self.key, self.value))
+        key = split_heads(packing.padded(self.key(states)), heads)  # [batch, heads, tokens, _]
+        value = split_heads(packing.padded(self.value(states)), heads)
         if first_only:
             states = packing.padded(states)[:, 0]
         query = self.query(states)
-        query = by_head(query[:, None] if first_only else packing.padded(query), heads)
+        query = split_heads(query[:, None] if first_only else packing.padded(query), heads)
         attended = self.attend(query, key, value, context, rngs)
         attended = self.attention_output(attended[:, 0] if first_only else packing.listed(attended))
         places = None if first_only else packing.numbers
@@ -62,30 +63,30 @@ class BertLayer(nnx.Module):
 
     def feed_forward(self, states: Array, places: Array | None, rngs: nnx.Rngs | None) -> Array:
         expanded = ACTIVATIONS[self.sizes.hidden_act](self.expand(states).astype(jnp.float32))
-        change = self.contract(
-            dropout(expanded, self.sizes.activation_dropout, rngs, places=places)
-        )
-        return self.output_norm(states + self.dropped(change, places, rngs))
+        expanded = dropout(expanded, self.sizes.activation_dropout, rngs, places=places)
+        return self.output_norm(states + self.dropped(self.contract(expanded), places, rngs))
 
 
-def positions_of(inputs: PiecePairs, sizes: EncoderSizes) -> Array:
-    """Each piece's row in the position table.
+def position_ids(inputs: PiecePairs, sizes: EncoderSizes) -> Array:
+    """Returns each token's row in the position embeddings.
 
-    A bucket may be longer than the position table, but only by padding.
+    Positions past the table's end are clipped. Only padding can lie there.
     """
     positions = jnp.arange(jnp.shape(inputs.ids)[1])
-    if sizes.counts_from_padding:  # A text may hold the padding piece, which is not counted.
+    if sizes.counts_from_padding:  # A text may hold the padding token, which is not counted.
         counted = jnp.asarray(inputs.ids) != sizes.pad_token_id
         positions = sizes.pad_token_id + counted * counted.cumsum(axis=1)
     return positions.clip(max=sizes.max_position_embeddings - 1)
 
 
 class Bert(Encoder):
+    """Encodes pairs as BERT, RoBERTa, XLM-RoBERTa, DistilBERT or ELECTRA does."""
+
     def __init__(self, sizes: EncoderSizes, rngs: nnx.Rngs):
         size = sizes.embedding_size or sizes.hidden_size
-        self.pieces = table(sizes.vocab_size, size, rngs)
-        self.positions = table(sizes.max_position_embeddings, size, rngs)
-        self.segments = table(sizes.type_vocab_size, size, rngs) if sizes.type_vocab_size else None
+        self.pieces = embed(sizes.vocab_size, size, rngs)
+        self.positions = embed(sizes.max_position_embeddings, size, rngs)
+        self.segments = embed(sizes.type_vocab_size, size, rngs) if sizes.type_vocab_size else None
         self.embedding_norm = layer_norm(sizes, rngs, size)
         narrow = size != sizes.hidden_size
         self.projection = bert_linear(size, sizes.hidden_size, rngs) if narrow else None
@@ -102,7 +103,7 @@ class Bert(Encoder):
         summed = self.pieces[inputs.ids]
         if self.segments is not None:
             summed += self.segments[inputs.segments if sizes.has_segments else 0]
-        summed += self.positions[positions_of(inputs, sizes)]
+        summed += self.positions[position_ids(inputs, sizes)]
         states = self.embedding_norm(packing.listed(summed))
         states = dropout(states, sizes.hidden_dropout_prob, rngs, places=packing.numbers)
         if self.projection is not None:

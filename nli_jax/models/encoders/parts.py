@@ -1,4 +1,4 @@
-"""The pieces that transformers are made of: dense layers, norms and activations."""
+"""Provides the building blocks of transformers: dense layers, embeddings, norms and activations."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def _gelu(values: Array) -> Array:
-    """The exact GELU. JAX's own goes through erfc, which is several times slower on a CPU."""
+    """Computes the exact GELU. JAX's version uses erfc, which is several times slower on a CPU."""
     return 0.5 * values * (1 + jax.lax.erf(values * 0.5**0.5))
 
 
@@ -34,7 +34,7 @@ _normal = nnx.initializers.normal(0.02)
 
 
 class _Dense(nnx.Linear):
-    """A linear layer whose result the backward pass keeps, in the run's precision."""
+    """Applies a linear layer whose result the backward pass keeps, in the run's precision."""
 
     def __call__(self, inputs: Array, out_sharding: None = None) -> Array:
         return saved_for_backward(super().__call__(inputs))
@@ -44,7 +44,8 @@ def bert_linear(input_size: int, size: int, rngs: nnx.Rngs, bias: bool = True) -
     return _Dense(input_size, size, use_bias=bias, kernel_init=_normal, rngs=rngs)
 
 
-def table(rows: int, size: int, rngs: nnx.Rngs) -> nnx.Param:
+def embed(rows: int, size: int, rngs: nnx.Rngs) -> nnx.Param:
+    """Returns a new embedding table of [rows, size], initialised as BERT's are."""
     return nnx.Param(_normal(rngs.params(), (rows, size)))
 
 

@@ -1,4 +1,4 @@
-"""The architectures, by Transformers' `model_type`.
+"""Lists the supported architectures by Transformers' `model_type`.
 
 Conversion, export, training and loading all read this table, and name no architecture themselves.
 """
@@ -17,28 +17,28 @@ from parser_port.errors import InputError
 
 
 class Architecture(NamedTuple):
-    """How to build one architecture, and what Transformers calls its parts.
+    """Says how to build one architecture, and what Transformers calls its tensors and options.
 
-    `{}` in a name is a layer's number.
+    `{}` in a name is a layer's number. "Sizes" are the fields of `EncoderSizes`.
     """
 
     build: Callable[[Any, nnx.Rngs], Encoder]
     sizes: type[EncoderSizes]
-    title: str  # How Transformers' classes for it begin.
-    prefix: str  # Of the encoder's tensors in a classifier.
-    names: Mapping[str, str]  # Each of our encoder's modules and tables, and PyTorch's name for it.
-    head: Mapping[str, str]  # The same for the classifier's, in full.
+    title: str  # The start of its Transformers class names, such as Bert in BertModel.
+    prefix: str  # The prefix of the encoder's tensor names in a classifier.
+    names: Mapping[str, str]  # The PyTorch name of each of the encoder's modules and embeddings.
+    head: Mapping[str, str]  # The full PyTorch name of each of the classifier's modules.
     head_dropout: tuple[str, float | None] = ("classifier_dropout", None)  # Its field and default.
-    renamed: Mapping[str, str] = {}  # Our sizes that its config calls otherwise.
+    renamed: Mapping[str, str] = {}  # The config's name for each size, where that differs.
     defaults: Mapping[str, Any] = {}  # Its config's defaults, where they are not BERT's.
-    fixed: Mapping[str, Any] = {}  # Our sizes that its config cannot change.
-    supported: Mapping[str, list[Any]] = {}  # Options of which we have only these values.
-    copies: Mapping[str, str] = {}  # Tensors that a file may hold for, or beside, another.
+    fixed: Mapping[str, Any] = {}  # The sizes that its config cannot change.
+    supported: Mapping[str, list[Any]] = {}  # The only values implemented for these options.
+    copies: Mapping[str, str] = {}  # Each tied tensor that a file may hold, and its original.
     unread: tuple[str, ...] = ()  # Tensors that a file may hold, and that nothing reads.
 
 
-def _layers(theirs: str, ours: str = "layers", **names: str) -> dict[str, str]:
-    return {f"{ours}.{{}}.{own}": f"{theirs}.{{}}.{name}" for own, name in names.items()}
+def _layers(torch_path: str, path: str = "layers", **names: str) -> dict[str, str]:
+    return {f"{path}.{{}}.{part}": f"{torch_path}.{{}}.{name}" for part, name in names.items()}
 
 
 _PLAIN = {
@@ -52,7 +52,7 @@ _PLAIN = {
 
 
 def _fixed(*free: str, **values: Any) -> dict[str, Any]:
-    """BERT's values of the sizes that its config lacks, less the `free` ones, and with `values`."""
+    """Returns BERT's values for the sizes that its config lacks, minus `free`, plus `values`."""
     return {name: value for name, value in _PLAIN.items() if name not in free} | values
 
 
@@ -263,13 +263,13 @@ ARCHITECTURES = {
 
 
 def saved_sizes(encoder: Mapping[str, Any]) -> EncoderSizes:
-    """The sizes in a model's argument `encoder`, which is what `model.json` keeps."""
-    if (kind := ARCHITECTURES.get(name := encoder.get("model_type", "bert"))) is None:
+    """Returns the hyperparameters in a model's `encoder` argument, which `model.json` keeps."""
+    if (name := encoder.get("model_type", "bert")) not in ARCHITECTURES:
         raise InputError(f"The architecture {name!r} is from a later release. Upgrade nli-jax.")
-    return kind.sizes(**{**encoder, **kind.fixed})
+    return ARCHITECTURES[name].sizes(**{**encoder, **ARCHITECTURES[name].fixed})
 
 
 def build_encoder(encoder: Mapping[str, Any], rngs: nnx.Rngs) -> Encoder:
-    """The transformer that a model's argument `encoder` describes, with random weights."""
+    """Builds the transformer that a model's `encoder` argument describes, with random weights."""
     sizes = saved_sizes(encoder)
     return ARCHITECTURES[sizes.model_type].build(sizes, rngs)
