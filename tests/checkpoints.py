@@ -1,4 +1,4 @@
-"""Tiny classifiers of every architecture, made and run by Transformers."""
+"""Saves and runs tiny Transformers classifiers of every architecture."""
 
 import json
 
@@ -22,7 +22,7 @@ _MODERN = _IDS | {
     "local_attention": 6,
 }
 _BART = _IDS | {"decoder_layers": 3, "decoder_attention_heads": 4, "decoder_ffn_dim": 10}
-# By variant: its model_type, and the options that its config has.
+# Each variant's model_type and config options.
 VARIANTS = {
     "bert": ("bert", {}),
     "roberta": ("roberta", {}),
@@ -56,33 +56,33 @@ VARIANTS = {
 def _write_byte_tokenizer(folder):
     from tokenizers.pre_tokenizers import ByteLevel
 
-    pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "Ġa", "he", *sorted(ByteLevel.alphabet())]
-    (folder / "vocab.json").write_text(json.dumps({piece: i for i, piece in enumerate(pieces)}))
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "Ġa", "he", *sorted(ByteLevel.alphabet())]
+    (folder / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(tokens)}))
     (folder / "merges.txt").write_text("#version: 0.2\nĠ a\nh e\n", encoding="utf-8")
-    return len(pieces)
+    return len(tokens)
 
 
 def save_classifier(torch, folder, variant="bert", names=NAMES):
     from transformers import AutoConfig, AutoModelForSequenceClassification, BertTokenizer
 
-    kind, options = VARIANTS[variant]
-    renamed = ARCHITECTURES[kind].renamed
+    model_type, options = VARIANTS[variant]
+    renamed = ARCHITECTURES[model_type].renamed
     sizes = {renamed.get(k, k): v for k, v in samples.TINY_BERT.items() if k != "model_type"}
     folder.mkdir()
     settings = {"model_max_length": 38}
-    if kind.endswith("roberta"):
+    if model_type.endswith("roberta"):
         sizes |= {"vocab_size": _write_byte_tokenizer(folder), "type_vocab_size": 1}
         settings["tokenizer_class"] = "RobertaTokenizer"
     else:
         samples.write_tokenizer(folder)
         settings["tokenizer_class"] = "BertTokenizer"
-    if kind in ("distilbert", "modernbert", "bart"):
+    if model_type in ("distilbert", "modernbert", "bart"):
         settings["model_input_names"] = ["input_ids", "attention_mask"]
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
-    if kind == "modernbert":  # Transformers takes only a tokenizer.json for it.
+    if model_type == "modernbert":  # Transformers takes only a tokenizer.json for it.
         BertTokenizer.from_pretrained(folder).save_pretrained(folder)
     torch.manual_seed(0)
-    config = AutoConfig.for_model(kind, **sizes | options, id2label=names)
+    config = AutoConfig.for_model(model_type, **sizes | options, id2label=names)
     config.label2id = {name: number for number, name in names.items()}
     model = AutoModelForSequenceClassification.from_config(config)
     for name, parameter in model.named_parameters():

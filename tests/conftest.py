@@ -1,5 +1,10 @@
+"""The fixtures that all tests share, and the settings that keep the suite fast."""
+
+import fcntl
+import functools
 import gc
 import os
+import shutil
 from typing import NamedTuple
 
 import jax
@@ -23,15 +28,38 @@ prepare_compiler()  # The tests run on the CPU, and compile for a GPU where the 
 gc.set_threshold(50_000)  # Tracing makes many objects, and each collection walks all libraries'.
 
 
+def pytest_collection_finish():
+    gc.freeze()  # The imported libraries live to the end, so no collection needs to walk them.
+
+
+@pytest.fixture(scope="session")
+def session_folder(request, tmp_path_factory):
+    """Returns the temporary folder that all xdist workers of this session share."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if hasattr(request.config, "workerinput") else base
+
+
+def build_once(folder, build):
+    """Calls `build(folder)` in the first worker that asks, while any other worker waits."""
+    done = folder.with_suffix(".done")
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not done.exists():
+            shutil.rmtree(folder, ignore_errors=True)  # A failed attempt may have left files.
+            folder.mkdir()
+            build(folder)
+            done.touch()
+    return folder
+
+
 @pytest.fixture(scope="session", autouse=True)
-def isolated(request, tmp_path_factory):
-    """No test reads the user's data or writes the user's cache."""
-    os.environ["NLI_JAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def isolated(session_folder):
+    """Keeps tests from reading the user's data or writing the user's cache."""
+    (cache := session_folder / "cache").mkdir(exist_ok=True)  # No worker parses a data set again.
+    os.environ["NLI_JAX_CACHE"] = str(cache)
     os.environ.pop("NLI_JAX_DATA", None)
     # Many tests compile the same small programs, so all workers and their children share them.
-    own = tmp_path_factory.getbasetemp()
-    shared = own.parent if hasattr(request.config, "workerinput") else own
-    compiled = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(shared / "compiled"))
+    compiled = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(session_folder / "compiled"))
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jax.config.update("jax_compilation_cache_dir", compiled)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
@@ -47,9 +75,15 @@ def only_loopback_downloads(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def assets(tmp_path_factory):
-    """Sample splits, word vectors, a parser and a BERT, all tiny."""
-    folder = tmp_path_factory.mktemp("assets")
+def assets(session_folder):
+    """Returns a folder of tiny data splits, word vectors, a parser, a BERT and a DeBERTa.
+
+    All workers share the folder, so tests must not change or move it.
+    """
+    return build_once(session_folder / "assets", write_assets)
+
+
+def write_assets(folder):
     for seed, (split, count) in enumerate({"train": 30, "dev": 11, "test": 37}.items()):
         samples.write_rows(folder / f"{split}.jsonl", samples.rows(count, seed))
     random = np.random.default_rng(0)
@@ -61,23 +95,24 @@ def assets(tmp_path_factory):
     parser_folder.save(samples.random_parser(seed=0), folder / "parser")
     samples.write_bert(folder / "bert")
     samples.write_deberta(folder / "deberta")
-    return folder
 
 
 @pytest.fixture(scope="session")
-def trained(assets, tmp_path_factory):
-    """Gives the workdir of a short run of a named config. Tests must not change it."""
-    workdirs = {}
+def trained(assets, session_folder, tmp_path_factory):
+    """Returns a function from a config's name to the workdir of a short run of that config.
 
+    Each config trains once a session. Tests must not change the workdir.
+    """
+
+    @functools.cache
     def workdir(name):
-        if name not in workdirs:
-            path = tmp_path_factory.mktemp(name)
-            config = samples.tiny_config(name, assets)
-            if config.model.name == "mtdnn":
-                config.encoder = str(workdir("mtdnn_multitask"))
-            nli_jax.train_and_evaluate(config, path)
-            workdirs[name] = path
-        return workdirs[name]
+        config = samples.tiny_config(name, assets)
+        if config.model.name == "mtdnn":
+            config.encoder = str(workdir("mtdnn_multitask"))
+        train = functools.partial(nli_jax.train_and_evaluate, config)
+        shared = build_once(session_folder / f"trained_{name}", train)
+        # Each worker gets a copy, since a test that reopens a finished run locks its workdir.
+        return shutil.copytree(shared, tmp_path_factory.mktemp(name), dirs_exist_ok=True)
 
     return workdir
 
@@ -90,11 +125,13 @@ class Outcome(NamedTuple):
 
 @pytest.fixture
 def command(capsys):
-    def run(*words):
+    """Returns a function that runs the command in this process and gives its `Outcome`."""
+
+    def run(*arguments):
         capsys.readouterr()
         status = 0
         try:
-            cli.main([str(word) for word in words])
+            cli.main([str(argument) for argument in arguments])
         except SystemExit as stop:
             status = stop.code
         return Outcome(status, *capsys.readouterr())
@@ -104,7 +141,7 @@ def command(capsys):
 
 @pytest.fixture(scope="session")
 def h100():
-    """A device that only compiles."""
+    """Returns an H100 that programs can be compiled for, but not run on."""
     try:
         return compile_only_devices(CARDS["h100"])[0]
     except nli_jax.InputError as error:

@@ -1,4 +1,4 @@
-"""Small data and models of our own, which the tests share."""
+"""Builds the small data sets, models and configs that the tests share."""
 
 import json
 import os
@@ -46,20 +46,20 @@ TINY_BERT = {
 
 
 def rows(count, seed):
-    """Short pairs, all in one length bucket. The word `no` gives the label away."""
+    """Returns short pairs, all in one length bucket. The word `no` gives the label away."""
     random = np.random.default_rng(seed)
-    made = []
+    pairs = []
     for number in range(count):
         first, second = random.choice(ANIMALS, 2, replace=False)
         verb = random.choice(VERBS)
-        made.append(
+        pairs.append(
             {
                 "premise": f"The {'big ' * (number % 3)}{first} {verb} a {second}",
                 "hypothesis": f"{'No' if number % 2 else 'A'} {first} {verb}",
                 "label": "neutral" if number % 2 else "entailment",
             }
         )
-    return made
+    return pairs
 
 
 def write_rows(path, content):
@@ -80,7 +80,7 @@ def read_rows(text):
 
 
 def randomised(build, seed, scale=0.4):
-    """The module with every weight random, so that no zero hides a wiring mistake."""
+    """Builds a module with every weight random, so that no zero hides a wiring mistake."""
     random = np.random.default_rng(seed)
     module = nnx.eval_shape(build)
     shapes = {name: v.get_value().shape for name, v in weights.variables(module).items()}
@@ -103,16 +103,16 @@ def bert_sources(model):
     return plain_sources(model, ARCHITECTURES["bert"])
 
 
-def _tensors(model, kind):
+def _tensors(model, model_type):
     arrays = weights.to_arrays(model)
     return {
         source.name: np.array(arrays[name].T if source.transposed else arrays[name], order="C")
-        for name, source in plain_sources(model, ARCHITECTURES[kind]).items()
+        for name, source in plain_sources(model, ARCHITECTURES[model_type]).items()
     }
 
 
 def bert_tensors(pooler=True):
-    """A tiny BERT's weights under PyTorch's names, made without PyTorch."""
+    """Returns a tiny BERT's weights under PyTorch's names, without using PyTorch."""
     model = randomised(lambda: nnx.Dict(encoder=build_encoder(TINY_BERT, nnx.Rngs(0))), 0)
     tensors = _tensors(model, "bert")
     return tensors | (random_tensors(linear_shapes("pooler.dense", 8, 8)) if pooler else {})
@@ -146,7 +146,7 @@ def write_bert(folder):
 
 
 def torch_bert(torch):
-    """Transformers' own class with `bert_tensors`."""
+    """Returns Transformers' `BertModel` with the weights of `bert_tensors`."""
     from transformers import BertConfig, BertModel
 
     model = BertModel(BertConfig(**TINY_BERT))
@@ -164,7 +164,10 @@ def write_tokenizer(folder):
 
 
 def tiny_config(name, assets, **changes):
-    """The named config, shrunk, on the sample files. `train__epochs=1` sets `train.epochs`."""
+    """Returns the named config with a tiny model, reading the sample files.
+
+    Keywords override fields: `train__epochs=1` sets `train.epochs`.
+    """
     config = nli_jax.get_config(name)
     for field in flatten(config.model.to_dict()):
         if field.endswith(("size", "sizes")):
@@ -175,6 +178,8 @@ def tiny_config(name, assets, **changes):
         "encoder": str(assets / ("deberta" if name.startswith("deberta") else "bert")),
         "syntax.parser": str(assets / "parser"),
         "data.made_pairs": 0.0,  # The rules do not know the tiny parser's relations.
+        "model.encoder_layers": 1,  # Each layer of RE2 or the tree model is traced separately.
+        "model.graph_layers": 1,
         "train.init_from": "",
         "train.batch_size": 8,
         "train.epochs": 1,
@@ -199,7 +204,7 @@ def sigmoid(values):
 
 
 def checkpoint_bits(folder):
-    """Every array of a checkpoint, read by Orbax alone."""
+    """Returns the bytes of each array in a checkpoint, read by Orbax alone."""
     import orbax.checkpoint as ocp
 
     with ocp.PyTreeCheckpointer() as orbax:

@@ -1,4 +1,4 @@
-"""The scripts in examples/, as a user runs them: from another folder."""
+"""Runs the scripts in examples/ as a user would, from another folder."""
 
 import re
 import runpy

@@ -1,4 +1,4 @@
-"""A word model with random weights, laid open for a test that repeats it in NumPy."""
+"""Exposes a word model's random weights and inputs, so that a test can repeat it in NumPy."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ def windows(x):
 
 
 class Case(NamedTuple):
-    """Our logits for a pair under random weights, and each sentence's vectors, SWRs and tree."""
+    """Holds a pair's logits, the model's weights, and each sentence's vectors, SWRs and tree."""
 
     logits: np.ndarray
     arrays: dict

@@ -25,7 +25,7 @@ LENGTHS = {
 
 
 def sample(lengths, swr_size=4, dtype=jnp.float32):
-    """Keys, values and SWRs of both sentences, and their masks. The padding is not zero."""
+    """Returns both sentences' keys, values and SWRs, and their masks. Padding is not zero."""
     random, lengths = np.random.default_rng(0), np.array(lengths)
     masks = [np.arange(side.max()) < side[:, None] for side in lengths.T]
 
@@ -43,8 +43,8 @@ def equation_4(arrays, masks):
     def attend(scores, values, mask):
         attended = np.zeros((*scores.shape[:2], values.shape[2]), scores.dtype)
         for pair in np.flatnonzero(mask.any(axis=1)):
-            real = scores[pair][:, mask[pair]]
-            weights = np.exp(real - real.real.max(axis=1, keepdims=True))
+            unmasked = scores[pair][:, mask[pair]]
+            weights = np.exp(unmasked - unmasked.real.max(axis=1, keepdims=True))
             attended[pair] = weights / weights.sum(axis=1, keepdims=True) @ values[pair, mask[pair]]
         return attended
 
@@ -67,14 +67,14 @@ def numerical_gradients(arrays, masks, cotangents, most=40):
 
 
 def check(kernel, arrays, masks, tolerance, most=40):
-    def ours(arrays):
+    def outputs_of(arrays):
         keys, values, swrs = arrays
         term = jnp.matmul(swrs[0], swrs[1].mT, precision="highest") if swrs[0].size else None
         return jax.tree.leaves(KERNELS[kernel](keys, values, masks, term))
 
     @jax.jit
     def with_gradients(arrays, cotangents):
-        outputs, pull_back = jax.vjp(ours, arrays)
+        outputs, pull_back = jax.vjp(outputs_of, arrays)
         cotangents = [c.astype(o.dtype) for c, o in zip(cotangents, outputs, strict=True)]
         return outputs, jax.tree.leaves(pull_back(cotangents))
 
@@ -129,7 +129,7 @@ def kernels_in(function, platform, *arguments):
         ("cuda", LENGTHS["ragged"], jnp.float32, 0),
     ],
 )
-def test_only_a_tpu_with_room_for_the_pair_gets_the_kernels(platform, lengths, dtype, kernels):
+def test_only_a_tpu_with_memory_for_the_pair_gets_the_kernels(platform, lengths, dtype, kernels):
     (keys, values, swrs), masks = sample(lengths, dtype=dtype)
 
     def total(arrays):
@@ -158,7 +158,7 @@ ARCHITECTURES = {
 
 
 def training_step(name, kernel, dtype="float32"):
-    """The pmapped step of a tiny +SA model as a function of its state, and that state."""
+    """Returns a tiny +SA model's pmapped step as a function of its state, and the state."""
     model = MODELS[name].build(
         **ARCHITECTURES[name],
         words=9,

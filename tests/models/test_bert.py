@@ -34,13 +34,15 @@ def assert_matches_transformers(source, torch):
     inputs = featurizer.encode(PAIRS).stack(np.arange(len(PAIRS)), (48,))
     states = np.asarray(nnx.jit(lambda encoder: encoder(inputs))(model.encoder))
 
-    tokenizer, peer = AutoTokenizer.from_pretrained(source), AutoModel.from_pretrained(source)
+    tokenizer, reference = AutoTokenizer.from_pretrained(source), AutoModel.from_pretrained(source)
     for row, (premise, hypothesis) in enumerate(TEXTS):
         with torch.no_grad():
-            expected = peer.float().eval()(**tokenizer(premise, hypothesis, return_tensors="pt"))
-        ours = states[row, inputs.mask[row]]
-        np.testing.assert_allclose(ours, expected.last_hidden_state[0], atol=1e-4, rtol=0)
-        pooled = np.tanh(model.pooler(ours[0]))
+            expected = reference.float().eval()(
+                **tokenizer(premise, hypothesis, return_tensors="pt")
+            )
+        found = states[row, inputs.mask[row]]
+        np.testing.assert_allclose(found, expected.last_hidden_state[0], atol=1e-4, rtol=0)
+        pooled = np.tanh(model.pooler(found[0]))
         np.testing.assert_allclose(pooled, expected.pooler_output[0], atol=1e-4, rtol=0)
 
 
@@ -88,36 +90,24 @@ def test_syntactic_attention_starts_as_bert(assets):
     np.testing.assert_allclose(*logits, atol=1e-7)
 
 
-def test_syntactic_attention_is_a_bias_between_the_sentences_pieces(trained, torch):
+def test_syntactic_attention_is_a_bias_between_the_sentences_subwords(trained, torch):
     pipeline = nli_jax.load(trained("bert_sa")).pipeline
     model = samples.randomised(lambda: pipeline.build(nnx.Rngs(0)), seed=1)
     weights.fill(model, samples.bert_tensors(), "test", samples.bert_sources(model), fresh=FRESH)
     texts = ("Unlike cats, a dog", "No  hens")
-    pieces = [
-        "[CLS]",
-        "un",
-        "##like",
-        "cat",
-        "##s",
-        "[UNK]",
-        "a",
-        "dog",
-        "[SEP]",
-        "no",
-        "hen",
-        "##s",
-        "[SEP]",
-    ]
+    text = "[CLS] un ##like cat ##s [UNK] a dog [SEP] no hen ##s [SEP]"
     premise, hypothesis = pipeline.parser.encode(texts)
     bias = torch.zeros(13, 13)
     bias[1:8, 9:12] = torch.tensor(premise[[0, 0, 1, 1, 2, 3, 4]] @ hypothesis[[0, 1, 1]].T)
 
-    peer = samples.torch_bert(torch)
-    ids = torch.tensor([[samples.PIECES.index(piece) for piece in pieces]])
-    states = peer.embeddings(input_ids=ids, token_type_ids=torch.tensor([[0] * 9 + [1] * 4]))
-    for layer, by_head in zip(peer.encoder.layer, np.array(model.term_weights[...]), strict=True):
+    reference = samples.torch_bert(torch)
+    ids = torch.tensor([[samples.PIECES.index(token) for token in text.split()]])
+    states = reference.embeddings(input_ids=ids, token_type_ids=torch.tensor([[0] * 9 + [1] * 4]))
+    for layer, by_head in zip(
+        reference.encoder.layer, np.array(model.term_weights[...]), strict=True
+    ):
         states = layer(states, torch.tensor(by_head)[None, :, None, None] * (bias + bias.T))
-    expected = model.output(peer.pooler(states).numpy())
+    expected = model.output(reference.pooler(states).numpy())
     np.testing.assert_allclose(
         samples.logits(nli_jax.Predictor(pipeline, model), [texts]), expected, atol=1e-5
     )
@@ -132,7 +122,7 @@ def test_a_single_sentence_has_one_separator(assets):
     assert not inputs.segments.any()
 
 
-def test_truncation_equals_dropping_one_piece_at_a_time():
+def test_truncation_equals_dropping_one_token_at_a_time():
     for first, second, token_budget in itertools.product(range(9), range(9), range(2, 12)):
         kept = [first, second]
         while sum(kept) > token_budget:
@@ -140,11 +130,11 @@ def test_truncation_equals_dropping_one_piece_at_a_time():
         assert fit_lengths(first, second, token_budget) == tuple(kept)
 
 
-def test_a_long_pair_is_cut_to_the_position_table(trained, caplog):
+def test_a_long_pair_is_truncated_to_the_position_table(trained, caplog):
     featurizer = nli_jax.load(trained("bert")).pipeline.featurizer
     encoded = featurizer.encode([Pair(Sentence("cat " * 5000), Sentence("dog " * 5000))])
-    pieces = [samples.PIECES[i] for i in encoded.ids[0]]
-    assert pieces == ["[CLS]", *["cat"] * 19, "[SEP]", *["dog"] * 18, "[SEP]"]
+    tokens = [samples.PIECES[i] for i in encoded.ids[0]]
+    assert tokens == ["[CLS]", *["cat"] * 19, "[SEP]", *["dog"] * 18, "[SEP]"]
     assert encoded.stack(np.array([0]), (40,)).segments.tolist() == [[0] * 21 + [1] * 19]
     assert "Cut 1 pair" in caplog.text
 

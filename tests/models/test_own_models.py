@@ -1,4 +1,4 @@
-"""A model that a user registers is treated as ours are."""
+"""Checks that a model that a user registers is treated like the built-in models."""
 
 import json
 import shutil
@@ -68,29 +68,31 @@ def write_project(folder, config):
 @pytest.mark.parametrize("fusion", ["sa", "lf"])
 def test_it_trains_resumes_and_loads_once_imported(fusion, assets, command, tmp_path):
     config = write_project(tmp_path / "project", bag_config(assets, fusion))
-    for words in (["--workdir=whole"], ["--workdir=cut", "--config.train.max_steps=2"]):
-        assert command(f"--config={config}", *words).status == 0
-    assert "Resuming from step 2" in command("train", f"--config={config}", "--workdir=cut").err
-    whole, cut = (samples.checkpoint_bits(tmp_path / n / "checkpoints/4") for n in ("whole", "cut"))
-    assert whole == cut
-    loaded = nli_jax.load("whole")
+    for flags in (["--workdir=full"], ["--workdir=resumed", "--config.train.max_steps=2"]):
+        assert command(f"--config={config}", *flags).status == 0
+    assert "Resuming from step 2" in command("train", f"--config={config}", "--workdir=resumed").err
+    full, resumed = (
+        samples.checkpoint_bits(tmp_path / n / "checkpoints/4") for n in ("full", "resumed")
+    )
+    assert full == resumed
+    loaded = nli_jax.load("full")
     featurizer = loaded.pipeline.featurizer
     expected = featurizer.vectors.lookup(featurizer.vocabulary.entries)
     np.testing.assert_array_equal(loaded.model.lookup.table[...], expected)
-    (said,) = loaded.predict(TEXTS)
+    (prediction,) = loaded.predict(TEXTS)
     with pytest.raises(InputError, match="represent"):
         loaded.embed(TEXTS)
-    assert f"| bag_{fusion} |" in command("report", "whole").out
+    assert f"| bag_{fusion} |" in command("report", "full").out
 
     forget()
     shutil.copy(tmp_path / "project/my_bag.py", tmp_path)  # In reach, and still not imported.
-    words = ["predict", "--model=whole", f"--premise={TEXTS[0][0]}", f"--hypothesis={TEXTS[0][1]}"]
+    words = ["predict", "--model=full", f"--premise={TEXTS[0][0]}", f"--hypothesis={TEXTS[0][1]}"]
     refusal = command(*words)
     assert refusal.status == 1 and "--import=my_bag" in refusal.err and "my_bag" not in sys.modules
     for name in ("my_bag", "project/my_bag.py", config):
         forget()
         outcome = command(*words, f"--import={name}")
-        assert json.loads(outcome.out)["probabilities"] == said.probabilities
+        assert json.loads(outcome.out)["probabilities"] == prediction.probabilities
     assert "no file absent.py" in command(*words, "--import=absent.py").err
     assert "ModuleNotFoundError" in command(*words, "--import=absent").err
 
@@ -121,7 +123,7 @@ def test_an_installed_package_offers_it(source, target, assets, tmp_path, monkey
         nli_jax.Prepared(bag_config(assets, name="bags"))
 
 
-def test_one_over_pieces_starts_from_the_encoder(assets):
+def test_a_subword_model_starts_from_the_encoder(assets):
     class MeanPool(nnx.Module):
         def __init__(self, *, encoder, pooled_dropout, classes, fusion, rngs):
             self.encoder = nli_jax.build_encoder(encoder, rngs)

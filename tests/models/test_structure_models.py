@@ -32,7 +32,7 @@ def of_heads(heads, values):
 
 @pytest.mark.parametrize("arcs", ["parser", "chain"])
 def test_tree(arcs, assets):
-    case = make_case("tree", assets, TEXTS, model__arcs=arcs)
+    case = make_case("tree", assets, TEXTS, model__arcs=arcs, model__graph_layers=2)
     assert (case.parses is None) == (arcs == "chain")
     heads = [np.arange(len(words)) - 1 for words in case.words]
     relations = [np.zeros(len(words), int) for words in case.words]
@@ -47,30 +47,32 @@ def test_tree(arcs, assets):
         return x * case.arrays[f"{layer}.norm.scale"] + case.arrays[f"{layer}.norm.bias"]
 
     states, roles = [], []
-    for words, own_heads, own in zip(case.words, heads, relations, strict=True):
-        vectors = case.arrays["relations"][own]
+    for words, word_heads, labels in zip(case.words, heads, relations, strict=True):
+        vectors = case.arrays["relations"][labels]
         x = case.linear("project", np.hstack([words, vectors]))
-        states.append(graph_layer("encode.1", graph_layer("encode.0", x, own_heads), own_heads))
-        roles.append(np.hstack([vectors, of_heads(own_heads, vectors)]))
+        states.append(graph_layer("encode.1", graph_layer("encode.0", x, word_heads), word_heads))
+        roles.append(np.hstack([vectors, of_heads(word_heads, vectors)]))
     p, h = (words / np.linalg.norm(words, axis=1, keepdims=True) for words in case.words)
     by_word, by_head = np.exp(case.arrays["log_sharpness"])
     scores = by_word * p @ h.T + by_head * of_heads(heads[0], p) @ of_heads(heads[1], h).T
     scores += case.linear("key", states[0]) @ case.linear("key", states[1]).T / 6
 
-    def summary(own, other, aligned, cosines):
-        places, by_head = range(aligned.shape[1]), of_heads(heads[own], aligned)
+    def summary(side, other, aligned, cosines):
+        places, by_head = range(aligned.shape[1]), of_heads(heads[side], aligned)
         kin = np.array([[kinships(heads[other], j, k) for k in places] for j in places])
         kin = np.array([b @ np.tensordot(a, kin, 1) for a, b in zip(aligned, by_head, strict=True)])
         matched = (aligned * cosines).sum(1, keepdims=True)
-        head_matched = of_heads(heads[own], matched)
-        same = [[a @ (relations[other] == r)] for a, r in zip(aligned, relations[own], strict=True)]
+        head_matched = of_heads(heads[side], matched)
+        same = [
+            [a @ (relations[other] == r)] for a, r in zip(aligned, relations[side], strict=True)
+        ]
         agreement = [kin, kin * (matched * head_matched) ** 2, matched, head_matched, same]
-        x, matches = states[own], aligned @ states[other]
+        x, matches = states[side], aligned @ states[other]
         parts = [
             case.relu("compare_words", np.hstack([x, matches, x * matches])),
-            case.relu("compare_arcs", np.hstack([roles[own], *agreement, aligned @ roles[other]])),
+            case.relu("compare_arcs", np.hstack([roles[side], *agreement, aligned @ roles[other]])),
         ]
-        found = graph_layer("spread", case.linear("join", np.hstack(parts)), heads[own])
+        found = graph_layer("spread", case.linear("join", np.hstack(parts)), heads[side])
         return [found.max(0), found.mean(0)]
 
     both = summary(0, 1, softmax(scores), p @ h.T) + summary(1, 0, softmax(scores.T), h @ p.T)

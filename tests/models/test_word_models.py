@@ -167,7 +167,9 @@ def test_vectors_are_trained_only_where_the_authors_do(name, frozen, trained):
 
 
 @pytest.mark.parametrize(("name", "deviation"), [("da_lf_noise", 1), ("da_sa_noise", 20)])
-def test_noise_is_standard_normal_fresh_in_training_and_fixed_in_evaluation(name, deviation, trained):
+def test_noise_is_standard_normal_fresh_in_training_and_fixed_in_evaluation(
+    name, deviation, trained
+):
     pipeline = nli_jax.load(trained(name)).pipeline
     fusion = dataclasses.replace(pipeline.spec.fusion, width=400)
     pipeline = dataclasses.replace(pipeline, spec=dataclasses.replace(pipeline.spec, fusion=fusion))

@@ -1,4 +1,4 @@
-"""Every architecture against Transformers: in, out, and in training."""
+"""Compares every architecture with Transformers in conversion, export and training."""
 
 import functools
 import itertools
@@ -35,51 +35,53 @@ TEXTS = [
     (" ".join(samples.WORDS * 4), "the big fox sees a hen"),
     (" ".join(samples.WORDS * 2), " ".join(samples.WORDS[::-1] * 3)),
 ]
-OWN_FILES = ["deberta-v2", "modernbert", "bart"]
-NEW = [*OWN_FILES, "deberta-v3", "xlm-roberta", "distilbert", "electra"]
+CUSTOM_LAYERS = ["deberta-v2", "modernbert", "bart"]
+NEW = [*CUSTOM_LAYERS, "deberta-v3", "xlm-roberta", "distilbert", "electra"]
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory):
-    """Gives a variant's folder, and that converted."""
+def folders(tmp_path_factory):
+    """Returns a function from a variant to its Transformers folder and its converted folder."""
     torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
     @functools.cache
     def both(variant):
         folder = tmp_path_factory.mktemp(variant)
-        convert(str(save_classifier(torch, folder / "source", variant)), folder / "ours", Options())
-        return folder / "source", folder / "ours"
+        convert(
+            str(save_classifier(torch, folder / "source", variant)), folder / "converted", Options()
+        )
+        return folder / "source", folder / "converted"
 
     return both
 
 
 def test_every_architecture_has_a_variant():
-    assert {kind for kind, _ in VARIANTS.values()} == ARCHITECTURES.keys()
+    assert {model_type for model_type, _ in VARIANTS.values()} == ARCHITECTURES.keys()
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_logits_survive_convert_and_export(variant, made, torch, tmp_path, monkeypatch):
+def test_logits_survive_convert_and_export(variant, folders, torch, tmp_path, monkeypatch):
     if variant == "modernbert-biased":
         monkeypatch.setattr(attention, "LONG_PAIR", 1)
         monkeypatch.setattr(attention, "QUERY_BLOCK", 8)
-    source, ours = made(variant)
+    source, converted = folders(variant)
     expected, names = transformers_logits(torch, source, TEXTS)
     assert np.ptp(expected, axis=0).max() > 0.01
-    predictor = nli_jax.load(ours)
+    predictor = nli_jax.load(converted)
     assert predictor.labels == [name.lower() for name in names]
     np.testing.assert_allclose(samples.logits(predictor, TEXTS), expected, atol=1e-4, rtol=0)
-    export_classifier(ours, tmp_path / "back")
+    export_classifier(converted, tmp_path / "back")
     exported, exported_names = transformers_logits(torch, tmp_path / "back", TEXTS)
     np.testing.assert_allclose(exported, expected, atol=1e-6)
     assert exported_names == predictor.labels
 
 
-@pytest.mark.parametrize("kind", ARCHITECTURES)
-def test_a_config_that_leaves_everything_out_has_transformers_defaults(kind):
+@pytest.mark.parametrize("model_type", ARCHITECTURES)
+def test_a_config_that_leaves_everything_out_has_transformers_defaults(model_type):
     from transformers import AutoConfig
 
-    full = AutoConfig.for_model(kind).to_dict()
-    assert encoder_sizes({"model_type": kind}, "") == encoder_sizes(full, "")
+    full = AutoConfig.for_model(model_type).to_dict()
+    assert encoder_sizes({"model_type": model_type}, "") == encoder_sizes(full, "")
 
 
 def test_modernbert_reads_the_configs_of_transformers_4():
@@ -100,7 +102,7 @@ def test_debertas_far_distances_share_rows_as_in_transformers(torch):
 
 
 @pytest.mark.parametrize(
-    ("kind", "field", "value"),
+    ("model_type", "field", "value"),
     [
         ("bert", "model_type", "deberta"),
         ("electra", "position_embedding_type", "relative_key"),
@@ -114,33 +116,33 @@ def test_debertas_far_distances_share_rows_as_in_transformers(torch):
         ("bart", "quantization_config", {"bits": 4}),
     ],
 )
-def test_an_unsupported_option_is_refused_by_name(kind, field, value):
+def test_an_unsupported_option_is_refused_by_name(model_type, field, value):
     with pytest.raises(InputError, match=f"has {field.replace('scaling', 'type')} "):
-        encoder_sizes({"model_type": kind, field: value}, "config")
+        encoder_sizes({"model_type": model_type, field: value}, "config")
 
 
-@pytest.mark.parametrize("variant", OWN_FILES)
-def test_the_packed_and_stacked_step_has_pytorchs_gradients(variant, made, torch):
-    source, ours = made(variant)
-    predictor, rows = nli_jax.load(ours), len(TEXTS) * jax.local_device_count()
+@pytest.mark.parametrize("variant", CUSTOM_LAYERS)
+def test_the_packed_and_stacked_step_has_pytorchs_gradients(variant, folders, torch):
+    source, converted = folders(variant)
+    predictor, rows = nli_jax.load(converted), len(TEXTS) * jax.local_device_count()
     dataset = predictor.pipeline.prepare([Pair(*map(Sentence, pair)) for pair in TEXTS])
     batch = dataset.batch(np.arange(rows) % len(TEXTS), (48, 32))
     batch = batch._replace(targets=np.zeros(rows, np.int32))
     model, stacking = predictor.model, Stacking(predictor.model)
     before = initial_state(model, optax.sgd(1.0))
-    step = make_step(model, lambda own, batch, _: pair_losses(own, batch, None), optax.sgd(1.0))
+    step = make_step(model, lambda copy, batch, _: pair_losses(copy, batch, None), optax.sgd(1.0))
     after, _ = step(replicate(jax.tree.map(np.array, stacking.stacked(before))), bundle_of(batch))
     nnx.update(
         model, optax.tree.sub(before.params, stacking.by_layer(jax.device_get(after.params)))
     )
 
-    peer, logits = transformers_model(source)
+    reference, logits = transformers_model(source)
     (-sum(logits(pair).log_softmax(-1)[0] for pair in TEXTS) / len(TEXTS)).backward()
     found = weights.to_arrays(model)
-    for name, theirs in full_sources(model, ARCHITECTURES[VARIANTS[variant][0]]).items():
-        rows = slice(name == "encoder.pieces", None)  # PyTorch does not train the padding piece.
-        expected = peer.get_parameter(theirs.name).grad.numpy()
-        expected = expected.T if theirs.transposed else expected
+    for name, tensor in full_sources(model, ARCHITECTURES[VARIANTS[variant][0]]).items():
+        rows = slice(name == "encoder.pieces", None)  # PyTorch does not train the padding token.
+        expected = reference.get_parameter(tensor.name).grad.numpy()
+        expected = expected.T if tensor.transposed else expected
         np.testing.assert_allclose(
             found[name][rows], expected[rows], atol=1e-4, rtol=1e-3, err_msg=name
         )
@@ -157,28 +159,28 @@ _QUICK_WAYS = [
 @pytest.mark.parametrize(
     ("variant", "fusion", "way"), _WAYS if os.environ.get("NLI_JAX_TEST_ALL") else _QUICK_WAYS
 )
-def test_it_gains_syntax_and_trains_in_bfloat16(variant, fusion, way, made, assets, tmp_path):
-    source, ours = made(variant)
+def test_it_gains_syntax_and_trains_in_bfloat16(variant, fusion, way, folders, assets, tmp_path):
+    source, converted = folders(variant)
     start = {"encoder": str(source)}
     if way == "init_from":
-        start = {"encoder": "", "train__init_from": str(ours)}
+        start = {"encoder": "", "train__init_from": str(converted)}
     config = samples.tiny_config(f"bert_{fusion}", assets, train__dtype="bfloat16", **start)
     config.data.max_pieces = 38
     config.train.max_steps, config.optimizer.learning_rate = 3, 0.01
     task = samples.task(config)
-    begun, original = task.initial_model(nnx.Rngs(0)), nli_jax.load(ours)
+    initial, original = task.initial_model(nnx.Rngs(0)), nli_jax.load(converted)
     if way == "init_from":
-        found = samples.logits(nli_jax.Predictor(task.pipeline, begun), TEXTS)
+        found = samples.logits(nli_jax.Predictor(task.pipeline, initial), TEXTS)
         np.testing.assert_allclose(found, samples.logits(original, TEXTS)[:, [2, 1]], atol=1e-4)
     nli_jax.train_and_evaluate(config, tmp_path)
-    first, last = weights.to_arrays(begun), weights.to_arrays(nli_jax.load(tmp_path).model)
+    first, last = weights.to_arrays(initial), weights.to_arrays(nli_jax.load(tmp_path).model)
     for name, array in weights.to_arrays(original.model).items():
         assert name.startswith("output.") or np.array_equal(first[name], array), name
     assert not [name for name in first if np.array_equal(first[name], last[name])]
 
 
-def test_bart_takes_its_one_table_under_any_of_its_names(made, tmp_path):
-    source, _ = made("bart")
+def test_bart_takes_its_one_table_under_any_of_its_names(folders, tmp_path):
+    source, _ = folders("bart")
     tensors = weights.read_arrays(source / "model.safetensors")
     table = tensors.pop("model.shared.weight")
     for name in source.iterdir():
