@@ -1,0 +1,81 @@
+"""Writes api.md from the signatures and docstrings of the public names. Run it with `make api`."""
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import nli_jax
+import parser_port
+
+PAGE = Path(__file__).with_name("api.md")
+INTRODUCTION = """\
+# Python API
+
+These are the public Python names; all others may change. `make api` writes this page from their
+signatures and docstrings. [Models](models.md) defines +LF, +SA and SWR, and
+[Your own models](extending.md) shows the building blocks in use."""
+SECTIONS = {
+    "The package nli_jax": [f"nli_jax.{name}" for name in nli_jax.__all__],
+    "Other results of a Predictor": [
+        "nli_jax.applications.zero_shot.Classification",
+        "nli_jax.applications.claims.Verdict",
+    ],
+    "Configs": ["nli_jax.config.extend"],
+    "The package parser_port": [f"parser_port.{name}" for name in parser_port.__all__],
+}
+# The public methods and properties of each class. Its annotated fields are always listed.
+MEMBERS = {
+    "Fusion": ["widened"],
+    "Parser": ["width", "parse", "encode"],
+    "Predictor": ["labels", "predict", "embed", "classify", "check", "warm_up"],
+    "Prepared": ["__init__", "labels", "new_model", "batches", "save"],
+    "SyntacticTerm": ["__init__", "__call__"],
+    "WordEmbedding": ["__init__", "__call__"],
+}
+
+
+def definition(value: Any) -> Any:
+    """Returns the syntax tree of a function, property or class, with annotations as written."""
+    source = inspect.getsource(value.fget if isinstance(value, property) else value)
+    return ast.parse(textwrap.dedent(source)).body[0]
+
+
+def declaration(node: ast.FunctionDef | ast.ClassDef) -> str:
+    """Returns a function's signature, or a class's name and fields, as source code."""
+    if isinstance(node, ast.ClassDef):
+        fields = [ast.unparse(line) for line in node.body if isinstance(line, ast.AnnAssign)]
+        return "\n    ".join([f"class {node.name}:", *fields]) if fields else f"class {node.name}"
+    decorator = "@property\n" if "property" in map(ast.unparse, node.decorator_list) else ""
+    result = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+    signature = f"def {node.name}({ast.unparse(node.args)}){result}"
+    return decorator + textwrap.fill(signature, 100, subsequent_indent="    ")
+
+
+def entry(heading: str, value: Any) -> Iterator[str]:
+    """Yields the heading, declaration and docstring of one name."""
+    node = definition(value)
+    yield heading
+    yield f"```text\n{declaration(node)}\n```"
+    if docstring := ast.get_docstring(node):
+        yield docstring
+
+
+def page() -> str:
+    """Returns the text of api.md."""
+    blocks = [INTRODUCTION]
+    for title, names in SECTIONS.items():
+        blocks.append(f"## {title}")
+        for name in names:
+            value = resolve_name(name)
+            blocks += entry(f"### `{name}`", value)
+            for member in MEMBERS.get(value.__name__, []):
+                blocks += entry(f"#### `{value.__name__}.{member}`", getattr(value, member))
+    return "\n\n".join(blocks) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
