@@ -78,7 +78,8 @@ def in_clone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_readmes_commands_that_need_no_download_run(command, in_clone):
+def test_the_readmes_commands_that_need_no_download_run(command, in_clone, assets):
+    tiny_parser = f"--config.syntax.parser={assets / 'parser'}"
     ran, printed = [], []
     for arguments in COMMANDS:
         flags = flags_of(arguments)
@@ -89,7 +90,7 @@ def test_the_readmes_commands_that_need_no_download_run(command, in_clone):
             workdir = (
                 [] if "--workdir" in flags else [f"--workdir=runs/{Path(flags['--config']).stem}"]
             )
-            outcome = command(*arguments, *workdir, *SHRINK)
+            outcome = command(*arguments, *workdir, *SHRINK, tiny_parser)
         elif Path(flags["--model"]).is_dir():
             outcome = command(*arguments)
         else:
