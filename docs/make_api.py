@@ -38,28 +38,21 @@ MEMBERS = {
 }
 
 
-def definition(value: Any) -> Any:
-    """Returns the syntax tree of a function, property or class, with annotations as written."""
-    source = inspect.getsource(value.fget if isinstance(value, property) else value)
-    return ast.parse(textwrap.dedent(source)).body[0]
-
-
-def declaration(node: ast.FunctionDef | ast.ClassDef) -> str:
-    """Returns a function's signature, or a class's name and fields, as source code."""
+def declaration(source: str, node: ast.stmt) -> str:
+    """Returns a function's signature, or a class's name and fields, as the source has them."""
     if isinstance(node, ast.ClassDef):
         fields = [ast.unparse(line) for line in node.body if isinstance(line, ast.AnnAssign)]
         return "\n    ".join([f"class {node.name}:", *fields]) if fields else f"class {node.name}"
-    decorator = "@property\n" if "property" in map(ast.unparse, node.decorator_list) else ""
-    result = f" -> {ast.unparse(node.returns)}" if node.returns else ""
-    signature = f"def {node.name}({ast.unparse(node.args)}){result}"
-    return decorator + textwrap.fill(signature, 100, subsequent_indent="    ")
+    return source.partition(":\n")[0]
 
 
 def entry(heading: str, value: Any) -> Iterator[str]:
-    """Yields the heading, declaration and docstring of one name."""
-    node = definition(value)
+    """Yields the heading, declaration and docstring of a function, property or class."""
+    defined: Any = value.fget if isinstance(value, property) else value
+    source = textwrap.dedent(inspect.getsource(defined))
+    node: Any = ast.parse(source).body[0]
     yield heading
-    yield f"```text\n{declaration(node)}\n```"
+    yield f"```text\n{declaration(source, node)}\n```"
     if docstring := ast.get_docstring(node):
         yield docstring
 
