@@ -36,7 +36,8 @@ def _is_file(source: str) -> bool:
     return (path := Path(source).expanduser()).exists() and not path.is_dir()
 
 
-def _check(arguments: Namespace) -> None:
+def _check_arguments(arguments: Namespace) -> None:
+    """Raises InputError for a run that is named twice, or a flag that applies to no source."""
     sources = [*arguments.baseline, *arguments.candidate]
     for side in (arguments.baseline, arguments.candidate):
         if len({Path(source).expanduser().resolve() for source in side}) < len(side):
@@ -50,7 +51,7 @@ def _check(arguments: Namespace) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    _check(arguments)
+    _check_arguments(arguments)
     prepare_process()
     from nli_jax.evaluation.metrics import Predictions
     from nli_jax.evaluation.paired import Paired
@@ -84,5 +85,5 @@ def run(arguments: Namespace) -> None:
     if arguments.html:
         with text_output(arguments.html) as file:
             file.write(paired_page(paired, scores))
-    if Path("-") not in (arguments.output, arguments.html):  # Last, since `head` may end us here.
+    if Path("-") not in (arguments.output, arguments.html):  # Last, since a pipe may close here.
         print(format_difference(scores))

@@ -21,8 +21,8 @@ def add_flags(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="in place of --model",
     )
-    # How a sweep asks for each pair's outcome, from which a report makes paired intervals.
-    parser.add_argument("--outcomes", action="store_true", help=argparse.SUPPRESS)
+    # A sweep asks for the packed predictions, from which a report computes paired intervals.
+    parser.add_argument("--packed", action="store_true", help=argparse.SUPPRESS)
     flags.add_scoring(parser)
     flags.add_model_options(parser)
 
@@ -31,28 +31,21 @@ def run(arguments: Namespace) -> None:
     if (arguments.model is None) == (arguments.predictions is None):
         raise InputError("Give either --model or --predictions.")
     prepare_process()
+    from nli_jax.evaluation.packed import pack_evaluation
     from nli_jax.evaluation.tables import format_scores
 
     if arguments.model:
         flags.refuse_flags(arguments, "--model", *flags.FILE_FLAGS)
         data = flags.evaluation_set(arguments)
-        predictions, matching = (
-            data.predictions_of(flags.load_model(arguments.model, arguments)),
-            {},
-        )
+        predictions = data.predictions_of(flags.load_model(arguments.model, arguments))
+        scores = data.scores(predictions)
     else:
         flags.refuse_flags(arguments, "--predictions", *flags.MODEL_FLAGS)
-        data, read_options = (
-            flags.evaluation_set(arguments),
-            flags.prediction_read_options(arguments),
-        )
-        predictions, matched_by = data.predictions_in(
-            arguments.predictions, read_options, arguments.match
-        )
-        matching = {"matched_by": matched_by}
-    scores = data.scores(predictions) | matching
-    if arguments.outcomes:
-        scores["outcomes"] = data.packed_outcomes(predictions)
+        data, options = flags.evaluation_set(arguments), flags.prediction_read_options(arguments)
+        predictions, match = data.predictions_in(arguments.predictions, options, arguments.match)
+        scores = data.scores(predictions) | {"matched_by": match}
+    if arguments.packed:
+        scores |= pack_evaluation(predictions, data.pairs, data.common_labels(predictions.classes))
     if arguments.output:
         json_output(arguments.output, scores)
     if arguments.output != Path("-"):

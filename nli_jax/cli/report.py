@@ -1,5 +1,6 @@
 """tables and learning curves from records or workdirs"""
 
+import functools
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -9,29 +10,20 @@ OUTPUTS = {"markdown": ("md",), "html": ("html",), "latex": ("tex",), "csv": ("c
 
 
 def add_flags(parser: ArgumentParser) -> None:
+    add_path = functools.partial(parser.add_argument, type=flags.path, metavar="FILE")
+    sources_help = "records, workdirs, or folders of them; default: results"
+    add_path("sources", nargs="*", default=[Path("results")], metavar="PATH", help=sources_help)
+    add_path("--markdown", help="text outside the report's markers is kept")
+    add_path("--html", help="one self-contained page")
+    add_path("--latex", help="the tables, to input in a paper")
+    add_path("--csv", help="every figure, unrounded")
     parser.add_argument(
-        "sources",
-        type=flags.path,
-        nargs="*",
-        default=[Path("results")],
-        metavar="PATH",
-        help="records, workdirs, or folders of them; default: results",
+        "--brief", action="store_true", help="omit the conditions and one-seed differences"
     )
-    parser.add_argument(
-        "--markdown",
-        type=flags.path,
-        metavar="FILE",
-        help="text outside the report's markers is kept",
-    )
-    parser.add_argument("--html", type=flags.path, metavar="FILE", help="one self-contained page")
-    parser.add_argument(
-        "--latex", type=flags.path, metavar="FILE", help="the tables, to input in a paper"
-    )
-    parser.add_argument("--csv", type=flags.path, metavar="FILE", help="every figure, unrounded")
 
 
 def run(arguments: Namespace) -> None:
     from nli_jax.experiments.report.files import report
 
-    given = {form: getattr(arguments, form) for form in OUTPUTS}
-    report(arguments.sources, {form: path for form, path in given.items() if path})
+    files = {form: path for form in OUTPUTS if (path := getattr(arguments, form))}
+    report(arguments.sources, files, brief=arguments.brief)

@@ -1,5 +1,6 @@
 """train configs x seeds x settings; the same line again resumes"""
 
+import functools
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -12,28 +13,13 @@ def add_flags(parser: ArgumentParser) -> None:
     what = parser.add_argument_group(
         "what to run", "--config.FIELD=VALUE sets a field in every config that has it"
     )
-    what.add_argument(
-        "--configs", type=flags.names, action="extend", default=[], metavar="NAME|FILE,..."
-    )
+    add_list = functools.partial(what.add_argument, type=flags.names, action="extend", default=[])
+    add_list("--configs", metavar="NAME|FILE,...")
     what.add_argument(
         "--table", choices=TABLES, help="a paper's table; --configs and --data choose its rows"
     )
-    what.add_argument(
-        "--data",
-        type=flags.names,
-        action="extend",
-        default=[],
-        metavar="NAME,...",
-        help="named sets",
-    )
-    what.add_argument(
-        "--seeds",
-        type=flags.names,
-        action="extend",
-        default=[],
-        metavar="0,1,2",
-        help="default: the config's",
-    )
+    add_list("--data", metavar="NAME,...", help="named sets")
+    add_list("--seeds", metavar="0,1,2", help="default: the config's")
     what.add_argument(
         "--grid",
         action="append",
@@ -51,18 +37,13 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     what.add_argument("--search_seed", type=int, default=0, metavar="N")
     what.add_argument("--mtdnn_encoder", metavar="DIR", help="the encoder of the MT-DNN configs")
-    what.add_argument(
-        "--evaluate",
-        type=flags.names,
-        action="extend",
-        default=[],
-        metavar="NAME[:SPLIT]|FILE,...",
-        help="also score each finished run on these",
+    add_list(
+        "--evaluate", metavar="NAME[:SPLIT]|FILE,...", help="also score each finished run on these"
     )
     how = parser.add_argument_group("how to run it")
     how.add_argument("--jobs", type=flags.count, default=1, metavar="N", help="runs at a time")
     how.add_argument(
-        "--together", action="store_true", help="a row's seeds share one step, to fill a GPU or TPU"
+        "--together", action="store_true", help="train a run's seeds in one process, to fill a GPU"
     )
     how.add_argument("--dry-run", action="store_true", help="print the commands, and run none")
     how.add_argument(
@@ -71,7 +52,7 @@ def add_flags(parser: ArgumentParser) -> None:
     how.add_argument(
         "--record", type=flags.path, metavar="DIR", help="write a record of each run here"
     )
-    how.add_argument("--note", default="", metavar="TEXT", help="what a reader of it must know")
+    how.add_argument("--note", default="", metavar="TEXT", help="a remark to save in each record")
     how.add_argument(
         "--commit",
         default=os.environ.get("NLI_JAX_COMMIT"),

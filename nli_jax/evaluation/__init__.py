@@ -1,1 +1,1 @@
-"""Scores of predictions against gold labels."""
+"""Scores predictions against gold labels, and compares models."""

@@ -1,4 +1,4 @@
-"""Matches a file's predictions to the data's pairs."""
+"""Matches the rows of a predictions file to the pairs of the data, by id or by position."""
 
 import logging
 import re
@@ -22,13 +22,13 @@ from nli_jax.data.labels import (
 from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels
 from nli_jax.evaluation.metrics import Predictions
-from nli_jax.evaluation.predicted_rows import Predicted, read_predicted
+from nli_jax.evaluation.predicted_rows import PredictedRow, read_predicted
 from parser_port.errors import InputError
 from parser_port.tokenizer import well_formed
 
 logger = logging.getLogger(__name__)
 Match = Literal["id", "position"]
-_RENAME = "Name them with --prediction_labels=FROM=TO,..., or both files' with --labels."
+_RENAME_HINT = "Name them with --prediction_labels=FROM=TO,..., or both files' with --labels."
 
 
 def aligned_predictions(
@@ -38,32 +38,29 @@ def aligned_predictions(
     match: Match | None = None,
     data_labels: LabelNames = (),
 ) -> tuple[Predictions, Match]:
-    """The answers for the labelled pairs, and how rows were matched to them."""
+    """Returns a file's predictions for the labelled pairs, and how its rows were matched."""
     gold = set(gold_labels(pairs))
     rows, columns = read_predicted(path, read_options, gold, data_labels)
-    ids, wanted = [_id_key(row.id) for row in rows], [_id_key(pair.id) for pair in pairs]
+    ids, data_ids = [_id_key(row.id) for row in rows], [_id_key(pair.id) for pair in pairs]
     if match == "id" and "id" not in columns:
         raise InputError(f"{path} has no ids. Name them with --prediction_columns=id=NAME.")
-    is_told = match is not None or "id" in dict(read_options.columns)
-    if match is None and ids == wanted:
+    is_explicit = match is not None or "id" in dict(read_options.columns)
+    if match is None and ids == data_ids:
         match = "id" if len(set(ids)) == len(ids) else "position"
-    match = match or ("id" if is_told else _only_match(path, rows, columns, ids, wanted))
+    match = match or ("id" if is_explicit else _infer_match(path, rows, columns, data_ids))
     scored = [number for number, pair in enumerate(pairs) if pair.label is not None]
     if match == "id":
-        rows = [rows[number] for number in _by_id(path, ids, wanted, scored)]
+        rows = [rows[number] for number in _by_id(path, ids, data_ids, scored)]
     elif len(rows) == len(pairs):
         rows = [rows[number] for number in scored]
     elif len(rows) != len(scored):
         raise InputError(f"{path} has {len(rows):,} predictions for {len(pairs):,} pairs.")
-    _require_same_text(path, rows, [pairs[number] for number in scored], is_told)
-    return _answers(path, rows, gold), match
+    _require_same_text(path, rows, [pairs[number] for number in scored], is_explicit)
+    return _as_predictions(path, rows, gold), match
 
 
 def _id_key(value: Any) -> str:
-    """An id as text to match by.
-
-    The same for an id as the data has it, as we write it, and as pandas saves it (7.0).
-    """
+    """Normalises an id, so that it matches after `predict` escaped it or pandas saved 7 as 7.0."""
     text = " ".join(without_guard(well_formed(str(value))).split())
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
@@ -72,24 +69,25 @@ def _counts_rows(ids: list[str], start: int = 0) -> bool:
     return ids == [str(number) for number in range(start, start + len(ids))]
 
 
-def _only_match(
-    path: Path, rows: list[Predicted], columns: Mapping[str, str], ids: list[str], wanted: list[str]
+def _infer_match(
+    path: Path, rows: list[PredictedRow], columns: Mapping[str, str], data_ids: list[str]
 ) -> Match:
-    """Returns how rows must be matched to pairs, or refuses if there are two ways to do it."""
+    """Returns whether to match rows by id or by position. Raises InputError if that is unclear."""
     if "id" in columns:
-        if len(ids) != len(wanted) or not (_counts_rows(ids) or _counts_rows(ids, start=1)):
+        ids = [_id_key(row.id) for row in rows]
+        if len(ids) != len(data_ids) or not (_counts_rows(ids) or _counts_rows(ids, start=1)):
             return "id"
-        if plain(columns["id"]) == "index" and set(ids) != set(wanted):
-            return "position"  # GLUE's format numbers the rows so.
+        if plain(columns["id"]) == "index" and set(ids) != set(data_ids):
+            return "position"  # GLUE's submission format numbers its rows.
         raise InputError(
-            f"The {columns['id']!r} of {path} counts its rows, and the data's ids are others or in "
+            f"The {columns['id']!r} of {path} counts its rows, and the data's ids differ or are in "
             "another order. Say how to match them, with --match=id or --match=position."
         )
     for name in rows[0].cells.keys() - columns.values():
         keys = [_id_key(row.cells.get(name)) for row in rows]
-        may_be_ids = re.search("^$|unnamed|id$|key$", plain(name)) or set(keys) == set(wanted)
-        in_order = keys == wanted or (_counts_rows(wanted) and _counts_rows(keys, start=1))
-        if may_be_ids and not in_order and (set(keys) == set(wanted) or not _counts_rows(keys)):
+        named_like_ids = re.search("^$|unnamed|id$|key$", plain(name)) and not _counts_rows(keys)
+        in_order = keys == data_ids or (_counts_rows(data_ids) and _counts_rows(keys, start=1))
+        if not in_order and (named_like_ids or set(keys) == set(data_ids)):
             raise InputError(
                 f"The column {name!r} of {path} may hold ids. Say how to match its rows, with "
                 "--prediction_columns=id=NAME or --match=position."
@@ -97,73 +95,76 @@ def _only_match(
     return "position"
 
 
-def _by_id(path: Path, ids: list[str], wanted: list[str], scored: list[int]) -> list[int]:
+def _by_id(path: Path, ids: list[str], data_ids: list[str], scored: list[int]) -> list[int]:
+    """Returns the index of the file's row for each of the `scored` pairs, matched by id."""
     numbers = {key: number for number, key in enumerate(ids)}
-    if len(numbers) < len(ids) or len(set(wanted)) < len(wanted):
+    if len(numbers) < len(ids) or len(set(data_ids)) < len(data_ids):
         raise InputError(
             f"Ids repeat, so {path} must have one row for each pair, in the data's order."
         )
-    if missing := [wanted[number] for number in scored if wanted[number] not in numbers]:
-        cure = " If its rows are in the data's order, use --match=position."
-        raise InputError(
-            f"{path} has no prediction for {len(missing):,} pair(s), first {missing[0]}."
-            + cure * (len(ids) == len(wanted))
-        )
-    if extra := numbers.keys() - set(wanted):
+    if missing := [data_ids[number] for number in scored if data_ids[number] not in numbers]:
+        message = f"{path} has no prediction for {len(missing):,} pair(s), first {missing[0]}."
+        if len(ids) == len(data_ids):
+            message += " If its rows are in the data's order, use --match=position."
+        raise InputError(message)
+    if extra := numbers.keys() - set(data_ids):
         raise InputError(
             f"{path} has {len(extra):,} id(s) that the data lacks, such as {min(extra)}."
         )
-    return [numbers[wanted[number]] for number in scored]
+    return [numbers[data_ids[number]] for number in scored]
 
 
-def _require_same_text(path: Path, rows: list[Predicted], pairs: list[Pair], is_told: bool) -> None:
-    """Refuses predictions whose sentences show that they are in another order, or for other data.
+def _require_same_text(
+    path: Path, rows: list[PredictedRow], pairs: list[Pair], trust: bool
+) -> None:
+    """Raises InputError if the file's sentences are in another order or from other data.
 
-    Text may have been changed on its way, so the user may say that the rows match all the same.
+    Other tools may alter the text, so with `trust` only a wrong order is refused.
     """
 
     def letters(text: str) -> str:
         return re.sub(r"\W", "", text).lower()
 
     texts = [letters(pair.premise.text + pair.hypothesis.text) for pair in pairs]
-    known, written = set(texts) - {""}, [letters(row.text) for row in rows]
-    for own, pair, text in zip(written, pairs, texts, strict=True):
-        if text != own in known:
+    known, row_texts = set(texts) - {""}, [letters(row.text) for row in rows]
+    for row_text, pair, text in zip(row_texts, pairs, texts, strict=True):
+        if row_text != text and row_text in known:
             raise InputError(
                 f"The row of {path} that stands for pair {pair.id} has another pair's sentences, "
                 "so the files are in different orders. Give both an id column."
             )
-    unknown = sum(bool(own) and own not in text for own, text in zip(written, texts, strict=True))
-    if 2 * unknown > len(rows) and not is_told:
+    unknown = sum(part not in text for part, text in zip(row_texts, texts, strict=True))
+    if 2 * unknown > len(rows) and not trust:
         raise InputError(
             f"The sentences in {path} are not the data's. If its rows are for these pairs all the "
             "same, say how to match them, with --match=id or --match=position."
         )
 
 
-def _answers(path: Path, rows: list[Predicted], gold: set[str]) -> Predictions:
+def _as_predictions(path: Path, rows: list[PredictedRow], gold: set[str]) -> Predictions:
+    """Collects rows into `Predictions`, and infers the model's classes if no row lists them."""
     labels, classes = [row.label for row in rows], list(rows[0].probabilities)
     if classes and all(row.probabilities.keys() == set(classes) for row in rows):
         table = np.array([[row.probabilities[name] for name in classes] for row in rows])
-        sound = (table >= 0).all() and np.allclose(table.sum(axis=1), 1, atol=0.02)
-        return Predictions(classes, labels, table if sound else None)
+        valid = (table >= 0).all() and np.allclose(table.sum(axis=1), 1, atol=0.02)
+        return Predictions(classes, labels, table if valid else None)
     require_classes(labels, path)
-    spelt, of_gold = translations(labels), translations(gold)
-    said, truth = set(spelt.values()), set(of_gold.values())
-    is_nli = truth <= NLI_LABELS
+    nli_names = translations(labels)
+    predicted, expected = set(nli_names.values()), set(translations(gold).values())
+    is_nli = expected <= NLI_LABELS
     if not is_nli and gold >= set(labels):
         return Predictions(sorted(gold), labels)
-    strange = sorted(said - (NLI_LABELS if is_nli else truth))
-    by_case = {label.casefold() for label in truth}
-    if strange and (is_nli or said.isdisjoint(truth) or by_case & {x.casefold() for x in strange}):
+    unknown = sorted(predicted - (NLI_LABELS if is_nli else expected))
+    miscased = {x.casefold() for x in expected} & {x.casefold() for x in unknown}
+    if unknown and (is_nli or predicted.isdisjoint(expected) or miscased):
         raise InputError(
-            f"{path} has labels that the data does not: {', '.join(map(repr, strange[:5]))}. "
-            f"The data's are: {', '.join(sorted(gold)[:5])}. {_RENAME}"
+            f"{path} has labels that the data does not: {', '.join(map(repr, unknown[:5]))}. "
+            f"The data's are: {', '.join(sorted(gold)[:5])}. {_RENAME_HINT}"
         )
-    if strange:
-        logger.warning("%s predicts %s, which the data never has.", path, ", ".join(strange[:5]))
-    # A class that it never named may still be one of its own; only non-entailment shows two.
-    unnamed = truth
+    if unknown:
+        logger.warning("%s predicts %s, which the data never has.", path, ", ".join(unknown[:5]))
+    # The model may have classes that it never predicted. Only non-entailment proves it two-way.
     if is_nli:
-        unnamed = {ENTAILMENT} | (set() if NON_ENTAILMENT in said else truth - {NON_ENTAILMENT})
-    return Predictions(sorted(said | unnamed), [spelt[label] for label in labels])
+        others = set() if NON_ENTAILMENT in predicted else expected - {NON_ENTAILMENT}
+        expected = {ENTAILMENT} | others
+    return Predictions(sorted(predicted | expected), [nli_names[label] for label in labels])

@@ -1,4 +1,4 @@
-"""What a score does not show by itself: merged classes, rows left out, a match by position."""
+"""Reports what a score hides: merged classes, rows left out, and rows matched by position."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -9,19 +9,17 @@ KEYS = ("merged", "left_out", "matched_by")
 
 
 def caveats(merged: Sequence[str], left_out: int = 0) -> dict[str, Any]:
-    """The fields for a score's JSON. One that does not apply is absent."""
+    """Returns the `merged` and `left_out` fields of a score's JSON, omitting empty ones."""
     return {key: value for key, value in (("merged", merged), ("left_out", left_out)) if value}
 
 
 def announce(scores: Mapping[str, Any], name: str, *, as_read: bool = False) -> None:
-    """Warns of merged classes and of rows that were left out.
+    """Logs a warning if the scores on the set `name` merged classes or left out rows.
 
-    With `as_read`, the reader has already told of the rows that it left out.
+    Pass `as_read` if the rows that were left out were already reported when the data was read.
     """
     if merged := scores.get("merged"):
-        logger.warning(
-            "%s is scored two-way, with %s merged into non-entailment.",
-            *(name, " and ".join(merged)),
-        )
+        classes = " and ".join(merged)
+        logger.warning("%s is scored two-way, with %s merged into non-entailment.", name, classes)
     if scores.get("left_out") and not as_read:
         logger.warning("%s: left out %d unlabelled row(s).", name, scores["left_out"])

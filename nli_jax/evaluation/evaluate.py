@@ -1,4 +1,4 @@
-"""Labelled pairs, and the scores on them of a model or of a file of its predictions."""
+"""Scores a model, or a file of predictions, on a set of labelled pairs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from nli_jax.data.splits import gold_labels, labelled, read_source, require_whol
 from nli_jax.evaluation.alignment import Match, aligned_predictions
 from nli_jax.evaluation.caveats import announce, caveats
 from nli_jax.evaluation.metrics import CommonLabels, Predictions, Ways, compare_labels, is_right
-from nli_jax.evaluation.outcomes import pack_outcomes
 from nli_jax.evaluation.scores import full_scores
 from nli_jax.evaluation.slices import slices_of
 from nli_jax.evaluation.two_way import ways_to_score
@@ -23,10 +22,7 @@ if TYPE_CHECKING:
 
 
 class EvaluationSet:
-    """The data on which models are scored.
-
-    `pairs` are the labelled rows of a file or `NAME[:SPLIT]`, and `slices` their groups `by`.
-    """
+    """Holds the labelled pairs of a file or `NAME[:SPLIT]`, sliced by the column `by` if given."""
 
     def __init__(
         self, source: str, read_options: ReadOptions, ways: Ways = None, by: str | None = None
@@ -44,17 +40,19 @@ class EvaluationSet:
         return compare_labels(classes, self.gold, ways)
 
     def predictions_of(self, scorer: PairScorer) -> Predictions:
+        """Runs a model on the labelled pairs and returns its predictions."""
         self.common_labels(scorer.labels)  # Refuses before the slow part.
-        scores = np.stack([own for _, own in scorer.score(self.pairs, cache=True)])
-        return Predictions.of(scorer.labels, scores)
+        log_probabilities = np.stack([row for _, row in scorer.score(self.pairs, cache=True)])
+        return Predictions.of(scorer.labels, log_probabilities)
 
     def predictions_in(
         self, path: Path, read_options: ReadOptions, match: Match | None
     ) -> tuple[Predictions, Match]:
-        """The answers in a file of predictions, and how its rows were matched to the pairs."""
+        """Returns the predictions in a file, and how its rows were matched to the pairs."""
         return aligned_predictions(path, self._rows, read_options, match, self._label_names)
 
     def scores(self, predictions: Predictions) -> dict[str, Any]:
+        """Returns the JSON that the `evaluate` command writes for these predictions."""
         names = self.common_labels(predictions.classes)
         scores = full_scores(self.pairs, predictions, names) | caveats(names.merged, self.left_out)
         announce(scores, self.source, as_read=True)
@@ -62,12 +60,7 @@ class EvaluationSet:
             right = is_right(predictions, self.gold, names)
             scores["by_column"] = self.by
             scores["by"] = {
-                name: {"accuracy": float(right[own].mean()), "count": len(own)}
-                for name, own in self.slices.items()
+                name: {"accuracy": float(right[positions].mean()), "count": len(positions)}
+                for name, positions in self.slices.items()
             }
         return scores
-
-    def packed_outcomes(self, predictions: Predictions) -> dict[str, str]:
-        names = self.common_labels(predictions.classes)
-        gold = [names.gold[label] for label in self.gold]
-        return pack_outcomes(is_right(predictions, self.gold, names), self.pairs, gold)

@@ -1,20 +1,40 @@
-"""95% intervals for an accuracy, and for the difference between two."""
+"""Computes 95% confidence intervals for an accuracy, and for the difference between two."""
 
-from collections.abc import Mapping
-from typing import Any
+import collections
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
-from nli_jax.evaluation.outcomes import Outcomes
+from nli_jax.data.pairs import Pair
 
 _RESAMPLES = 5000
+_RESAMPLES_PER_MATMUL = 25
 _FEWEST_GROUPS = 10
 
 
-def accuracy_interval(outcomes: Outcomes) -> dict[str, Any]:
-    """The interval, and the name of the method that gave it.
+class Outcomes(NamedTuple):
+    """Holds whether a model got each pair right, and the number of each pair's hypothesis."""
 
-    Pairs that share a hypothesis are not independent; where most do, groups are drawn.
+    right: Bool[np.ndarray, " pairs"]
+    hypotheses: Int[np.ndarray, " pairs"]
+
+
+OutcomesBySeed = Mapping[int, Outcomes]
+
+
+def hypothesis_numbers(pairs: Sequence[Pair]) -> Int[np.ndarray, " pairs"]:
+    """Numbers each pair's hypothesis from 0, in the order of first appearance."""
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(pair.hypothesis.text, len(numbers)) for pair in pairs])
+
+
+def accuracy_interval(outcomes: Outcomes) -> dict[str, Any]:
+    """Returns a 95% interval for the accuracy, and the name of the method that gave it.
+
+    Pairs that share a hypothesis are not independent. If most pairs do, hypotheses are
+    bootstrapped; otherwise the interval is Wilson's.
     """
     from scipy import stats
 
@@ -39,33 +59,60 @@ def accuracy_interval(outcomes: Outcomes) -> dict[str, Any]:
     }
 
 
-def difference_interval(
-    ours: Mapping[int, Outcomes], theirs: Mapping[int, Outcomes]
-) -> tuple[float, float]:
-    """Resamples seeds and hypotheses. Each side holds its outcomes on the same pairs, by seed.
+def difference_intervals(
+    comparisons: Sequence[tuple[OutcomesBySeed, OutcomesBySeed]],
+) -> list[tuple[float, float]]:
+    """Returns a paired bootstrap interval for each (candidate, baseline) difference in accuracy.
 
-    Both sides get the same hypotheses, and the same seeds if they ran the same ones.
+    Seeds and hypotheses are resampled. Both sides get the same hypotheses, and the same seeds if
+    they ran the same ones. An interval does not depend on the other comparisons in the list.
     """
-    _, groups = np.unique(next(iter(ours.values())).hypotheses, return_inverse=True)
-    if groups.max() + 1 < _FEWEST_GROUPS:  # Too few to draw from, so pairs are drawn.
-        groups = np.arange(len(groups))
-    sizes = np.bincount(groups)
-    hits = [
-        np.stack([np.bincount(groups, side[seed].right) for seed in sorted(side)])
-        for side in (ours, theirs)
-    ]
+    # Drawing takes most of the time, so comparisons that would make equal draws share them.
+    by_draws: dict[tuple, dict[int, np.ndarray]] = collections.defaultdict(dict)
+    for index, (candidate, baseline) in enumerate(comparisons):
+        _, groups = np.unique(next(iter(candidate.values())).hypotheses, return_inverse=True)
+        if groups.max() + 1 < _FEWEST_GROUPS:  # Too few to draw from, so pairs are drawn.
+            groups = np.arange(len(groups))
+        runs = [side[seed] for side in (candidate, baseline) for seed in sorted(side)]
+        counts = np.stack([np.bincount(groups), *(np.bincount(groups, r.right) for r in runs)])
+        same_seeds = candidate.keys() == baseline.keys()
+        by_draws[counts.shape, len(candidate), same_seeds][index] = counts
+    intervals = {}
+    for (_, candidate_runs, same_seeds), members in by_draws.items():
+        differences = _resample(np.stack(list(members.values())), candidate_runs, same_seeds)
+        lows, highs = np.quantile(differences, [0.025, 0.975], axis=0).tolist()
+        intervals.update(zip(members, zip(lows, highs, strict=True), strict=True))
+    return [intervals[index] for index in range(len(comparisons))]
+
+
+def _resample(
+    counts: Float[np.ndarray, "comparisons rows groups"], candidate_runs: int, same_seeds: bool
+) -> Float[np.ndarray, "resamples comparisons"]:
+    """Returns each comparison's difference in accuracy in each bootstrap resample.
+
+    Row 0 of `counts` has the size of each hypothesis group. The other rows count the correct
+    predictions of each candidate run, and then of each baseline run.
+    """
+    comparisons, rows, groups = counts.shape
     random = np.random.RandomState(0)  # Its stream is frozen, so a report is the same everywhere.
 
     def draw_seeds(count: int) -> np.ndarray:
         # Drawing all n would understate the variance by (n - 1) / n: a third, with three seeds.
         return random.randint(count, size=max(count - 1, 1))
 
-    differences = []
-    for _ in range(_RESAMPLES):
-        times = np.bincount(random.randint(len(sizes), size=len(sizes)), minlength=len(sizes))
-        our_seeds = draw_seeds(len(ours))
-        their_seeds = our_seeds if ours.keys() == theirs.keys() else draw_seeds(len(theirs))
-        gained = (hits[0][our_seeds] @ times).mean() - (hits[1][their_seeds] @ times).mean()
-        differences.append(gained / (sizes @ times))
-    low, high = np.quantile(differences, [0.025, 0.975])
-    return float(low), float(high)
+    weights, totals, candidate_rows, baseline_rows = [], [], [], []
+    for resample in range(1, _RESAMPLES + 1):
+        weights.append(np.bincount(random.randint(groups, size=groups), minlength=groups))
+        seeds = draw_seeds(candidate_runs)
+        candidate_rows.append(1 + seeds)
+        seeds = seeds if same_seeds else draw_seeds(rows - 1 - candidate_runs)
+        baseline_rows.append(1 + candidate_runs + seeds)
+        if len(weights) == _RESAMPLES_PER_MATMUL or resample == _RESAMPLES:
+            totals.append(np.array(weights, float) @ counts.reshape(-1, groups).T)
+            weights.clear()
+    sums = np.concatenate(totals).reshape(_RESAMPLES, comparisons, rows)
+    candidate, baseline = (
+        np.take_along_axis(sums, np.array(drawn)[:, None], axis=2).mean(axis=2)
+        for drawn in (candidate_rows, baseline_rows)
+    )
+    return (candidate - baseline) / sums[:, :, 0]

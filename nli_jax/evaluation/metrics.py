@@ -1,4 +1,4 @@
-"""Accuracy and loss, with labels matched by name. Every score of classes comes through here."""
+"""Computes accuracy, loss and calibration error, matching labels by name and not by index."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
@@ -21,7 +21,7 @@ Ways = Literal[2, 3] | None  # How many of NLI's classes to tell apart; None goe
 
 
 class Predictions(NamedTuple):
-    """What a model said of each pair. `classes` are all that it could have said."""
+    """Holds a model's predicted label for each pair, and all of the model's `classes`."""
 
     classes: Sequence[str]
     labels: Sequence[str]
@@ -29,12 +29,16 @@ class Predictions(NamedTuple):
 
     @classmethod
     def of(cls, classes: Sequence[str], log_probabilities: Float[np.ndarray, "pairs _"]) -> Self:
+        """Returns the predictions that take the most probable class for each pair."""
         labels = [classes[number] for number in log_probabilities.argmax(axis=1)]
         return cls(classes, labels, np.exp(log_probabilities))
 
 
 class CommonLabels(NamedTuple):
-    """The name under which each of the model's and the data's labels is scored."""
+    """Maps the model's and the data's labels to the names under which they are compared.
+
+    `merged` lists the classes that were merged into non-entailment.
+    """
 
     predicted: dict[str, str]
     gold: dict[str, str]
@@ -50,21 +54,21 @@ def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = Non
     of_model = translations(classes)
     of_data = {x: of_model[x] for x in set(gold)} if of_model.keys() >= set(gold) else None
     of_data = of_data or translations(gold)
-    ours, theirs = set(of_model.values()), set(of_data.values())
-    is_nli = ours | theirs <= NLI_LABELS and ENTAILMENT in ours
-    if (ways and not is_nli) or (ways == 3 and NON_ENTAILMENT in ours | theirs):
+    model_names, data_names = set(of_model.values()), set(of_data.values())
+    names = model_names | data_names
+    is_nli = names <= NLI_LABELS and ENTAILMENT in model_names
+    if (ways and not is_nli) or (ways == 3 and NON_ENTAILMENT in names):
         raise InputError(
-            f"Labels such as {', '.join(sorted(ours | theirs)[:5])} cannot be scored {ways}-way."
+            f"Labels such as {', '.join(sorted(names)[:5])} cannot be scored {ways}-way."
         )
-    two_way = len(ours) < 3 or NON_ENTAILMENT in ours | theirs
-    if ways == 2 or (is_nli and not ways and ours != theirs and two_way):
-        ours_merged, theirs_merged = (
+    two_way = len(model_names) < 3 or NON_ENTAILMENT in names
+    if ways == 2 or (is_nli and not ways and model_names != data_names and two_way):
+        of_model, of_data = (
             {label: name if name == ENTAILMENT else NON_ENTAILMENT for label, name in side.items()}
             for side in (of_model, of_data)
         )
-        merged = sorted((ours | theirs) & {NEUTRAL, CONTRADICTION})
-        return CommonLabels(ours_merged, theirs_merged, merged)
-    if unknown := sorted(label for label, name in of_data.items() if name not in ours):
+        return CommonLabels(of_model, of_data, sorted(names & {NEUTRAL, CONTRADICTION}))
+    if unknown := sorted(label for label, name in of_data.items() if name not in model_names):
         raise InputError(
             f"The data has labels that the model does not: {', '.join(map(repr, unknown[:5]))}. "
             f"The model's are: {', '.join(classes)}. Name them with --labels=FROM=TO,..., or "
@@ -76,15 +80,15 @@ def compare_labels(classes: Sequence[str], gold: Sequence[str], ways: Ways = Non
 def is_right(
     predictions: Predictions, gold: Sequence[str], names: CommonLabels
 ) -> Bool[np.ndarray, " pairs"]:
-    """The top class is taken first, and merged after."""
+    """Returns whether each prediction is correct. Classes are merged after the argmax."""
     both = zip(predictions.labels, gold, strict=True)
-    return np.array([names.predicted[said] == names.gold[truth] for said, truth in both])
+    return np.array([names.predicted[label] == names.gold[truth] for label, truth in both])
 
 
 def _probabilities_of(
     labels: Sequence[str], predictions: Predictions, names: CommonLabels
 ) -> Float[np.ndarray, " pairs"]:
-    """The probability of one label for each pair. Merged classes add theirs up."""
+    """Returns the probability of `labels[i]` for each pair i, summed over merged classes."""
     assert predictions.probabilities is not None
     classes = np.array([names.predicted[label] for label in predictions.classes])
     return np.where(classes == np.array(labels)[:, None], predictions.probabilities, 0).sum(axis=1)
@@ -93,6 +97,7 @@ def _probabilities_of(
 def score_predictions(
     predictions: Predictions, gold: Sequence[str], names: CommonLabels
 ) -> dict[str, Any]:
+    """Returns the accuracy, the count and, if there are probabilities, the cross-entropy loss."""
     scores: dict[str, Any] = {"accuracy": float(is_right(predictions, gold, names).mean())}
     if predictions.probabilities is not None:
         of_target = _probabilities_of([names.gold[label] for label in gold], predictions, names)
@@ -101,7 +106,7 @@ def score_predictions(
 
 
 def calibration_error(predictions: Predictions, gold: Sequence[str], names: CommonLabels) -> float:
-    """The mean gap between confidence and accuracy, in equal bins (Guo et al., 2017)."""
+    """Returns the expected calibration error, in bins of equal width (Guo et al., 2017)."""
     confidence = _probabilities_of(
         [names.predicted[x] for x in predictions.labels], predictions, names
     )
@@ -116,6 +121,7 @@ def score(
     gold: Sequence[str],
     ways: Ways = None,
 ) -> dict[str, Any]:
+    """Returns the accuracy, loss and count of a model's log-probabilities against gold labels."""
     predictions = Predictions.of(classes, log_probabilities)
     return score_predictions(predictions, gold, compare_labels(classes, gold, ways))
 
@@ -123,6 +129,7 @@ def score(
 def score_regression(
     predicted: Float[np.ndarray, " pairs"], gold: Float[np.ndarray, " pairs"]
 ) -> dict[str, Any]:
+    """Returns the Pearson correlation, the mean squared error as `loss`, and the count."""
     constant = predicted.std() == 0 or gold.std() == 0
     pearson = 0.0 if constant else float(np.corrcoef(predicted, gold)[0, 1])
     return {"pearson": pearson, "loss": float(np.mean((predicted - gold) ** 2)), "count": len(gold)}

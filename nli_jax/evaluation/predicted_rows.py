@@ -1,4 +1,4 @@
-"""Reads a file of predictions, ours or anybody's: which column holds them, and what they say."""
+"""Reads a file of predictions from any tool, and finds the column that holds them."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -17,8 +17,8 @@ _GOLD = re.compile("true|truth|gold|target|actual|expected|reference|correct|^y$
 _BESIDE_A_PREDICTION = re.compile("prob.*|scores?|confidence|logits?|text|idx|index|(unnamed:0)?")
 
 
-class Predicted(NamedTuple):
-    """One row. `text` has its two sentences, if it repeats them, and `cells` all that it has."""
+class PredictedRow(NamedTuple):
+    """Holds one row of a predictions file, with its sentences in `text` if the file has them."""
 
     id: Any
     label: str
@@ -29,10 +29,10 @@ class Predicted(NamedTuple):
 
 def read_predicted(
     path: Path, read_options: ReadOptions, gold: Collection[str], data_labels: LabelNames = ()
-) -> tuple[list[Predicted], Mapping[str, str]]:
-    """Returns every row of a file of predictions, and the column of each role.
+) -> tuple[list[PredictedRow], Mapping[str, str]]:
+    """Returns every row of a predictions file, and the name of the column for each role.
 
-    Labels that are neither the data's nor NLI's mean what `data_labels` say.
+    Labels that are neither in `gold` nor NLI labels are renamed by `data_labels`.
     """
     if not (found := list(read_rows(path, None, read_options, predictions_layout))):
         raise InputError(f"{path} has no predictions.")
@@ -46,21 +46,19 @@ def read_predicted(
     rows = []
     for where, row in found:
         try:
-            rows.append(_predicted(row, columns, names))
+            rows.append(_read_row(row, columns, names))
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
     return rows, columns
 
 
 def _label_column(path: Path, row: Mapping[str, Any], roles: Mapping[str, str]) -> str:
-    """Returns the one column that is named as predictions, or else the only one that can hold them.
+    """Returns the column that is named like predictions, or else the only one that can hold them.
 
     Such files often repeat the gold label, which must not be scored against itself.
     """
-    spoken_for = [roles.get(role) for role in ("id", *SENTENCES)]
-    others = [
-        n for n in row if n not in spoken_for and not _BESIDE_A_PREDICTION.fullmatch(plain(n))
-    ]
+    taken = [roles.get(role) for role in ("id", *SENTENCES)]
+    others = [n for n in row if n not in taken and not _BESIDE_A_PREDICTION.fullmatch(plain(n))]
     predicted = [name for name in others if PREDICTED.fullmatch(plain(name))]
     is_submission = list(map(plain, row)) == ["pairid", "goldlabel"]  # For HANS or MNLI.
     not_gold = [name for name in others if is_submission or not _GOLD.search(plain(name))]
@@ -74,26 +72,26 @@ def _label_column(path: Path, row: Mapping[str, Any], roles: Mapping[str, str]) 
 
 
 def _probabilities(row: Mapping[str, Any]) -> dict[str, float]:
-    """A row's probabilities by class, if it has them as `predict` writes them."""
-    own = {n.removeprefix(PROBABILITY): x for n, x in row.items() if n.startswith(PROBABILITY)}
+    """Returns a row's probabilities by class, or {} unless they are in `predict`'s format."""
+    flat = {n.removeprefix(PROBABILITY): x for n, x in row.items() if n.startswith(PROBABILITY)}
     try:
-        return {name: float(value) for name, value in (own or row["probabilities"]).items()}
+        return {name: float(value) for name, value in (flat or row["probabilities"]).items()}
     except (KeyError, AttributeError, TypeError, ValueError):
         return {}
 
 
-def _predicted(row: Mapping[str, Any], columns: Mapping[str, str], names: LabelNames) -> Predicted:
-    # A model's own class may be spelt like a missing label.
+def _read_row(row: Mapping, columns: Mapping[str, str], names: LabelNames) -> PredictedRow:
+    # A model's class may be spelt like a missing label, such as -1.
     classes = {label_text(name): p for name, p in _probabilities(row).items()}
-    said = without_guard(label_text(row.get(columns["label"])))
-    if len(classes) < 2 or said not in classes:
+    written = without_guard(label_text(row.get(columns["label"])))
+    if len(classes) < 2 or written not in classes:
         classes = {}
-    if (label := read_label(said, names) or (said if classes else None)) is None:
-        cure = f" If {said} is a class, name it: --prediction_labels={said}=NAME." * bool(said)
-        raise InputError(f"there is no predicted label.{cure}")
+    if (label := read_label(written, names) or (written if classes else None)) is None:
+        hint = f" If {written} is a class, name it: --prediction_labels={written}=NAME."
+        raise InputError(f"there is no predicted label.{hint if written else ''}")
     probabilities: dict[str, float] = {}
     for name, probability in classes.items():
         name = read_label(name, names) or name
         probabilities[name] = probabilities.get(name, 0) + probability
     text = "\t".join(str(row.get(columns.get(role, "\0"), "")) for role in SENTENCES)
-    return Predicted(row.get(columns.get("id", "\0")), label, probabilities, text, row)
+    return PredictedRow(row.get(columns.get("id", "\0")), label, probabilities, text, row)

@@ -1,4 +1,4 @@
-"""The full scores of predicted labels: overall, by class, and for HANS by its cases."""
+"""Computes every score that `evaluate` prints: overall, by class, and by HANS's cases."""
 
 import collections
 import logging
@@ -9,14 +9,13 @@ import numpy as np
 
 from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels
-from nli_jax.evaluation.intervals import accuracy_interval
+from nli_jax.evaluation.intervals import Outcomes, accuracy_interval, hypothesis_numbers
 from nli_jax.evaluation.metrics import (
     CommonLabels,
     Predictions,
     calibration_error,
     score_predictions,
 )
-from nli_jax.evaluation.outcomes import Outcomes, hypothesis_numbers
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ def _accuracy_by(keys: Iterable[Any], right: Iterable[bool]) -> dict[Any, float]
 
 
 def score_hans(pairs: Sequence[Pair], right: Sequence[bool]) -> dict[str, Any]:
-    """Accuracy by heuristic, subcase and template; empty unless every pair has HANS's columns."""
+    """Returns accuracy by heuristic, subcase and template, or {} without HANS's columns."""
     cases = [pair.hans for pair in pairs if pair.hans]
     if len(cases) < len(pairs):
         return {}
@@ -37,7 +36,7 @@ def score_hans(pairs: Sequence[Pair], right: Sequence[bool]) -> dict[str, Any]:
     cells = _accuracy_by(keys, right)
     return {
         "hans": {
-            label: {heuristic: cell for (own, heuristic), cell in cells.items() if own == label}
+            label: {heuristic: cell for (gold, heuristic), cell in cells.items() if gold == label}
             for label in sorted({label for label, _ in cells})
         },
         "hans_mean": float(np.mean(list(cells.values()))),
@@ -49,35 +48,33 @@ def score_hans(pairs: Sequence[Pair], right: Sequence[bool]) -> dict[str, Any]:
 def full_scores(
     pairs: Sequence[Pair], predictions: Predictions, common: CommonLabels
 ) -> dict[str, Any]:
+    """Returns accuracy with its interval, loss, F1, calibration and the confusion matrix."""
     gold = gold_labels(pairs)
     names = sorted({*common.predicted.values(), *common.gold.values()})
-    said = np.array([names.index(common.predicted[label]) for label in predictions.labels])
+    predicted = np.array([names.index(common.predicted[label]) for label in predictions.labels])
     truth = np.array([names.index(common.gold[label]) for label in gold])
     confusion = np.zeros((len(names), len(names)), int)
-    np.add.at(confusion, (truth, said), 1)
+    np.add.at(confusion, (truth, predicted), 1)
     classes = {}
     for number, name in enumerate(names):
-        hits, claimed, count = (
-            confusion[number, number],
-            confusion[:, number].sum(),
-            confusion[number].sum(),
-        )
-        if count and not claimed:
+        hits = confusion[number, number]
+        guesses, count = confusion[:, number].sum(), confusion[number].sum()
+        if count and not guesses:
+            hint = " If it has two, use --two_way." if len(names) == 3 else ""
             logger.warning(
-                "The class %s is never predicted. Are the model's labels in order?%s",
-                *(name, " If it has two, use --two_way." * (len(names) == 3)),
+                "The class %s is never predicted. Are the model's labels in order?%s", name, hint
             )
         classes[name] = {
-            "precision": float(hits / max(claimed, 1)),
+            "precision": float(hits / max(guesses, 1)),
             "recall": float(hits / max(count, 1)),
-            "f1": float(2 * hits / max(claimed + count, 1)),
+            "f1": float(2 * hits / max(guesses + count, 1)),
             "count": int(count),
         }
-    right = said == truth
+    right = predicted == truth
     # A class that is neither in the data nor predicted has no F1 to count.
     occurring = confusion.any(axis=0) | confusion.any(axis=1)
     scores = score_predictions(predictions, gold, common)
-    scores["macro_f1"] = float(np.mean([own["f1"] for own in classes.values()], where=occurring))
+    scores["macro_f1"] = float(np.mean([row["f1"] for row in classes.values()], where=occurring))
     if predictions.probabilities is not None:
         scores["calibration_error"] = calibration_error(predictions, gold, common)
     return {

@@ -1,4 +1,4 @@
-"""Cuts labelled pairs into slices: by a column of their file, by length, or by word overlap."""
+"""Groups labelled pairs into slices: by a column of their file, by length, or by word overlap."""
 
 import bisect
 import json
@@ -26,14 +26,16 @@ def _length(pair: Pair) -> float:
 
 
 def _overlap(pair: Pair) -> float:
-    """The share of the hypothesis's words that the premise has too."""
-    known, claimed = set(words_of(pair.premise.text)), words_of(pair.hypothesis.text)
-    return sum(word in known for word in claimed) / max(len(claimed), 1)
+    """Returns the share of the hypothesis's words that also occur in the premise."""
+    known, words = set(words_of(pair.premise.text)), words_of(pair.hypothesis.text)
+    return sum(word in known for word in words) / max(len(words), 1)
 
 
 class _Measure(NamedTuple):
+    """Holds a function that measures a pair, and the bands into which its values fall."""
+
     of: Callable[[Pair], float]
-    bands: dict[str, float]  # Where each begins.
+    bands: dict[str, float]  # The lower bound of each band, by the band's name.
 
     def band(self, pair: Pair) -> str:
         return list(self.bands)[bisect.bisect(list(self.bands.values()), self.of(pair)) - 1]
@@ -56,10 +58,7 @@ _ROLES: dict[str, Callable[[Pair], Any]] = {
 
 
 def _value_name(value: Any) -> str:
-    """The name of the slice for a cell's value.
-
-    The same for a value in any file format: 3 and 3.0, true and True, or with spaces around.
-    """
+    """Returns the slice name for a cell, treating 3 and 3.0, or true and True, as one value."""
     if isinstance(value, list | dict | bool):
         value = json.dumps(value, ensure_ascii=False, default=str)
     text = "" if without_nan(value) is None else well_formed(str(value))
@@ -72,7 +71,8 @@ def _natural_order(name: str) -> tuple:
     return name == EMPTY, [int(part) if n % 2 else part for n, part in enumerate(parts)]
 
 
-def _reader(pairs: Sequence[Pair], by: str, source: str) -> Callable[[Pair], Any]:
+def _value_getter(pairs: Sequence[Pair], by: str, source: str) -> Callable[[Pair], Any]:
+    """Returns the function that gives a pair's value for the column or measure named `by`."""
     names = list(dict.fromkeys(name for pair in pairs for name in pair.columns or ()))
     found = [name for name in names if name.strip() == by.strip()]
     found = found or [name for name in names if plain(name) == plain(by)]
@@ -91,9 +91,10 @@ def _reader(pairs: Sequence[Pair], by: str, source: str) -> Callable[[Pair], Any
 
 
 def slices_of(pairs: Sequence[Pair], by: str, source: str) -> Slices:
-    read, slices = _reader(pairs, by, source), Slices()
+    """Returns the positions of the pairs that have each value of `by`, in natural sort order."""
+    value_of, slices = _value_getter(pairs, by, source), Slices()
     for position, pair in enumerate(pairs):
-        slices.setdefault(_value_name(read(pair)), []).append(position)
+        slices.setdefault(_value_name(value_of(pair)), []).append(position)
     if len(slices) > MOST_SLICES:
         raise InputError(
             f"{by} has {len(slices):,} values in {source}; --by takes {MOST_SLICES} at most."

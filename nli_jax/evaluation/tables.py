@@ -1,4 +1,4 @@
-"""Scores and comparisons as text for a terminal."""
+"""Formats scores and comparisons as text for a terminal."""
 
 import textwrap
 from typing import Any
@@ -10,12 +10,15 @@ def _table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
     def text(value: Any) -> str:
         return f"{value:.4f}" if isinstance(value, float) else str(value)
 
-    heads = list(dict.fromkeys(head for row in rows.values() for head in row))
-    cells = [[name, *(text(row.get(head, "")) for head in heads)] for name, row in rows.items()]
-    return to_text(Table([corner, *heads], cells, numeric=heads))
+    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
+    cells = [
+        [name, *(text(row.get(column, "")) for column in columns)] for name, row in rows.items()
+    ]
+    return to_text(Table([corner, *columns], cells, numeric=columns))
 
 
 def format_scores(scores: dict[str, Any]) -> str:
+    """Returns the text that `evaluate` prints for the result of `EvaluationSet.scores`."""
     low, high = scores["interval"]
     titles = {"macro_f1": "macro-F1", "loss": "loss", "calibration_error": "calibration error"}
     others = ", ".join(
@@ -39,7 +42,7 @@ def format_scores(scores: dict[str, Any]) -> str:
 
 
 def difference_cells(scores: dict[str, Any]) -> dict[str, str]:
-    """One line of a comparison, with accuracies in percent."""
+    """Returns the cells of one table row of a comparison, with accuracies in percent."""
     low, high = scores["interval"]
     return {
         "pairs": f"{scores['count']:,}",
@@ -52,7 +55,7 @@ def difference_cells(scores: dict[str, Any]) -> dict[str, str]:
 
 
 def difference_note(scores: dict[str, Any]) -> str:
-    """How to read a comparison's figures."""
+    """Returns the caption that explains a comparison's table."""
     baseline, candidate = scores["seeds"].values()
     note = "Accuracy in percent. Fixed pairs are right only for the candidate, and broken ones only"
     note += " for the baseline. "
@@ -64,8 +67,9 @@ def difference_note(scores: dict[str, Any]) -> str:
 
 
 def format_difference(scores: dict[str, Any]) -> str:
+    """Returns the text that `compare` prints for the result of `Paired.scores`."""
     parts = [_table("", {"all": difference_cells(scores)})]
     if "by" in scores:
-        lines = {name: difference_cells(own) for name, own in scores["by"].items()}
+        lines = {name: difference_cells(part) for name, part in scores["by"].items()}
         parts.append(_table(scores["by_column"], lines))
     return "\n\n".join([*parts, textwrap.fill(difference_note(scores), 100)])

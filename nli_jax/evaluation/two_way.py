@@ -12,13 +12,13 @@ from parser_port.errors import InputError
 def ways_to_score(
     classes: Sequence[str], pairs: Sequence[Pair], source: str, if_in_doubt: Ways = None
 ) -> Ways:
-    """Returns 2 if a three-way model's contradictions count as the data's `neutral`.
+    """Returns 2 if a three-way model's contradictions count as the data's `neutral`, else None.
 
-    They do in SciTail, whose `neutral` is any pair that is not entailed, and not in a slice of
-    MNLI. Where neither the set's name nor its spelling `entails` tells which, `if_in_doubt` must.
-    Otherwise it returns None, and labels are matched by name.
+    They count in SciTail, whose `neutral` is any pair that is not entailed, but not in a slice of
+    MNLI. If neither the set's name nor the label `entails` settles the question, `if_in_doubt`
+    decides, and without `if_in_doubt` InputError is raised.
     """
-    predicted, gold = (set(translations(own).values()) for own in (classes, gold_labels(pairs)))
+    predicted, gold = (set(translations(side).values()) for side in (classes, gold_labels(pairs)))
     is_three_way_model = {NEUTRAL, CONTRADICTION} <= predicted
     if not is_three_way_model or NEUTRAL not in gold or gold & {CONTRADICTION, NON_ENTAILMENT}:
         return None

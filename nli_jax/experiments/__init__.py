@@ -1,1 +1,1 @@
-"""Many runs at once: sweeps, their records, and reports on them."""
+"""Runs sweeps, keeps a record of each run, and builds reports from the records."""

@@ -1,11 +1,11 @@
-"""A run's scores on further sets, each kept with the model and the data that it came from."""
+"""Stores a run's scores on the `sweep --evaluate` sets, with hashes of the model and the data."""
 
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from nli_jax.data.digests import source_digest
-from nli_jax.evaluation import caveats
+from nli_jax.evaluation import caveats, packed
 from nli_jax.runtime.file_digests import file_digest
 from nli_jax.runtime.locations import portable
 from nli_jax.runtime.workdir_paths import WorkdirPaths
@@ -13,17 +13,16 @@ from parser_port.folder import WEIGHTS
 from parser_port.io.storage import read_json, write_json
 
 _MODEL, _DATA = "model_digest", "data_digest"
-_KEPT = (
+_RECORDED_KEYS = (
     *("accuracy", "count", "interval", "hans", "hans_mean", "hans_subcases"),
-    *("macro_f1", "calibration_error", "outcomes"),
-    *(*caveats.KEYS, _DATA),
+    *("macro_f1", "calibration_error", _DATA, *caveats.KEYS, *packed.EVALUATION_KEYS),
 )
 
 
 def evaluation_names(sources: Sequence[str]) -> dict[str, str]:
-    """The name under which each source's scores are kept.
+    """Maps each source to the name under which its scores are stored.
 
-    By source. An absolute path keeps as few of its last parts as tell it from the others.
+    An absolute path is shortened to the fewest last parts that tell it from the other sources.
     """
     names = {source: portable(source).removesuffix(":test") for source in sources}
     for kept in range(2, 1 + max((len(Path(source).parts) for source in sources), default=0)):
@@ -37,43 +36,44 @@ def _model_digest(workdir: WorkdirPaths) -> str | None:
 
 
 def is_scored(workdir: WorkdirPaths, name: str, source: str) -> bool:
+    """Returns whether the workdir has scores and predictions for the current model and data."""
     if not (path := workdir.evaluation(name)).exists():
         return False
     scores = read_json(path)
-    current = scores.get(_MODEL) == _model_digest(workdir) and is_of(scores, source)
-    return current and "outcomes" in scores
+    current = scores.get(_MODEL) == _model_digest(workdir) and matches_source(scores, source)
+    return current and ("predictions" in scores or "outcomes" in scores)
 
 
-def is_of(scores: Mapping[str, Any], source: str) -> bool:
-    """Whether saved scores came from this source as it is now.
+def matches_source(scores: Mapping[str, Any], source: str) -> bool:
+    """Returns whether saved scores came from the current contents of `source`.
 
-    A score stands where its data is not at hand, or where it does not say what that was.
+    Scores are trusted if they have no data hash, or if the data is not on this machine.
     """
     return _DATA not in scores or source_digest(source) in (scores[_DATA], None)
 
 
-def keep_evaluation(
+def save_evaluation(
     workdir: WorkdirPaths, name: str, source: str, scores: Mapping[str, Any]
 ) -> None:
+    """Writes scores into the workdir, with hashes of the model and the data that gave them."""
     origin = {_MODEL: _model_digest(workdir), _DATA: source_digest(source)}
     write_json(workdir.evaluation(name), {**scores, **{k: v for k, v in origin.items() if v}})
 
 
 def current_evaluations(
-    workdir: WorkdirPaths, vouched: Container[str] | None
+    workdir: WorkdirPaths, trusted: Container[str] | None
 ) -> dict[str, dict[str, Any]]:
-    """The saved scores that belong to the workdir's present model, by set.
+    """Returns the saved scores that belong to the workdir's current model, by the set's name.
 
-    The first release's files name no model. They count if their set is `vouched` for, or if that
-    is None.
+    The first release saved no model hash. Its scores count if `trusted` is None or has their set.
     """
     found = {}
     for name in workdir.evaluated_sets():
-        scores = read_json(workdir.evaluation(name))
+        scores = packed.migrate_evaluation(read_json(workdir.evaluation(name)))
         if _MODEL in scores:
             current = scores[_MODEL] == _model_digest(workdir)
         else:
-            current = vouched is None or name in vouched
+            current = trusted is None or name in trusted
         if current:
-            found[name] = {key: value for key, value in scores.items() if key in _KEPT}
+            found[name] = {key: value for key, value in scores.items() if key in _RECORDED_KEYS}
     return found

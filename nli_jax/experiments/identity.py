@@ -1,6 +1,7 @@
-"""Tells whether two runs are seeds of one experiment, by all that made them."""
+"""Tells whether two runs differ only in their seed, from their settings, data and weights."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from nli_jax.training.workdir.start import read_start
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json
 
-# A change to one of these changes no score.
+# These config fields do not affect any score.
 NEUTRAL_FIELDS = (
     *("train.log_every", "train.checkpoint_every", "train.checkpoint_minutes"),
     *("train.keep_checkpoints", "train.profile_steps"),
@@ -19,25 +20,27 @@ NEUTRAL_FIELDS = (
 
 
 def all_settings(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns a config's values by dotted name, without its seed and with paths cut short."""
+    """Returns a config's values by dotted name, without the seed and with paths shortened."""
     fields = sorted((flatten(ADDED_FIELDS) | flatten(config)).items())
     return {name: portable(v) for name, v in fields if name not in ("seed", "format_version")}
 
 
 def origin_of(workdir: WorkdirPaths) -> dict[str, Any]:
-    """Returns the keys of a run's record that say how it was set up and what it started from."""
+    """Returns the record fields that hold a run's settings and hashes of its starting weights."""
     settings, (digests, dev_by_row) = all_settings(read_json(workdir.config)), read_start(workdir)
     return {"all_settings": settings, "start_digests": digests, "dev_by_row": dev_by_row}
 
 
 def identity(record: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns all that a record knows of what made its run, but the seed, by readable names."""
+    """Returns a record's settings and hashes, except the seed, under names fit for messages."""
     found = {f: v for f, v in record.get("all_settings", {}).items() if f not in NEUTRAL_FIELDS}
     if "config" in record and record["config"] not in config_names():
         # Without its settings, a user's config file may have held anything.
         found["settings recorded"] = "all_settings" in record
-    found |= {f"{field} hash": own for field, own in record.get("start_digests", {}).items()}
-    found |= {f"{split} data hash": own for split, own in record.get("data_digests", {}).items()}
+    found |= {f"{field} hash": digest for field, digest in record.get("start_digests", {}).items()}
+    found |= {
+        f"{split} data hash": digest for split, digest in record.get("data_digests", {}).items()
+    }
     for name, scores in record.get("evaluations", {}).items():
         found |= {f"{name} data hash": scores["data_digest"]} if "data_digest" in scores else {}
     settings = record.get("all_settings") or record.get("settings", {})
@@ -52,19 +55,17 @@ def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
 
 
 def require_seeds(folders: Mapping[str, Path]) -> None:
-    """Refuses to average models, given by name, that differ in more than their seed."""
+    """Raises InputError unless the model folders, keyed by name, differ in their seed alone."""
     found = {name: _identity_of_model(folder) for name, folder in folders.items()}
-    names: Sequence[str] = list(found)
-    for number, name in enumerate(names):
-        for other in names[:number]:
-            differing = differences(found[name], found[other])
-            if unlike := [key for key in differing if key != "seed"]:
-                raise InputError(
-                    f"{other} and {name} differ in {', '.join(unlike[:5])}, so they are not seeds "
-                    "of one run. Compare them one at a time."
-                )
-            if "seed" in found[name].keys() & found[other] and not differing:
-                raise InputError(f"{other} and {name} have one seed, so they are one run twice.")
+    for first, second in itertools.combinations(found, 2):
+        differing = differences(found[first], found[second])
+        if besides_seed := [key for key in differing if key != "seed"]:
+            raise InputError(
+                f"{first} and {second} differ in {', '.join(besides_seed[:5])}, so they are not "
+                "seeds of one run. Compare them one at a time."
+            )
+        if "seed" in found[first].keys() & found[second] and not differing:
+            raise InputError(f"{first} and {second} have one seed, so they are one run twice.")
 
 
 def _identity_of_model(folder: Path) -> dict[str, Any]:
@@ -73,7 +74,6 @@ def _identity_of_model(folder: Path) -> dict[str, Any]:
     workdir = WorkdirPaths(folder.resolve().parent)
     if workdir.model == folder.resolve() and workdir.config.is_file():
         results = read_json(workdir.results) if workdir.results.is_file() else {}
-        found |= identity(results | origin_of(workdir)) | {
-            "seed": read_json(workdir.config)["seed"]
-        }
+        found |= identity(results | origin_of(workdir))
+        found["seed"] = read_json(workdir.config)["seed"]
     return found

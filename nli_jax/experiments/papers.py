@@ -1,4 +1,4 @@
-"""The papers' tables: which runs reproduce each, and the accuracies that they print."""
+"""Lists the runs that reproduce each of the papers' tables, and the published accuracies."""
 
 import re
 from collections.abc import Mapping
@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 
 class TableRow(NamedTuple):
+    """Names the config, training data and extra evaluation sets of one row of a paper's table."""
+
     config: str
     data: str
     evaluate: tuple[str, ...] = ()
@@ -35,7 +37,7 @@ TABLES = {
 
 
 def paper_settings(config: str, data: str) -> dict[str, str]:
-    """The configs hold the settings for SciTail; this is what the authors changed elsewhere."""
+    """Returns the overrides that the authors used on `data`. The configs are set for SciTail."""
     return {"optimizer.warmup": "0.1"} if config == "mtdnn_lf" and data != "scitail" else {}
 
 
@@ -91,9 +93,9 @@ _RTE5 = {("deiste", "snli"): (47.1, 46.0), ("deiste", "scitail"): (60.5, 60.2)}
 
 
 def _is_the_papers_model(settings: Mapping[str, Any], *, searched: bool) -> bool:
-    """Whether a run with these settings can stand beside the paper's figure.
+    """Returns whether a run with these settings is comparable with the published figure.
 
-    Other vectors, parsers, rates and run lengths reproduce it; another network does not.
+    Other vectors, parsers, learning rates and run lengths are comparable; another network is not.
     """
     others = ("syntax.", "data.train", "data.dev", "data.test", "data.made", "train.init_from")
     for field, value in settings.items():
@@ -111,7 +113,7 @@ def _is_the_papers_model(settings: Mapping[str, Any], *, searched: bool) -> bool
 def paper_figures(
     config: str, data: str, settings: Mapping[str, Any], *, searched: bool
 ) -> dict[str, float]:
-    """Published accuracies in percent, by split or further set, of a model trained on `data`."""
+    """Returns the published accuracies in percent, by set, of a config trained on `data`."""
     if not _is_the_papers_model(settings, searched=searched):
         return {}
     printed = zip(_SPLITS, _ACCURACY.get(config, ()), strict=False)

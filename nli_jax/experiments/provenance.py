@@ -1,4 +1,4 @@
-"""Which code and machine made a run, in words that hold no path of that machine."""
+"""Describes the code and the machine that made a run, without naming any local path."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ _CLONE = Path(__file__).parents[2]
 
 
 def code_version() -> str:
-    """The clone's commit, marked if its code has changed since, or else the release."""
+    """Returns the git commit, with `-dirty` if the code has changed, or else the release."""
 
     def git(*words: str) -> str:
         output = subprocess.run(["git", *words], cwd=_CLONE, capture_output=True, check=True)
@@ -28,7 +28,7 @@ def code_version() -> str:
 
 
 def host() -> str:
-    """The accelerator is left to the run: asking JAX here would take it from the run."""
+    """Describes the CPU and JAX's version. Querying the accelerator would take it from the run."""
     cpuinfo = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -1,5 +1,6 @@
-"""A run's record: one small JSON file with all that a report needs."""
+"""Builds and reads a run's record: one small JSON file with all that a report needs."""
 
+import functools
 import hashlib
 import itertools
 import json
@@ -10,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from nli_jax.config import as_text, config_names, flatten, get_config, named_tuple_from
+from nli_jax.data.sets.named import NAMED_SETS, user_files
 from nli_jax.data.settings import DataSettings
+from nli_jax.data.splits import read_source, read_splits
+from nli_jax.evaluation.packed import migrate_evaluation, pack_gold, pack_labels, unpack
 from nli_jax.experiments.evaluations import current_evaluations
 from nli_jax.experiments.identity import origin_of
-from nli_jax.experiments.predictions import pack_labels, read_packed_gold, unpack
-from nli_jax.experiments.sweep.plan import training_words
+from nli_jax.experiments.sweep.plan import training_arguments
 from nli_jax.models.registry import MODELS, PARSER
 from nli_jax.runtime.locations import portable
 from nli_jax.runtime.workdir_paths import WorkdirPaths
@@ -30,7 +33,7 @@ _CURVE_POINTS = 50
 
 
 def changed_settings(source: str, config: Mapping[str, Any]) -> dict[str, Any]:
-    """How `config` differs from the config that `source` names, but for the seed."""
+    """Returns the fields, except the seed, in which `config` differs from the config `source`."""
     defaults = flatten(get_config(source).to_dict())
     return {
         field: portable(value)
@@ -40,14 +43,14 @@ def changed_settings(source: str, config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def record_names(source: str, config: Mapping[str, Any]) -> Iterator[str]:
-    """Yields the names that a run's record may have. It takes the first that no other run has.
+    """Yields candidate file names for a run's record, of which the first free one is used.
 
-    They are the same on any machine, so that a run made again replaces its record.
+    The names are the same on every machine, so a repeated run replaces its record.
     """
     settings = json.dumps(changed_settings(source, config))
     digest = hashlib.sha256(settings.encode()).hexdigest()[:6]
-    for mark in itertools.chain([""], (f".{number}" for number in itertools.count(2))):
-        yield f"{Path(source).stem}-{digest}{mark}-seed{config['seed']}.json"
+    for suffix in itertools.chain([""], (f".{number}" for number in itertools.count(2))):
+        yield f"{Path(source).stem}-{digest}{suffix}-seed{config['seed']}.json"
 
 
 def _is_users_model(config: Mapping[str, Any]) -> bool:
@@ -55,9 +58,9 @@ def _is_users_model(config: Mapping[str, Any]) -> bool:
 
 
 def _nearest_config(workdir: WorkdirPaths, config: Mapping[str, Any]) -> str:
-    """The shipped config that is most like a workdir's.
+    """Returns the name of the shipped config that is most like a workdir's config.
 
-    A workdir does not say which config it began from, unless by its default name.
+    A workdir does not store which config it came from, although its default name shows it.
     """
     if (named := workdir.path.name.rpartition("-")[0]) in config_names():
         return named
@@ -80,7 +83,7 @@ def _json_lines(path: Path) -> list[dict[str, Any]]:
 
 
 def _costs(workdir: WorkdirPaths, devices: str | None) -> Record:
-    """A run's time, memory and conditions, over all the times that a sweep started it."""
+    """Returns a run's time, memory and hardware, over all the times that a sweep started it."""
     if not workdir.attempts.exists():
         return {}
     attempts = _json_lines(workdir.attempts)
@@ -95,16 +98,32 @@ def _costs(workdir: WorkdirPaths, devices: str | None) -> Record:
 
 
 def _curves(workdir: WorkdirPaths) -> Record:
+    """Returns a run's learning curves, each as a string of at most 50 `step:value` points."""
     logged, curves = _json_lines(workdir.metrics), {}
     for split, score in (("train", "loss"), ("dev", "accuracy"), ("dev", "las")):
         if rows := [row for row in logged if row["split"] == split and score in row]:
-            thinned = rows[:: len(rows) // -_CURVE_POINTS][::-1]  # From the end, which so stays.
+            thinned = rows[:: len(rows) // -_CURVE_POINTS][::-1]  # Always keeps the last point.
             points = (f"{row['step']}:{row[score]:.4f}" for row in thinned)
             curves[f"{split}_{score}_by_step"] = " ".join(points)
     return curves
 
 
+@functools.cache
+def read_packed_gold(data: DataSettings, split: str) -> dict[str, Any]:
+    """Returns a split's packed gold labels. Raises InputError rather than download the data."""
+    files = user_files(data)
+    if "train" not in files and (named := NAMED_SETS.get(data.name)):
+        for needed in {"train", split} - files.keys() if files else {split}:
+            if needed in named.counts and not named.at_hand(needed):
+                raise InputError(f"{data.name}:{needed} is not in NLI_JAX_DATA or the cache")
+    # Only `read_splits` knows a held-out dev split, but it would read all of SNLI's train too.
+    needs_all = files or data.name not in NAMED_SETS or data.labels or data.columns
+    pairs = read_splits(data)[split] if needs_all else read_source(f"{data.name}:{split}")
+    return pack_gold([pair for pair in pairs if pair.label is not None])
+
+
 def _add_predictions(record: Record, workdir: WorkdirPaths, data: DataSettings) -> None:
+    """Adds the packed predictions and gold labels to each split of `record`, in place."""
     for split, scores in sorted(record.items()):
         path = workdir.split_predictions(split)
         if not path.exists() or "accuracy" not in scores:
@@ -113,41 +132,39 @@ def _add_predictions(record: Record, workdir: WorkdirPaths, data: DataSettings) 
         record["labels"] = labels = list(rows[0]["probabilities"])
         try:
             scores["predictions"] = pack_labels([row["label"] for row in rows], labels)
-            answers = read_packed_gold(data, split)
+            gold = read_packed_gold(data, split)
             if (
-                len(answers["gold"]) != len(rows)
-                or abs(unpack(scores | answers, labels).right.mean() - scores["accuracy"]) > 1e-6
+                len(gold["gold"]) != len(rows)
+                or abs(unpack(scores | gold, labels).right.mean() - scores["accuracy"]) > 1e-6
             ):
                 raise InputError("the data has changed since it was scored")
-            scores.update(answers)
+            scores.update(gold)
         except InputError as error:
             logger.warning("%s cannot be compared pair by pair: %s", path, error)
 
 
 def is_outdated(record: Record, workdir: WorkdirPaths) -> bool:
-    """Whether the run in `workdir`, if there is one, has since been trained or scored again."""
+    """Returns whether the run in `workdir` was trained or scored again after `record` was made."""
     if not workdir.results.exists():
         return False
     results = read_json(workdir.results)
     return any(record.get(key) != results.get(key) for key in ("steps", "data_digests"))
 
 
-def _vouched_evaluations(workdir: WorkdirPaths) -> Container[str] | None:
-    """The sets whose scores an up-to-date record lists, or None if there is no record."""
+def _trusted_evaluations(workdir: WorkdirPaths) -> Container[str] | None:
+    """Returns the sets that the workdir's record lists if up to date, or None without a record."""
     if not workdir.record.exists():
         return None
-    record = _read_record(workdir.record)
+    record = read_record(workdir.record)
     return () if is_outdated(record, workdir) else record["evaluations"]
 
 
 def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
-    """The record of a finished run, which began from the config `source`."""
+    """Returns the record of a finished run. `source` names its config, or else that is inferred."""
     config, results = read_json(workdir.config), read_json(workdir.results)
     source = source or _nearest_config(workdir, config)
-    settings, data = (
-        changed_settings(source, config),
-        named_tuple_from(DataSettings, config["data"]),
-    )
+    settings = changed_settings(source, config)
+    data = named_tuple_from(DataSettings, config["data"])
     data = data._replace(dev_by_row=read_start(workdir).dev_by_row)
     texts = {field: as_text(v) for field, v in {**settings, "seed": config["seed"]}.items()}
     record = {
@@ -155,13 +172,13 @@ def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
         "settings": settings,
         "seed": config["seed"],
         "data": portable(data.train) or data.name,
-        "command": shlex.join(["python", "main.py", *training_words(portable(source), texts)]),
+        "command": shlex.join(["python", "main.py", *training_arguments(portable(source), texts)]),
         "workdir": workdir.path.name,
         **origin_of(workdir),
         **_costs(workdir, results.get("devices")),
         **{key: value for key, value in results.items() if key != WRITTEN},
         **_curves(workdir),
-        "evaluations": current_evaluations(workdir, _vouched_evaluations(workdir)),
+        "evaluations": current_evaluations(workdir, _trusted_evaluations(workdir)),
     }
     if source == "nli_base":  # The user's config is not known, so the model names the row.
         del record["command"]
@@ -171,21 +188,22 @@ def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
     return record
 
 
-def _read_record(path: Path) -> Record:
+def read_record(path: Path) -> Record:
+    """Reads and validates one record file, and migrates its evaluations to today's format."""
     record = read_versioned(path, FORMAT_VERSION)
     needed = {"config": str, "settings": dict, "seed": int, "data": str, "evaluations": dict}
-    for key, kind in needed.items():
-        if not isinstance(record.get(key), kind):
+    for key, expected_type in needed.items():
+        if not isinstance(record.get(key), expected_type):
             raise InputError(f"{path} has no {key}, so it is not a record that sweep wrote.")
-    return record
+    evaluations = record["evaluations"].items()
+    return record | {"evaluations": {name: migrate_evaluation(s) for name, s in evaluations}}
 
 
 def _read_workdir(workdir: WorkdirPaths) -> Iterator[Record]:
-    results, own = workdir.results, workdir.record
-    if not results.exists():
+    if not workdir.results.exists():
         logger.warning("%s is left out: its run has not finished.", workdir.path)
         return
-    record = _read_record(own) if own.exists() else None
+    record = read_record(workdir.record) if workdir.record.exists() else None
     # Without a sweep there is no record, and training further outdates one.
     is_current = record and not is_outdated(record, workdir)
     yield record | origin_of(workdir) if record and is_current else describe_run(workdir)
@@ -194,7 +212,7 @@ def _read_workdir(workdir: WorkdirPaths) -> Iterator[Record]:
 def read_records(source: Path) -> Iterator[Record]:
     """Yields the records in a record file, a workdir, or a folder of either."""
     if source.is_file():
-        yield _read_record(source)
+        yield read_record(source)
     elif WorkdirPaths(source).config.exists():
         yield from _read_workdir(WorkdirPaths(source))
     elif source.is_dir():

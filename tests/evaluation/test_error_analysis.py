@@ -30,7 +30,7 @@ def write(tmp_path):
     return lambda name, rows: samples.write_rows(tmp_path / name, rows)
 
 
-def made_rows(count, seed=0):
+def random_rows(count, seed=0):
     draw = random.Random(seed)
     return [
         {
@@ -48,62 +48,78 @@ def guesses(rows, skill, seed):
     return [{"label": r["label"] if draw.random() < skill else draw.choice(CLASSES)} for r in rows]
 
 
-def right(rows, said):
-    return np.array([a["label"] == b["label"] for a, b in zip(rows, said, strict=True)])
+def right(rows, predicted):
+    return np.array([a["label"] == b["label"] for a, b in zip(rows, predicted, strict=True)])
 
 
 @pytest.mark.parametrize("flags", [[], ["--two_way"]])
 def test_macro_f1_and_calibration_follow_their_formulas(run, write, flags):
-    rows = made_rows(300)
+    rows = random_rows(300)
     table = samples.softmax(np.random.default_rng(0).normal(0, 2, (300, 3)))
     write("data", rows)
-    named = [dict(zip(CLASSES, own, strict=True)) for own in table]
-    write("said", [{"label": max(own, key=own.get), "probabilities": own} for own in named])
-    gold, said = np.array([CLASSES.index(row["label"]) for row in rows]), table.argmax(1)
+    named = [dict(zip(CLASSES, part, strict=True)) for part in table]
+    write(
+        "predicted", [{"label": max(part, key=part.get), "probabilities": part} for part in named]
+    )
+    gold, predicted = np.array([CLASSES.index(row["label"]) for row in rows]), table.argmax(1)
     if flags:
-        gold, said, table = gold == 1, said == 1, np.stack([1 - table[:, 1], table[:, 1]], 1)
-    f1 = [2 * sum((gold == c) & (said == c)) / (sum(gold == c) + sum(said == c)) for c in set(gold)]
-    confidence, error = table[np.arange(300), said.astype(int)], 0
+        gold, predicted, table = (
+            gold == 1,
+            predicted == 1,
+            np.stack([1 - table[:, 1], table[:, 1]], 1),
+        )
+    f1 = [
+        2 * sum((gold == c) & (predicted == c)) / (sum(gold == c) + sum(predicted == c))
+        for c in set(gold)
+    ]
+    confidence, error = table[np.arange(300), predicted.astype(int)], 0
     for low in range(15):
         if (inside := (confidence > low / 15) & (confidence <= (low + 1) / 15)).any():
-            error += inside.mean() * abs((gold == said)[inside].mean() - confidence[inside].mean())
-    scores = run("evaluate", "--data=data", "--predictions=said", *flags)
+            error += inside.mean() * abs(
+                (gold == predicted)[inside].mean() - confidence[inside].mean()
+            )
+    scores = run("evaluate", "--data=data", "--predictions=predicted", *flags)
     assert [scores["macro_f1"], scores["calibration_error"]] == pytest.approx([np.mean(f1), error])
 
 
 def test_a_class_that_never_occurs_does_not_lower_macro_f1(run, write):
-    write("data", rows := [row for row in made_rows(30) if row["label"] != C])
-    said = [dict.fromkeys(CLASSES, 0) | {row["label"]: 1} for row in rows]
-    write("said", [{"label": max(own, key=own.get), "probabilities": own} for own in said])
-    scores = run("evaluate", "--data=data", "--predictions=said", "--three_way")
+    write("data", rows := [row for row in random_rows(30) if row["label"] != C])
+    predicted = [dict.fromkeys(CLASSES, 0) | {row["label"]: 1} for row in rows]
+    write(
+        "predicted",
+        [{"label": max(part, key=part.get), "probabilities": part} for part in predicted],
+    )
+    scores = run("evaluate", "--data=data", "--predictions=predicted", "--three_way")
     assert (scores["macro_f1"], scores["calibration_error"]) == (1, 0)
 
 
 def test_a_column_slices_the_same_however_it_is_saved(run, write, tmp_path):
-    rows = made_rows(7)
-    write("said", guesses(rows, 0.5, 0))
+    rows = random_rows(7)
+    write("predicted", guesses(rows, 0.5, 0))
     rows[0]["label"] = "-"
     write("data", [r | {"year": y} for r, y in zip(rows, [5, 10, 10, 9, 9, 9, None], strict=True)])
     with (tmp_path / "table").open("w", encoding="utf-8-sig", newline="") as file:
         years = ["5", "10.0", " 10", "9", "9.0", "9 ", ""]
         table = [[*row.values(), year] for row, year in zip(rows, years, strict=True)]
         csv.writer(file, delimiter=";").writerows([[*rows[0], "Year "], *table])
-    hits = right(rows, guesses(made_rows(7), 0.5, 0))
+    hits = right(rows, guesses(random_rows(7), 0.5, 0))
     expected = {"9": hits[3:6], "10": hits[1:3], "(empty)": hits[6:]}
     for data in ("data", "table"):
-        by = run("evaluate", f"--data={data}", "--predictions=said", "--by=year")["by"]
-        assert by == {n: {"accuracy": own.mean(), "count": len(own)} for n, own in expected.items()}
+        by = run("evaluate", f"--data={data}", "--predictions=predicted", "--by=year")["by"]
+        assert by == {
+            n: {"accuracy": part.mean(), "count": len(part)} for n, part in expected.items()
+        }
         assert list(by) == list(expected)
 
 
 def test_length_and_overlap(run, write):
     texts = [("The cat sat.", "the CAT!"), ("a " * 14, "b"), ("a " * 46, "a a a b"), ("a", "")]
     write("data", [{"premise": p, "hypothesis": h, "label": E} for p, h in texts])
-    write("said", [{"label": label} for label in (E, N, N, E)])
+    write("predicted", [{"label": label} for label in (E, N, N, E)])
 
     def by(name):
-        found = run("evaluate", "--data=data", "--predictions=said", f"--by={name}")["by"]
-        return [(value, *own.values()) for value, own in found.items()]
+        found = run("evaluate", "--data=data", "--predictions=predicted", f"--by={name}")["by"]
+        return [(value, *part.values()) for value, part in found.items()]
 
     assert by("length") == [("0-14 words", 1, 2), ("15-24 words", 0, 1), ("50+ words", 0, 1)]
     assert by("overlap") == [("0-24%", 0.5, 2), ("75-99%", 0, 1), ("100%", 1, 1)]
@@ -111,7 +127,7 @@ def test_length_and_overlap(run, write):
 
 
 def test_an_unclear_slice_is_refused(run, write, tmp_path):
-    write("data", made_rows(501))
+    write("data", random_rows(501))
     (tmp_path / "twice").write_text("premise,hypothesis,label,genre,genre\na,b,neutral,x,y\n")
     for data, by, message in [
         ("data", "genra", "takes one of: premise, hypothesis, label, genre, length, overlap"),
@@ -122,28 +138,30 @@ def test_an_unclear_slice_is_refused(run, write, tmp_path):
 
 
 def test_compare_counts_and_has_the_normal_interval(run, write):
-    write("data", rows := made_rows(600))
+    write("data", rows := random_rows(600))
     write("a", before := guesses(rows, 0.4, 1))
     write("b", after := guesses(rows, 0.6, 2))
     scores = run("compare", "--data=data", "--baseline=a", "--candidate=b", "--by=genre")
     gain = right(rows, after).astype(int) - right(rows, before)
     genres = np.array([row["genre"] for row in rows])
-    for found, own in [(scores, gain), *((s, gain[genres == n]) for n, s in scores["by"].items())]:
-        assert (found["fixed"], found["broken"]) == (sum(own > 0), sum(own < 0))
-        assert found["difference"] == pytest.approx(own.mean())
-        reach = 1.96 * own.std() / len(own) ** 0.5
+    for found, part in [(scores, gain), *((s, gain[genres == n]) for n, s in scores["by"].items())]:
+        assert (found["fixed"], found["broken"]) == (sum(part > 0), sum(part < 0))
+        assert found["difference"] == pytest.approx(part.mean())
+        reach = 1.96 * part.std() / len(part) ** 0.5
         assert found["interval"] == pytest.approx(
-            [own.mean() - reach, own.mean() + reach], abs=0.007
+            [part.mean() - reach, part.mean() + reach], abs=0.007
         )
 
 
 def test_compare_takes_means_over_seeds_and_their_spread(run, write):
-    write("data", rows := made_rows(400))
-    said = {
+    write("data", rows := random_rows(400))
+    predicted = {
         n: guesses(rows, s, seed)
         for seed, (n, s) in enumerate(zip("abcd", [0.1, 0.9, 0.8, 0.3], strict=True))
     }
-    a, b, c, d = (right(rows, said[name]) for name in said if write(name, said[name]))
+    a, b, c, d = (
+        right(rows, predicted[name]) for name in predicted if write(name, predicted[name])
+    )
     scores = run("compare", "--data=data", "--baseline=a,b", "--candidate=c,d")
     assert scores["fixed"] == (sum(c & ~a) + sum(d & ~b)) / 2
     assert scores["broken"] == (sum(a & ~c) + sum(b & ~d)) / 2
@@ -157,7 +175,7 @@ def test_compare_takes_means_over_seeds_and_their_spread(run, write):
 
 
 def test_a_two_way_side_makes_both_two_way(run, write):
-    write("data", rows := made_rows(60))
+    write("data", rows := random_rows(60))
     write("three", [{"label": {C: N, N: C, E: E}[row["label"]]} for row in rows])
     write("two", [{"label": E if row["label"] == E else "not_entailment"} for row in rows])
     scores = run("compare", "--data=data", "--baseline=three", "--candidate=two")
@@ -190,7 +208,7 @@ class Page(HTMLParser):
 
 def test_the_page_has_each_changed_pair_as_text(run, write, tmp_path):
     hostile = '</p><script>alert(1)</script> <img src="x"> &amp; é'
-    rows = [r | dict.fromkeys(("premise", "hypothesis", "genre"), hostile) for r in made_rows(40)]
+    rows = [r | dict.fromkeys(("premise", "hypothesis", "genre"), hostile) for r in random_rows(40)]
     write("data", rows)
     write("a", guesses(rows, 0.5, 1))
     write("b", guesses(rows, 0.5, 2))

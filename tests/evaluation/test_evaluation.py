@@ -9,8 +9,7 @@ from nli_jax import InputError, Prediction
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.evaluation import metrics
 from nli_jax.evaluation.alignment import aligned_predictions
-from nli_jax.evaluation.intervals import accuracy_interval
-from nli_jax.evaluation.outcomes import Outcomes
+from nli_jax.evaluation.intervals import Outcomes, accuracy_interval
 from nli_jax.evaluation.scores import full_scores as scores_of
 from nli_jax.evaluation.tables import format_scores
 from nli_jax.inference.prediction_files import write_predictions
@@ -118,11 +117,11 @@ def test_written_predictions_score_as_the_model_does(form, trained, command, tmp
         f"--format={form}",
     )
     assert len(out.read_text().splitlines()) == 9 + (form != "jsonl")
-    ours, theirs = (
+    of_model, of_file = (
         json.loads(command("evaluate", source, f"--data={data}", "--output=-").out)
         for source in (f"--model={trained('da')}", f"--predictions={out}")
     )
-    assert (theirs["accuracy"], theirs["count"]) == (ours["accuracy"], 8)
+    assert (of_file["accuracy"], of_file["count"]) == (of_model["accuracy"], 8)
 
 
 @pytest.mark.parametrize(
@@ -137,19 +136,21 @@ def test_written_predictions_score_as_the_model_does(form, trained, command, tmp
 )
 def test_predictions_are_matched_by_id(lines, message, command, tmp_path):
     rows = [row | {"id": key} for row, key in zip(samples.rows(2, 0), "ab", strict=True)]
-    (tmp_path / "said").write_text(f"pairID,gold_label\n{lines}\n")
+    (tmp_path / "predicted").write_text(f"pairID,gold_label\n{lines}\n")
     data = samples.write_rows(tmp_path / "data", rows)
-    outcome = command("evaluate", f"--predictions={tmp_path / 'said'}", f"--data={data}")
+    outcome = command("evaluate", f"--predictions={tmp_path / 'predicted'}", f"--data={data}")
     assert message in outcome.out + outcome.err
 
 
 def test_ids_that_were_saved_as_floats_still_match(tmp_path):
-    (tmp_path / "said").write_text("id,label\n10.0,neutral\n1.5,contradiction\n1.00,entailment\n")
+    (tmp_path / "predicted").write_text(
+        "id,label\n10.0,neutral\n1.5,contradiction\n1.00,entailment\n"
+    )
     pairs = [Pair(Sentence("a"), Sentence("b"), "neutral", key) for key in (1, "1.5", "10")]
-    assert aligned_predictions(tmp_path / "said", pairs)[0].labels == [E, C, N]
+    assert aligned_predictions(tmp_path / "predicted", pairs)[0].labels == [E, C, N]
 
 
-def test_hans_cells_on_rows_of_our_own(command, tmp_path):
+def test_hans_cells_on_a_custom_file(command, tmp_path):
     cases = [
         (E, "overlap", E),
         (E, "overlap", N),
@@ -167,12 +168,12 @@ def test_hans_cells_on_rows_of_our_own(command, tmp_path):
         }
         for gold, h, _ in cases
     ]
-    said = samples.write_rows(
-        tmp_path / "said", [{"id": n, "label": c[2]} for n, c in enumerate(cases)]
+    predicted = samples.write_rows(
+        tmp_path / "predicted", [{"id": n, "label": c[2]} for n, c in enumerate(cases)]
     )
     data = samples.write_rows(tmp_path / "data", rows)
     outcome = command(
-        "evaluate", f"--predictions={said}", f"--data={data}", f"--output={tmp_path / 's'}"
+        "evaluate", f"--predictions={predicted}", f"--data={data}", f"--output={tmp_path / 's'}"
     )
     scores = json.loads((tmp_path / "s").read_text())
     assert scores["hans"] == {E: {"overlap": 0.5, "prefix": 1}, "non-entailment": {"prefix": 1}}
@@ -183,9 +184,9 @@ def test_hans_cells_on_rows_of_our_own(command, tmp_path):
 @pytest.mark.parametrize("name", ["bert_preds", "decomp_attn_heur_preds"])
 def test_hans_equals_its_authors_scorer(name, command, monkeypatch):
     monkeypatch.setenv("NLI_JAX_DATA", str(SHARED))
-    said = SHARED / f"hans/predictions/{name}.txt.gz"
+    predicted = SHARED / f"hans/predictions/{name}.txt.gz"
     scores = json.loads(
-        command("evaluate", f"--predictions={said}", "--data=hans", "--output=-").out
+        command("evaluate", f"--predictions={predicted}", "--data=hans", "--output=-").out
     )
     blocks = (SHARED / f"hans/expected/{name}.results.txt").read_text().strip().split("\n\n")
     expected = [

@@ -15,7 +15,7 @@ GOLD = [E, N, C, E]
 
 
 class Scripted(Predictor):
-    """A model whose answer depends on the hypothesis alone."""
+    """A model whose prediction depends on the hypothesis alone."""
 
     labels = None
 
@@ -23,7 +23,7 @@ class Scripted(Predictor):
         self.labels = labels
 
     def stream(self, pairs):
-        return ((pair, self.prediction(own)) for pair, own in self.score(pairs))
+        return ((pair, self.prediction(logits)) for pair, logits in self.score(pairs))
 
     def score(self, pairs, cache=False):
         for pair in pairs:
@@ -35,14 +35,14 @@ class Scripted(Predictor):
 def evaluate(command, tmp_path):
     """Scores the text of a predictions file. The data's ids are w, x, y, z unless given."""
 
-    def run(said, *flags, gold=GOLD, ids="wxyz", key="id"):
+    def run(predicted, *flags, gold=GOLD, ids="wxyz", key="id"):
         rows = [
-            {key: own, "premise": "Rain fell.", "hypothesis": f"Claim {n}.", "label": label}
-            for n, (own, label) in enumerate(zip(ids, gold, strict=False))
+            {key: value, "premise": "Rain fell.", "hypothesis": f"Claim {n}.", "label": label}
+            for n, (value, label) in enumerate(zip(ids, gold, strict=False))
         ]
-        (tmp_path / "said").write_text(said)
+        (tmp_path / "predicted").write_text(predicted)
         data = samples.write_rows(tmp_path / "data", rows)
-        words = [f"--predictions={tmp_path / 'said'}", f"--data={data}", "--output=-", *flags]
+        words = [f"--predictions={tmp_path / 'predicted'}", f"--data={data}", "--output=-", *flags]
         outcome = command("evaluate", *words)
         return json.loads(outcome.out or "{}"), outcome.err
 
@@ -71,7 +71,11 @@ def table(header, *columns):
 )
 def test_every_format_scores_as_its_model(classes, gold, command, tmp_path, monkeypatch):
     monkeypatch.setattr("nli_jax.cli.flags.load_model", lambda *_: Scripted(classes))
-    draw, data, said = random.Random(str(classes + gold)), tmp_path / "data", tmp_path / "said"
+    draw, data, predicted = (
+        random.Random(str(classes + gold)),
+        tmp_path / "data",
+        tmp_path / "predicted",
+    )
     forms = (
         ["jsonl", "csv", "tsv"] + ["hans"] * (E in classes) + ["mnli", "glue"] * (len(classes) == 3)
     )
@@ -93,18 +97,22 @@ def test_every_format_scores_as_its_model(classes, gold, command, tmp_path, monk
     ):
         labels = [*gold, "-", *draw.choices(gold, k=12)]
         rows = [
-            {"idx": own, "premise": text(n), "hypothesis": text(n), "label": labels[n]}
-            for n, own in enumerate(ids)
+            {"idx": value, "premise": text(n), "hypothesis": text(n), "label": labels[n]}
+            for n, value in enumerate(ids)
         ]
         samples.write_rows(data, rows)
         for form in forms:
             command(
-                "predict", "--model=m", f"--input={data}", f"--output={said}", f"--format={form}"
+                "predict",
+                "--model=m",
+                f"--input={data}",
+                f"--output={predicted}",
+                f"--format={form}",
             )
             # That format has already merged two classes.
             expected = scores("--model=m", *["--two_way"] * (form == "hans"))
             # GLUE's row numbers could be the data's shuffled ids.
-            found = scores(f"--predictions={said}", *["--match=position"] * (form == "glue"))
+            found = scores(f"--predictions={predicted}", *["--match=position"] * (form == "glue"))
             same = expected if form in forms[:3] else ("accuracy", "count", "left_out", "interval")
             assert {key: found[key] for key in same} == {key: expected[key] for key in same}
             assert (found["count"], found["left_out"]) == (11, 1)
@@ -119,7 +127,7 @@ def test_the_gold_column_is_not_scored_against_itself(header, evaluate):
 
 
 @pytest.mark.parametrize(
-    ("said", "flag"),
+    ("predicted", "flag"),
     [
         (table("id,y_true,y_hat", "wxyz", GOLD, [1, 0, 0, 2]), "--prediction_labels"),
         (table("id,label,guess", "wxyz", GOLD, [1, 0, 0, 2]), "--prediction_columns"),
@@ -134,20 +142,20 @@ def test_the_gold_column_is_not_scored_against_itself(header, evaluate):
     ],
     ids=lambda value: value.partition("\n")[0],
 )
-def test_a_file_that_could_give_a_wrong_score_is_refused(said, flag, evaluate):
-    scores, err = evaluate(said)
+def test_a_file_that_could_give_a_wrong_score_is_refused(predicted, flag, evaluate):
+    scores, err = evaluate(predicted)
     assert not scores and flag in err
 
 
 def test_two_columns_that_could_be_the_predictions_need_a_choice(evaluate):
-    said = table("id,label,roberta", "wxyz", GOLD, [E, C, N, N])
-    assert "--prediction_columns" in evaluate(said)[1]
-    assert evaluate(said, "--prediction_columns=label=roberta")[0]["accuracy"] == 0.25
-    assert evaluate(said, "--prediction_columns=label=3")[0]["accuracy"] == 0.25
+    predicted = table("id,label,roberta", "wxyz", GOLD, [E, C, N, N])
+    assert "--prediction_columns" in evaluate(predicted)[1]
+    assert evaluate(predicted, "--prediction_columns=label=roberta")[0]["accuracy"] == 0.25
+    assert evaluate(predicted, "--prediction_columns=label=3")[0]["accuracy"] == 0.25
 
 
 @pytest.mark.parametrize(
-    ("said", "flags", "accuracy", "match"),
+    ("predicted", "flags", "accuracy", "match"),
     [
         (table("index,prediction", range(4), GOLD), [], None, None),
         (table("index,prediction", range(4), GOLD), ["--match=id"], 0.5, "id"),
@@ -160,8 +168,8 @@ def test_two_columns_that_could_be_the_predictions_need_a_choice(evaluate):
         ("".join(json.dumps({"label": x}) + "\n" for x in GOLD), [], 1, "position"),
     ],
 )
-def test_row_numbers_are_not_ids(said, flags, accuracy, match, evaluate):
-    scores, err = evaluate(said, *flags, ids=[0, 2, 1, 3], key="idx")
+def test_row_numbers_are_not_ids(predicted, flags, accuracy, match, evaluate):
+    scores, err = evaluate(predicted, *flags, ids=[0, 2, 1, 3], key="idx")
     assert (scores.get("accuracy"), scores.get("matched_by")) == (accuracy, match)
     assert ("--match=id or --match=position" in err) == (match is None)
 
@@ -175,25 +183,25 @@ def test_rows_by_position_may_skip_the_unlabelled_pairs_but_no_others(evaluate):
 
 def test_predictions_of_the_same_pairs_in_another_order_are_refused(evaluate):
     claims = [f"Claim {n}." for n in (1, 0, 2, 3)]
-    said = table("id,premise,hypothesis,prediction", "wxyz", ["Rain fell."] * 4, claims, GOLD)
-    assert "different orders" in evaluate(said)[1]
+    predicted = table("id,premise,hypothesis,prediction", "wxyz", ["Rain fell."] * 4, claims, GOLD)
+    assert "different orders" in evaluate(predicted)[1]
 
 
 def test_data_without_a_contradiction_is_merged_only_if_known_as_two_way(evaluate):
-    said, gold = table("id,label", "wxyz", [E, C, N, C]), [E, N, N, N]
-    scores, err = evaluate(said, gold=gold)
+    predicted, gold = table("id,label", "wxyz", [E, C, N, C]), [E, N, N, N]
+    scores, err = evaluate(predicted, gold=gold)
     assert not scores and "--two_way" in err and "--three_way" in err
     for scores, _ in (
-        evaluate(said, "--two_way", gold=gold),
-        evaluate(said, gold=["entails", N, N, N]),
+        evaluate(predicted, "--two_way", gold=gold),
+        evaluate(predicted, gold=["entails", N, N, N]),
     ):
         assert (scores["accuracy"], scores["merged"]) == (1, [C, N])
-    scores, err = evaluate(said, "--three_way", gold=gold)
+    scores, err = evaluate(predicted, "--three_way", gold=gold)
     assert scores["accuracy"] == 0.5
     assert "merged" not in scores and "two-way" not in err
-    assert evaluate(said)[0]["accuracy"] == 0.25
-    assert evaluate(said, "--two_way")[0]["accuracy"] == 0.75
-    assert "3-way" in evaluate(said, "--three_way", gold=[E, NOT, E, E])[1]
+    assert evaluate(predicted)[0]["accuracy"] == 0.25
+    assert evaluate(predicted, "--two_way")[0]["accuracy"] == 0.75
+    assert "3-way" in evaluate(predicted, "--three_way", gold=[E, NOT, E, E])[1]
 
 
 def test_each_file_can_have_its_own_order_of_numbers(evaluate):
@@ -207,22 +215,22 @@ def test_renaming_the_datas_labels_leaves_named_predictions_alone(evaluate):
 
 
 def test_a_stray_prediction_is_refused_by_name_until_it_is_named(evaluate):
-    said = table("id,label", "wxyz", [E, N, "dunno", E])
-    scores, err = evaluate(said)
+    predicted = table("id,label", "wxyz", [E, N, "dunno", E])
+    scores, err = evaluate(predicted)
     assert not scores and "'dunno'" in err
-    assert evaluate(said, f"--prediction_labels=dunno={C}")[0]["accuracy"] == 1
+    assert evaluate(predicted, f"--prediction_labels=dunno={C}")[0]["accuracy"] == 1
 
 
-def test_minus_one_is_left_out_aloud_or_named(evaluate):
-    said, gold = table("id,label", "wxyz", GOLD), [1, 0, -1, 1]
-    scores, err = evaluate(said, f"--labels={N},{E}", gold=gold)
+def test_minus_one_is_left_out_with_a_warning_or_named(evaluate):
+    predicted, gold = table("id,label", "wxyz", GOLD), [1, 0, -1, 1]
+    scores, err = evaluate(predicted, f"--labels={N},{E}", gold=gold)
     assert (scores["count"], scores["left_out"]) == (3, 1)
     assert "Left out 1" in err
-    assert "--labels=-1=" in evaluate(said, f"--labels=1={E},0={N}", gold=gold)[1]
-    assert evaluate(said, f"--labels=1={E},0={N},-1=-", gold=gold)[0]["count"] == 3
-    scores, _ = evaluate(said, f"--labels=1={E},0={N},-1={C}", gold=gold)
+    assert "--labels=-1=" in evaluate(predicted, f"--labels=1={E},0={N}", gold=gold)[1]
+    assert evaluate(predicted, f"--labels=1={E},0={N},-1=-", gold=gold)[0]["count"] == 3
+    scores, _ = evaluate(predicted, f"--labels=1={E},0={N},-1={C}", gold=gold)
     assert (scores["count"], scores["accuracy"]) == (4, 1)
-    assert "hidden" in evaluate(said, gold=[-1] * 4)[1]
+    assert "hidden" in evaluate(predicted, gold=[-1] * 4)[1]
 
 
 @pytest.mark.parametrize("gold", ["ence", ["SUPPORTS", "NOT ENOUGH INFO", "REFUTES", "SUPPORTS"]])
@@ -260,9 +268,9 @@ def test_a_run_records_what_it_merged_and_left_out(assets, command, tmp_path):
     assert "да" in json.loads((tmp_path / "run/model/words.json").read_text())["vocabulary"]
 
 
-@pytest.mark.parametrize("said", [[E, N, C, N], [E, NOT, NOT, NOT]])
-def test_data_that_mixes_two_and_three_classes_is_scored_two_way(said, evaluate):
-    assert evaluate(table("", said), gold=[E, NOT, N, C])[0]["accuracy"] == 1
+@pytest.mark.parametrize("predicted", [[E, N, C, N], [E, NOT, NOT, NOT]])
+def test_data_that_mixes_two_and_three_classes_is_scored_two_way(predicted, evaluate):
+    assert evaluate(table("", predicted), gold=[E, NOT, N, C])[0]["accuracy"] == 1
 
 
 def test_glues_row_numbers_stand_for_pairs_that_have_other_ids(evaluate):
@@ -272,7 +280,7 @@ def test_glues_row_numbers_stand_for_pairs_that_have_other_ids(evaluate):
 
 def test_probabilities_go_by_name_and_scores_of_another_kind_give_no_loss(evaluate):
     def loss(first, second, *flags):
-        rows = [{"label": E, "probabilities": own} for own in (first, second)]
+        rows = [{"label": E, "probabilities": value} for value in (first, second)]
         return evaluate("\n".join(map(json.dumps, rows)), *flags, gold=[E, N])[0].get("loss")
 
     assert loss({E: 0.5, N: 0.5}, {N: 0.25, E: 0.75}) == pytest.approx(1.5 * np.log(2))
@@ -283,14 +291,14 @@ def test_probabilities_go_by_name_and_scores_of_another_kind_give_no_loss(evalua
 
 def test_the_datas_encoding_is_not_that_of_its_predictions(command, tmp_path):
     (tmp_path / "data").write_text(f"id,premise,hypothesis,label\nИя,a,b,{E}\n", encoding="cp1251")
-    (tmp_path / "said").write_text(f"id,label\nИя,{E}\n", encoding="utf-8")
-    words = [f"--predictions={tmp_path / 'said'}", f"--data={tmp_path / 'data'}"]
+    (tmp_path / "predicted").write_text(f"id,label\nИя,{E}\n", encoding="utf-8")
+    words = [f"--predictions={tmp_path / 'predicted'}", f"--data={tmp_path / 'data'}"]
     assert "accuracy 1.0000" in command("evaluate", *words, "--encoding=cp1251").out
 
 
-@pytest.mark.parametrize("said", [",,,\n", '""\n'])
-def test_a_file_of_empty_cells_is_refused(said, evaluate):
-    scores, err = evaluate(said)
+@pytest.mark.parametrize("predicted", [",,,\n", '""\n'])
+def test_a_file_of_empty_cells_is_refused(predicted, evaluate):
+    scores, err = evaluate(predicted)
     assert not scores and "error: " in err
 
 

@@ -1,1 +1,1 @@
-"""The picture of one pair's alignment and trees."""
+"""Draws a model's attention between two sentences, and their dependency trees."""

@@ -1,4 +1,4 @@
-"""What a model computes for one pair: its attention scores, their parts, and the trees."""
+"""Extracts what a model computes for one pair: its attention scores and both parse trees."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float
 import parser_port
 from nli_jax.data.formats.columns import SENTENCES
 from nli_jax.data.pairs import Pair
-from nli_jax.evaluation.explain.arcs import Fate, arc_fates
+from nli_jax.evaluation.explain.arcs import ArcStatus, arc_statuses
 from nli_jax.inference.pipeline import ModelSpec
 from nli_jax.inference.scorer import PairScorer, Prediction
 from nli_jax.inference.word_featurizer import WordFeaturizer
@@ -27,9 +27,9 @@ Matrix = Float[np.ndarray, "premise hypothesis"]
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """A model's prediction for one pair, with its attention scores and both trees.
+    """Holds a model's prediction for one pair, with its attention scores and both trees.
 
-    Each list is (premise, hypothesis). `scores` is `words` plus `syntax`, where there is any.
+    Each list is [premise, hypothesis]. `scores` is the sum of `words` and `syntax`, if any.
     """
 
     spec: ModelSpec
@@ -43,18 +43,19 @@ class Explanation:
     content: list[Bool[np.ndarray, " tokens"]]  # Which of `tokens` are content words.
 
     @property
-    def fates(self) -> list[list[Fate]] | None:
-        """How each arc of `trees` fares in the other tree, if the model compares them."""
+    def statuses(self) -> list[list[ArcStatus]] | None:
+        """Returns whether each arc agrees with the other tree, if the model compares trees."""
         if self.spec.parser_feature != "trees":
             return None
         premise, hypothesis = self.trees
         return [
-            arc_fates(premise, hypothesis, self.scores),
-            arc_fates(hypothesis, premise, self.scores.T),
+            arc_statuses(premise, hypothesis, self.scores),
+            arc_statuses(hypothesis, premise, self.scores.T),
         ]
 
 
 def explain(scorer: PairScorer, pair: Pair) -> Explanation:
+    """Runs a word-level model on one pair, and returns its attention scores and the trees."""
     pipeline, model = scorer.pipeline, scorer.model
     featurizer = pipeline.featurizer
     if not hasattr(model, "align") or not isinstance(featurizer, WordFeaturizer):
@@ -65,12 +66,12 @@ def explain(scorer: PairScorer, pair: Pair) -> Explanation:
         )
     dataset = pipeline.prepare([pair])
     sentences = dataset.pairs[0].sentences
-    own_tokens = [sentence.tokens or () for sentence in sentences]
-    tokens = [[*featurizer.start_tokens, *own, *featurizer.end_tokens] for own in own_tokens]
-    padded = _scores_inside(model, dataset.batch(np.array([0])))
+    plain_tokens = [sentence.tokens or () for sentence in sentences]
+    tokens = [[*featurizer.start_tokens, *side, *featurizer.end_tokens] for side in plain_tokens]
+    padded = _attention_scores(model, dataset.batch(np.array([0])))
     words, syntax, scores = jax.tree.map(lambda m: m[0, : len(tokens[0]), : len(tokens[1])], padded)
     parser = pipeline.parser or parser_port.load()
-    trees = parser.parse(own_tokens, [sentence.tags for sentence in sentences])
+    trees = parser.parse(plain_tokens, [sentence.tags for sentence in sentences])
     marks = len(featurizer.start_tokens), len(featurizer.end_tokens)
     return Explanation(
         pipeline.spec,
@@ -84,7 +85,7 @@ def explain(scorer: PairScorer, pair: Pair) -> Explanation:
 
 
 def _content_words(tree: Parse) -> Bool[np.ndarray, " tokens"]:
-    """Marks all tokens but punctuation, articles, prepositions and the like. Negations count."""
+    """Returns a mask without punctuation, articles, prepositions and the like. Negations stay."""
     return np.array(
         [
             token.lower() in _NEGATIONS
@@ -95,17 +96,17 @@ def _content_words(tree: Parse) -> Bool[np.ndarray, " tokens"]:
     )
 
 
-def _scores_inside(model: Any, batch: Batch) -> tuple:
-    """Runs the model, and gives the word part, the term and the scores of its call to `align`."""
+def _attention_scores(model: Any, batch: Batch) -> tuple:
+    """Runs the model, and returns its attention's word scores, syntactic bias and total scores."""
     graph, state = nnx.split(model)
 
     def run(state: nnx.State, batch: Batch) -> tuple:
         seen = []
 
-        def align(keys: Sequence, values: Sequence, masks: Sequence, term: Any) -> Any:
-            alignments = model.align(keys, values, masks, term)
+        def align(keys: Sequence, values: Sequence, masks: Sequence, bias: Any) -> Any:
+            alignments = model.align(keys, values, masks, bias)
             without_syntax = model.align(keys, values, masks, None)
-            seen.append((without_syntax[0].scores, term, alignments[0].scores))
+            seen.append((without_syntax[0].scores, bias, alignments[0].scores))
             return alignments
 
         watched = nnx.merge(graph, state)

@@ -1,4 +1,4 @@
-"""An explanation as a picture: heat maps side by side, above both dependency trees."""
+"""Draws an explanation as attention heat maps side by side, above both dependency trees."""
 
 import itertools
 import logging
@@ -51,6 +51,8 @@ _TALLEST_ARC = 4.0
 
 
 class _Panel(NamedTuple):
+    """Holds one heat map's title, values, colour scale and colour bar label."""
+
     title: str
     values: Matrix
     colours: ScalarMappable
@@ -58,7 +60,7 @@ class _Panel(NamedTuple):
 
 
 def save_picture(explanation: Explanation, path: Path) -> None:
-    """The suffix of `path` decides the format."""
+    """Draws an explanation and saves it in the format that the suffix of `path` names."""
     form = path.suffix[1:].lower()
     with (
         matplotlib.style.context(["default", _STYLE]),
@@ -75,13 +77,12 @@ def save_picture(explanation: Explanation, path: Path) -> None:
 
 
 def draw(explanation: Explanation) -> Figure:
+    """Returns a figure with the prediction, the attention heat maps and both trees."""
     # The figure is an inch square, so its coordinates are inches; saving grows it to fit.
     figure = Figure(figsize=(1, 1))
     spec, prediction = explanation.spec, explanation.prediction
-    name = spec.name.upper() + (
-        "" if spec.fusion.kind == "none" else f"+{spec.fusion.kind.upper()}"
-    )
-    label, probability = _shown(prediction.label), prediction.probabilities[prediction.label]
+    name = f"{spec.name}+{spec.fusion.kind}".removesuffix("+none").upper()
+    label, probability = _printable(prediction.label), prediction.probabilities[prediction.label]
     figure.text(0, 0, f"{name} predicts {label} ({probability:.1%})", size=14, weight="bold")
     top = -0.1
     for note in _notes(explanation):
@@ -89,12 +90,11 @@ def draw(explanation: Explanation) -> Figure:
         figure.text(0, top, note, size=9, color=_GREY)
     if explanation.scores.size:
         top = _draw_heat_maps(figure, top - _GAP, _panels(explanation), explanation)
-    both_fates = explanation.fates or [[], []]
-    for title, tree, fates in zip(
-        ("Premise", "Hypothesis"), explanation.trees, both_fates, strict=True
-    ):
+    both_statuses = explanation.statuses or [[], []]
+    titles = ("Premise", "Hypothesis")
+    for title, tree, statuses in zip(titles, explanation.trees, both_statuses, strict=True):
         figure.text(0, top - 0.4, title if tree.tokens else f"{title}: empty", weight="bold")
-        top = _draw_tree(figure, top - 0.5, tree, fates) if tree.tokens else top - 0.5
+        top = _draw_tree(figure, top - 0.5, tree, statuses) if tree.tokens else top - 0.5
     return figure
 
 
@@ -103,13 +103,13 @@ def _notes(explanation: Explanation) -> list[str]:
     notes = ["Rows are the premise's tokens, and columns the hypothesis's."]
     if not explanation.scores.size:
         notes = ["A sentence is empty, so there is nothing to align."]
-    elif not all(map(np.all, _stressed(explanation))):
+    elif not all(map(np.all, _emphasised(explanation))):
         notes.append(
             "Function words are drawn narrow and faint. Content words set the score scale."
         )
     if not spec.needs_parser:
         notes.append("This model reads no syntax. The trees are the bundled parser's.")
-    elif explanation.fates:
+    elif explanation.statuses:
         notes.append(
             "Between aligned words, blue arcs agree with the other tree and red ones clash."
         )
@@ -122,17 +122,17 @@ def _notes(explanation: Explanation) -> list[str]:
     return notes
 
 
-def _stressed(explanation: Explanation) -> list[np.ndarray]:
-    """Each sentence's content words, or all of its tokens if it has none."""
-    return [own if own.any() else ~own for own in explanation.content]
+def _emphasised(explanation: Explanation) -> list[np.ndarray]:
+    """Returns a mask of each sentence's content words, or of all its tokens if it has none."""
+    return [mask if mask.any() else ~mask for mask in explanation.content]
 
 
 def _panels(explanation: Explanation) -> list[_Panel]:
     parts = {"Word part": explanation.words}
     if explanation.syntax is not None:
         parts["Noise part" if explanation.spec.noise else "Syntactic part"] = explanation.syntax
-    # A softmax ignores a constant, so on one scale the part with more contrast has more say.
-    cells = np.ix_(*_stressed(explanation))
+    # A softmax ignores a constant, so on one scale the part with more contrast matters more.
+    cells = np.ix_(*_emphasised(explanation))
     centred = {title: part - part[cells].mean() for title, part in parts.items()}
     limit = max(np.abs(part[cells]).max() for part in centred.values()) or 1
     scores = ScalarMappable(Normalize(-limit, limit), "RdBu_r")
@@ -152,11 +152,13 @@ def _panels(explanation: Explanation) -> list[_Panel]:
 def _draw_heat_maps(
     figure: Figure, top: float, panels: Sequence[_Panel], explanation: Explanation
 ) -> float:
-    """Returns where the drawing ends, as `_draw_tree` does."""
-    rows, columns = ([_shown(token) for token in side[:MAX_TOKENS]] for side in explanation.tokens)
-    stressed = [side[:MAX_TOKENS] for side in _stressed(explanation)]
-    ys, xs = (np.cumsum([0, *np.where(side, 1, _NARROW)]) for side in stressed)
-    strength: Any = np.where(np.outer(*stressed), 1, _FAINT)
+    """Draws the panels in a row below the height `top`, and returns the height where they end."""
+    rows, columns = (
+        [_printable(token) for token in side[:MAX_TOKENS]] for side in explanation.tokens
+    )
+    emphasised = [side[:MAX_TOKENS] for side in _emphasised(explanation)]
+    ys, xs = (np.cumsum([0, *np.where(side, 1, _NARROW)]) for side in emphasised)
+    strength: Any = np.where(np.outer(*emphasised), 1, _FAINT)
     cell = _CELL if max(len(rows), len(columns)) <= 30 else 0.8 * _CELL
     width, height = max(cell * xs[-1], 1.5), cell * ys[-1]
     left, bottom = 0.0, top - 0.35 - height
@@ -166,14 +168,13 @@ def _draw_heat_maps(
         for panel in group:
             axes = figure.add_axes((left, bottom, width, height))
             values = panel.values[: len(rows), : len(columns)]
-            axes.pcolormesh(xs, ys, values, cmap=colours.cmap, norm=colours.norm).set_alpha(
-                strength
-            )
+            mesh = axes.pcolormesh(xs, ys, values, cmap=colours.cmap, norm=colours.norm)
+            mesh.set_alpha(strength)
             axes.invert_yaxis()
             axes.set_title(panel.title, size=10, weight="bold")
             axes.set_xticks((xs[:-1] + xs[1:]) / 2, columns, rotation=90)
             axes.set_yticks((ys[:-1] + ys[1:]) / 2, rows)
-            for axis, side in zip((axes.yaxis, axes.xaxis), stressed, strict=True):
+            for axis, side in zip((axes.yaxis, axes.xaxis), emphasised, strict=True):
                 for tick in itertools.compress(axis.get_major_ticks(), ~side):
                     tick.label1.set(size=7, color=_GREY)
             axes.tick_params(length=0, labelleft=left == start)
@@ -184,10 +185,13 @@ def _draw_heat_maps(
     return legend - 0.35
 
 
-def _draw_tree(figure: Figure, top: float, tree: Parse, fates: Sequence[str]) -> float:
-    """Arrows go from head to dependent. The tokens past `MAX_TOKENS` share one place."""
+def _draw_tree(figure: Figure, top: float, tree: Parse, statuses: Sequence[str]) -> float:
+    """Draws a dependency tree below the height `top`, and returns the height where it ends.
+
+    Arrows go from head to dependent. One ellipsis stands for all tokens past `MAX_TOKENS`.
+    """
     words = [
-        (_shown(token), _shown(tag), _shown(label))
+        (_printable(token), _printable(tag), _printable(label))
         for token, tag, label in zip(tree.tokens[:MAX_TOKENS], tree.tags, tree.labels, strict=False)
     ]
     heads = [min(head - 1, MAX_TOKENS) for head in tree.heads[:MAX_TOKENS]]
@@ -206,16 +210,13 @@ def _draw_tree(figure: Figure, top: float, tree: Parse, fates: Sequence[str]) ->
         axes.text(centre, -0.33, tag, ha="center", size=8, color=_GREY)
     for word, (head, level) in enumerate(zip(heads, levels, strict=True)):
         start = None if head < 0 else centres[head] + 0.07 * np.sign(word - head)
-        style = ARC_STYLES[fates[word]] if fates else _PLAIN_ARC
+        style = ARC_STYLES[statuses[word]] if statuses else _PLAIN_ARC
         _draw_arc(axes, start, centres[word], step * level, words[word][2], style)
     return top - height - below
 
 
 def _arc_levels(heads: Sequence[int]) -> list[int]:
-    """The height of each word's arc, in steps.
-
-    Each word's arc lies above the shorter ones that it overlaps, and the root's above all.
-    """
+    """Returns a level for each word's arc, above the shorter arcs that it overlaps."""
     spans = {word: sorted((word, head)) for word, head in enumerate(heads) if head >= 0}
     over_gap = np.zeros(len(heads) + 1, int)
     levels = {}
@@ -227,7 +228,7 @@ def _arc_levels(heads: Sequence[int]) -> list[int]:
 def _draw_arc(
     axes: Axes, start: float | None, end: float, height: float, label: str, style: dict[str, Any]
 ) -> None:
-    """The root's arc has no `start`, and comes straight down."""
+    """Draws a labelled arrow from `start` to `end`, or straight down if `start` is None."""
     if start is None:
         start, outline = end, Outline([(end, height), (end, 0)])
     else:
@@ -243,8 +244,8 @@ def _draw_arc(
     axes.text((start + end) / 2, height, label, ha="center", va="center", size=7, bbox=backing)
 
 
-def _shown(text: str) -> str:
-    """Shortened, and without the control characters that SVG forbids."""
+def _printable(text: str) -> str:
+    """Truncates a token, and replaces the control characters that SVG forbids."""
     text = "".join(character if character.isprintable() else "\ufffd" for character in text)
     return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 1] + "…"
 

@@ -1,1 +1,1 @@
-"""Tables and curves from the records of runs."""
+"""Builds tables and learning curves from the records of runs."""

@@ -1,39 +1,39 @@
-"""Finds each row's baselines, and says what the difference from each shows."""
+"""Finds the baselines of each report row, and computes the row's difference from each."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from nli_jax.evaluation.intervals import difference_interval
-from nli_jax.evaluation.outcomes import Outcomes, unpack_outcomes
-from nli_jax.experiments.predictions import unpack
-from nli_jax.experiments.records import Record
+from nli_jax.evaluation.intervals import OutcomesBySeed, difference_intervals
+from nli_jax.evaluation.packed import unpack
 from nli_jax.experiments.report.rows import Row, Section, accuracies
 
 _SAME_SIZES = {"esim_lf": "esim_wide", "esim_sa": "esim_wide"}
-# A change to one of these makes a variant of a config; others are the conditions that it ran in.
+# Changing one of these fields makes a variant of a config. Other fields are run conditions.
 _VARIANT_FIELDS = ("syntax.", "model.", "optimizer.", "data.made_pairs")
 
 
 class Comparison(NamedTuple):
-    """A row's difference from a baseline on one set.
+    """Holds a row's difference from a baseline on one set, in points of accuracy.
 
-    In points of accuracy. There is no interval without both rows' outcomes on the same pairs.
+    `interval` is None unless both rows have predictions for the same pairs.
     """
 
     row: Row
     baseline: Row
     split: str
     difference: float
-    interval: tuple[float, float] | None
+    interval: tuple[float, float] | None = None
 
     @property
     def one_seed(self) -> bool:
+        """Returns whether either side has only one seed."""
         return min(len(side.scores(self.split)) for side in (self.row, self.baseline)) < 2
 
     @property
     def verdict(self) -> str:
+        """Returns what the interval shows, in words for the report."""
         if self.one_seed:
             return "inconclusive: one seed"
         if self.interval is None:
@@ -43,6 +43,7 @@ class Comparison(NamedTuple):
 
 
 def unequal_conditions(row: Row, other: Row) -> list[str]:
+    """Returns the config fields outside `syntax` in which two rows differ."""
     fields = sorted(row.settings.keys() | other.settings.keys())
     unequal = [f for f in fields if row.settings.get(f) != other.settings.get(f)]
     return [field for field in unequal if not field.startswith("syntax.")]
@@ -57,10 +58,10 @@ def _steps(row: Row) -> float:
 
 
 def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
-    """Yields the rows that a row is compared with.
+    """Yields the rows with which `row` is compared.
 
-    `da_sa_noise` has `da`, `da_sa`, and itself with fewer changes: of each, the likest row. A row
-    with two changes has both rows that lack one of them.
+    For `da_sa_noise` they are the closest row of `da`, of `da_sa`, and of `da_sa_noise` with fewer
+    overrides. A row with two overrides is compared with both rows that lack one of them.
     """
 
     def distance(other: Row) -> tuple[int, int]:
@@ -76,46 +77,40 @@ def baselines(row: Row, rows: Sequence[Row]) -> Iterator[Row]:
             and (config != row.config or _variations(other) < _variations(row))
         ]
         least = min(map(distance, candidates), default=None)
-        likest = [own for own in candidates if distance(own) == least]
-        likest.sort(key=lambda other: (-len(other.records), abs(_steps(other) - _steps(row))))
-        yield from likest if config == row.config else likest[:1]
+        closest = [other for other in candidates if distance(other) == least]
+        closest.sort(key=lambda other: (-len(other.records), abs(_steps(other) - _steps(row))))
+        yield from closest if config == row.config else closest[:1]
 
 
-def _packed(record: Record, name: str) -> tuple[object, Callable[[], Outcomes]] | None:
-    """What tells the pairs of a split or further set from others, and a reader of its outcomes."""
-    if name in record["evaluations"]:
-        packed = record["evaluations"][name].get("outcomes")
-        return packed and (packed["pairs"], lambda: unpack_outcomes(packed))
-    scores = record[name]
-    if "gold" not in scores:
-        return None
-    return (scores["gold"], scores["hypotheses"]), lambda: unpack(scores, record["labels"])
-
-
-def _interval(row: Row, baseline: Row, name: str) -> tuple[float, float] | None:
-    sides = [
-        {r["seed"]: _packed(r, name) for r in side.records if name in accuracies(r)}
-        for side in (row, baseline)
-    ]
-    pairs = {packed and packed[0] for side in sides for packed in side.values()}
-    if len(pairs) > 1 or None in pairs:
-        return None
-    outcomes = [{seed: packed[1]() for seed, packed in side.items() if packed} for side in sides]
-    low, high = difference_interval(*outcomes)
-    return 100 * low, 100 * high
+def _paired_outcomes(comparison: Comparison) -> tuple[OutcomesBySeed, OutcomesBySeed] | None:
+    """Returns both rows' outcomes by seed, or None unless all were scored on the same pairs."""
+    sides: tuple[dict, dict] = {}, {}
+    pair_sets = set()
+    for outcomes, row in zip(sides, (comparison.row, comparison.baseline), strict=True):
+        for record in (r for r in row.records if comparison.split in accuracies(r)):
+            scores = (record | record["evaluations"])[comparison.split]
+            if "gold" not in scores:
+                return None
+            pair_sets.add(scores.get("pairs_digest") or (scores["gold"], scores["hypotheses"]))
+            outcomes[record["seed"]] = unpack(scores, scores.get("labels") or record["labels"])
+    return sides if len(pair_sets) == 1 else None
 
 
 @functools.cache
 def compare(section: Section) -> list[Comparison]:
-    """Every row's differences from its baselines.
+    """Returns every row's differences from its baselines, on each split and evaluation set.
 
-    On the further sets, and on every split but dev, which chose the models, if there is one.
+    Dev chose the models, so it is left out unless it is the only split.
     """
     splits = [split for split in section.splits if split != "dev"] or section.splits
-    return [
-        Comparison(row, base, name, fmean(ours) - fmean(theirs), _interval(row, base, name))
-        for name in dict.fromkeys([*splits, *section.further_sets])
+    found = [
+        Comparison(row, base, name, fmean(row.scores(name)) - fmean(base.scores(name)))
+        for name in dict.fromkeys([*splits, *section.evaluation_sets])
         for row in section.rows
         for base in baselines(row, section.rows)
-        if (ours := row.scores(name)) and (theirs := base.scores(name))
+        if row.scores(name) and base.scores(name)
     ]
+    paired = {n: sides for n, each in enumerate(found) if (sides := _paired_outcomes(each))}
+    for n, (low, high) in zip(paired, difference_intervals(list(paired.values())), strict=True):
+        found[n] = found[n]._replace(interval=(100 * low, 100 * high))
+    return found

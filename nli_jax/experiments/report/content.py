@@ -1,4 +1,4 @@
-"""What a report says."""
+"""Builds a report's headings, captions, tables and plots, independent of the output format."""
 
 import functools
 import itertools
@@ -25,6 +25,7 @@ _SET_TITLES = {"rte5": "RTE-5 test", "rte5:dev": "RTE-5 dev"}
 
 
 def _spread(scores: Sequence[float]) -> str:
+    """Formats scores as mean ± standard deviation, or as the score itself if there is only one."""
     if len(scores) < 2:
         return "".join(f"{score:.1f}" for score in scores)
     return f"{fmean(scores):.1f} ± {stdev(scores):.1f}"
@@ -35,13 +36,14 @@ def _signed(points: float) -> str:
 
 
 def _table(rows: Sequence[dict[str, str]], *text_columns: str) -> Table:
-    """A table of these rows, without the columns that are empty in all of them."""
+    """Returns a table of these rows, without the columns that are empty in every row."""
     columns = [column for column in rows[0] if any(row[column] for row in rows)]
     cells = [[row[column] for column in columns] for row in rows]
     return Table(columns, cells, [column for column in columns if column not in text_columns])
 
 
 def _beside_paper(row: Row, names: Sequence[str]) -> dict[str, str]:
+    """Returns a row's cells for the sets `names`: its seeds, its accuracies and the paper's."""
     counts = sorted({len(row.scores(name)) for name in names} - {0})
     titles = {name: _SET_TITLES.get(name, name) for name in names}
     return {
@@ -75,35 +77,53 @@ def _differences(
 ) -> Iterator[Block]:
     if not comparisons:
         return
-    by_split = {s: list(own) for s, own in itertools.groupby(comparisons, lambda c: c.split)}
+    by_split = {s: list(group) for s, group in itertools.groupby(comparisons, lambda c: c.split)}
     yield Heading(3, title.format(sets=" and ".join(by_split), data=section.title))
     rows = [_difference(each, several_splits=len(by_split) > 1) for each in comparisons]
     yield _table(rows, "model", "against", "split", "reading", "settings that also differ")
-    for split, own in by_split.items():
-        yield Picture(f"The differences on {split}", functools.partial(plots.differences, own))
+    for split, group in by_split.items():
+        yield Picture(f"The differences on {split}", functools.partial(plots.differences, group))
 
 
-def _hans(section: Section) -> Iterator[Block]:
-    kinds = itertools.product("EN", ("overlap", "subsequence", "constituent"))
-    titles = dict(zip(HANS_CELLS, [*map(" ".join, kinds), "all"], strict=True))
+def _brief_differences(section: Section) -> Iterator[Block]:
+    """Yields one table of the differences that have several seeds, with a column for each set."""
+    comparisons = [each for each in compare(section) if each.interval and not each.one_seed]
+    sets = dict.fromkeys((each.split for each in comparisons), "")
+    lines: dict[tuple[Row, Row], dict[str, str]] = {}
+    for row, baseline, split, difference, interval in comparisons:
+        empty = {"model": row.label, "against": baseline.label, **sets}
+        cell = f"{_signed(difference)} ({' to '.join(map(_signed, interval or ()))})"
+        lines.setdefault((row, baseline), empty)[split] = cell
+    if lines:
+        yield Heading(3, f"Differences, after training on {section.title}")
+        yield _table(list(lines.values()), "model", "against")
+
+
+def _hans(section: Section, *, brief: bool) -> Iterator[Block]:
+    cases = itertools.product("EN", ("overlap", "subsequence", "constituent"))
+    titles = dict(zip(HANS_CELLS, [*map(" ".join, cases), "all"], strict=True))
     lines = []
     for row in section.rows:
         if scores := row.scores("hans"):
-            ours = {title: _spread(row.scores(cell)) for cell, title in titles.items()}
-            lines.append({"model": row.label, "seeds": str(len(scores)), **ours})
+            measured = {title: _spread(row.scores(cell)) for cell, title in titles.items()}
+            if brief:  # Only the total keeps its standard deviation.
+                measured = {
+                    t: m if t == "all" else m.partition(" ")[0] for t, m in measured.items()
+                }
+            lines.append({"model": row.label, "seeds": str(len(scores)), **measured})
             if "hans" in row.paper:
-                theirs = {title: _published(row, cell) for cell, title in titles.items()}
-                lines.append({"model": f"{row.config}, in the paper", "seeds": "", **theirs})
+                published = {title: _published(row, cell) for cell, title in titles.items()}
+                lines.append({"model": f"{row.config}, in the paper", "seeds": "", **published})
     if lines:
         yield Heading(3, f"HANS, after training on {section.title}")
-        yield "By heuristic and right answer: entailment (E) or non-entailment (N). Chance is 50."
+        yield "By heuristic and gold label: entailment (E) or non-entailment (N). Chance is 50."
         if any(row.has_made_pairs and row.scores("hans") for row in section.rows):
             yield _MADE_FOR_HANS
         yield _table(lines, "model")
 
 
-def _further_sets(section: Section) -> Iterator[Block]:
-    names = [name for name in section.further_sets if name != "hans"]
+def _other_sets(section: Section) -> Iterator[Block]:
+    names = [name for name in section.evaluation_sets if name != "hans"]
     if rows := [row for row in section.rows if any(map(row.scores, names))]:
         yield Heading(3, f"Other sets, after training on {section.title}")
         yield _table([{"model": row.label, **_beside_paper(row, names)} for row in rows], "model")
@@ -118,7 +138,7 @@ def _curves(section: Section) -> Iterator[Block]:
         yield Picture(f"Training loss and dev accuracy by step: {family}", draw)
 
 
-def _section(section: Section, *, curves: bool) -> Iterator[Block]:
+def _section(section: Section, *, curves: bool, brief: bool) -> Iterator[Block]:
     yield Heading(2, section.title)
     if section.is_subset:
         yield (
@@ -134,21 +154,26 @@ def _section(section: Section, *, curves: bool) -> Iterator[Block]:
         for row in section.rows
     ]
     yield _table(lines, "config", "settings", "remarks")
-    on_splits = [each for each in compare(section) if each.split in section.splits]
+    comparisons = [] if brief else compare(section)
+    on_splits = [each for each in comparisons if each.split in section.splits]
     yield from _differences(section, on_splits, "Differences on {data} {sets}")
-    yield from itertools.chain(_hans(section), _further_sets(section))
+    yield from itertools.chain(_hans(section, brief=brief), _other_sets(section))
     # Without an interval, a difference adds nothing to the tables above.
-    further = [c for c in compare(section) if c.split not in section.splits and c.interval]
-    yield from _differences(section, further, "Differences on {sets}, after training on {data}")
+    on_others = [c for c in comparisons if c.split not in section.splits and c.interval]
+    yield from _differences(section, on_others, "Differences on {sets}, after training on {data}")
+    if brief:
+        yield from _brief_differences(section)
     if curves:
         yield from _curves(section)
 
 
 def _footnotes(texts: Sequence[str], known: dict[str, int]) -> str:
+    """Returns the footnote numbers of `texts`, and adds new texts to the numbering in `known`."""
     return ", ".join(map(str, sorted({known.setdefault(text, len(known) + 1) for text in texts})))
 
 
 def _conditions(sections: Sequence[Section]) -> Iterator[Block]:
+    """Yields the table of each row's machine, commit, time and memory, with its footnotes."""
     machines: dict[str, int] = {}
     notes: dict[str, int] = {}
     lines = []
@@ -179,11 +204,13 @@ def _conditions(sections: Sequence[Section]) -> Iterator[Block]:
         yield from (f"Note {number}: {note}" for note, number in notes.items())
 
 
-def blocks(sections: Sequence[Section], *, curves: bool) -> Iterator[Block]:
+def blocks(sections: Sequence[Section], *, curves: bool, brief: bool) -> Iterator[Block]:
+    """Yields the whole report. `brief` omits the conditions and the one-seed differences."""
     yield _KEY
     if any(remarks.remarks(row) for section in sections for row in section.rows):
         yield remarks.KEY
     for section in sections:
         if section.splits:
-            yield from _section(section, curves=curves)
-    yield from _conditions(sections)
+            yield from _section(section, curves=curves, brief=brief)
+    if not brief:
+        yield from _conditions(sections)

@@ -1,4 +1,4 @@
-"""A report's figures as one long table, unrounded, for a spreadsheet or a data frame."""
+"""Lists a report's figures as one long, unrounded table for a spreadsheet or a data frame."""
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
@@ -36,15 +36,12 @@ def _lines(section: Section) -> Iterator[dict[str, Any]]:
             yield _accuracy(section, row, name)
     for row, baseline, name, difference, interval in compare(section):
         ends = dict(zip(("low", "high"), interval or (), strict=False))
-        yield (
-            _accuracy(section, row, name)
-            | ends
-            | {"against": baseline.label, "difference": difference}
-        )
+        line = _accuracy(section, row, name) | ends
+        yield line | {"against": baseline.label, "difference": difference}
 
 
 def figures(sections: Sequence[Section]) -> Iterator[Sequence[Any]]:
-    """The header, a line for each accuracy, and a line for each difference from a baseline."""
+    """Yields the CSV header, then a line for each accuracy and each difference from a baseline."""
     yield _COLUMNS
     for section in sections:
         for line in _lines(section) if section.splits else ():

@@ -1,4 +1,4 @@
-"""Writes a report in each form that is asked for."""
+"""Writes a report as Markdown, HTML, LaTeX or CSV."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ _BEGIN, _END = "<!-- report: begin -->", "<!-- report: end -->"
 
 
 def _between_markers(path: Path, markdown: str) -> str:
-    """What `path` holds, with the text between its markers replaced."""
+    """Returns the contents of `path`, with `markdown` in place of the text between the markers."""
     text = _BEGIN + _END + "\n"
     if path.is_file():
         text = "".join(read_lines(path)) or text
@@ -33,10 +33,10 @@ def _between_markers(path: Path, markdown: str) -> str:
     return f"{before}{_BEGIN}\n\n{markdown}\n{_END}{after}"
 
 
-def report(sources: Sequence[Path], files: Mapping[str, Path]) -> None:
-    """Reads the records and writes the report.
+def report(sources: Sequence[Path], files: Mapping[str, Path], *, brief: bool = False) -> None:
+    """Reads the records in `sources`, and writes the report to each of `files`.
 
-    `files` has paths by form: markdown, html, latex or csv. With none, Markdown is printed.
+    `files` maps markdown, html, latex or csv to a path. If it is empty, Markdown is printed.
     """
     records = [r for source in sources for r in read_records(source) if not r.get("trial")]
     sections = group(records)
@@ -47,10 +47,10 @@ def report(sources: Sequence[Path], files: Mapping[str, Path]) -> None:
             if form == "csv":
                 write_cells(file, figures(sections))
             elif form == "html":
-                shown = list(blocks(sections, curves=True))
+                shown = list(blocks(sections, curves=True, brief=brief))
                 file.write(render_page(_PAGE, title="nli-jax results", blocks=shown))
             elif form == "latex":
-                file.write(to_latex(blocks(sections, curves=False)))
+                file.write(to_latex(blocks(sections, curves=False, brief=brief)))
             else:
-                text = to_markdown(blocks(sections, curves=False))
+                text = to_markdown(blocks(sections, curves=False, brief=brief))
                 file.write(_between_markers(path, text) if not is_stream(path) else text)

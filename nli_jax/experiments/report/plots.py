@@ -1,4 +1,4 @@
-"""A report's pictures, as SVG."""
+"""Draws a report's plots as SVG."""
 
 import io
 import itertools
@@ -24,10 +24,7 @@ def _figure(height: float) -> Any:
 
 
 def _plain(text: str, width: int) -> str:
-    """Text that is safe to draw, in two lines at most.
-
-    Matplotlib would read text between dollar signs as a formula, and XML takes no controls.
-    """
+    """Wraps text to two lines at most, escaping Matplotlib's `$` and XML's control characters."""
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
     return textwrap.fill(printable, width, max_lines=2).replace("$", r"\$")
 
@@ -48,14 +45,12 @@ def _svg(figure: Any) -> str:
 
 
 def learning_curves(rows: Sequence[Row]) -> str:
-    """A colour for each row, and a line for each of its seeds."""
+    """Returns an SVG of loss and dev accuracy by step, with a colour a row and a line a seed."""
     from matplotlib.lines import Line2D
 
     figure = _figure(2.9 + 0.15 * len(rows))
     looks = itertools.cycle(itertools.product(("-", "--", ":"), _COLOURS))
-    styles: list[dict] = [
-        {"linestyle": s, "color": c} for s, c in itertools.islice(looks, len(rows))
-    ]
+    styles: list[dict] = [{"ls": s, "color": c} for s, c in itertools.islice(looks, len(rows))]
     for axes, (curve, title, scale) in zip(figure.subplots(1, 2), _CURVES, strict=True):
         axes.set(xlabel="step", ylabel=title)
         axes.grid(color="#e8e8e8")
@@ -73,6 +68,7 @@ def learning_curves(rows: Sequence[Row]) -> str:
 
 
 def differences(comparisons: Sequence[Comparison]) -> str:
+    """Returns an SVG that shows each comparison's difference as a point with its interval."""
     labels = [_plain(f"{c.row.label} vs {c.baseline.label}", 62) for c in comparisons]
     figure = _figure(0.9 + len(labels) * (0.34 if any("\n" in text for text in labels) else 0.24))
     axes = figure.subplots()

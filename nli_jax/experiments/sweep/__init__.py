@@ -1,1 +1,1 @@
-"""Plans and trains configs x seeds x settings."""
+"""Plans and trains every combination of configs, seeds and settings."""

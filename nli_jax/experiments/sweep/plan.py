@@ -1,4 +1,4 @@
-"""From a sweep's request to the runs that it asks for."""
+"""Expands a sweep's flags into the list of runs to train."""
 
 import dataclasses
 import functools
@@ -24,7 +24,7 @@ _REGISTERING = threading.Lock()
 
 
 class Request(NamedTuple):
-    """What a sweep is to run. Each field is the flag of that name."""
+    """Holds what a sweep is asked to run. Each field is the flag of the same name."""
 
     configs: Sequence[str]
     table: str | None
@@ -40,10 +40,7 @@ class Request(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """One training run of a sweep.
-
-    `source` and `overrides` are as the training command takes them.
-    """
+    """Describes one training run: a config's name or file, and the fields that override it."""
 
     source: str
     overrides: Mapping[str, str]
@@ -74,31 +71,34 @@ class Run:
 
     @property
     def name(self) -> str:
-        """The training command's own name for the workdir, so that the two share their runs."""
+        """Returns the workdir name that the training command would choose, so both share runs."""
         return default_workdir(self.config_name, self.config).name
 
     def changed(self, overrides: Mapping[str, str], **others: Any) -> "Run":
+        """Returns a copy of the run with more config overrides, and with `others` replaced."""
         return dataclasses.replace(self, overrides={**self.overrides, **overrides}, **others)
 
 
-def training_words(source: str, overrides: Mapping[str, str]) -> list[str]:
+def training_arguments(source: str, overrides: Mapping[str, str]) -> list[str]:
+    """Returns the command-line arguments that train the config `source` with these overrides."""
     return [f"--config={source}", *(f"--config.{f}={text}" for f, text in overrides.items())]
 
 
 def distinct(runs: Sequence[Run]) -> list[Run]:
+    """Returns the runs without duplicates, which are runs with the same workdir name."""
     return list({run.name: run for run in runs}.values())
 
 
-def rows_of_seeds(runs: Sequence[Run]) -> list[list[Run]]:
-    """The runs that differ only in their seed, and so can share a step."""
-    rows: dict[str, list[Run]] = {}
+def group_seeds(runs: Sequence[Run]) -> list[list[Run]]:
+    """Groups the runs that differ only in their seed, and so can be trained together."""
+    groups: dict[str, list[Run]] = {}
     for run in runs:
-        rows.setdefault(run.changed({"seed": "0"}).name, []).append(run)
-    return list(rows.values())
+        groups.setdefault(run.changed({"seed": "0"}).name, []).append(run)
+    return list(groups.values())
 
 
 def _grid(request: Request) -> dict[str, list[str]]:
-    """The values of each field; an override is a field with one."""
+    """Returns the values to try for each config field. A plain override has a single value."""
     axes = [(field, [text]) for field, text in request.overrides.items()]
     for text in request.grid:
         field, _, listed = text.partition("=")
@@ -115,15 +115,16 @@ def _grid(request: Request) -> dict[str, list[str]]:
 
 def _table_rows(table: str, configs: Sequence[str], data: Sequence[str]) -> list[TableRow]:
     rows = TABLES[table]
-    for kind, wanted in (("config", configs), ("data", data)):
-        known = dict.fromkeys(getattr(row, kind) for row in rows)
+    for field, wanted in (("config", configs), ("data", data)):
+        known = dict.fromkeys(getattr(row, field) for row in rows)
         if unknown := [name for name in wanted if name not in known]:
             raise InputError(f"{table} has no row for {unknown[0]}; it has {', '.join(known)}.")
-        rows = [row for row in rows if not wanted or getattr(row, kind) in wanted]
+        rows = [row for row in rows if not wanted or getattr(row, field) in wanted]
     return rows
 
 
 def _with_mtdnn_encoder(runs: list[Run], request: Request) -> list[Run]:
+    """Gives the MT-DNN runs their encoder, or drops them from a table if there is none."""
     mtdnn = [run for run in runs if run.config.model.name == "mtdnn"]
     if request.mtdnn_encoder:
         encoder = {"encoder": request.mtdnn_encoder}
@@ -137,7 +138,7 @@ def _with_mtdnn_encoder(runs: list[Run], request: Request) -> list[Run]:
 
 
 def plan(request: Request) -> tuple[list[Run], list[dict[str, str]]]:
-    """The runs that a request asks for, without their seeds, and the override for each seed."""
+    """Returns the requested runs without their seeds, and the config override for each seed."""
     grid = _grid(request)
     seeds = [{"seed": seed} for seed in grid.pop("seed", [])] or [{}]
     if request.table:
@@ -153,10 +154,10 @@ def plan(request: Request) -> tuple[list[Run], list[dict[str, str]]]:
     bases = _with_mtdnn_encoder(bases, request)
     fields = [flatten(base.config.to_dict()) for base in bases]
     # A field that no config has goes to all of them, which refuse it by name.
-    unknown = {field for field in grid if not any(field in own for own in fields)}
+    unknown = {field for field in grid if not any(field in known for known in fields)}
     runs = []
-    for base, own in zip(bases, fields, strict=True):
-        axes = {f: values for f, values in grid.items() if f in own or f in unknown}
+    for base, known in zip(bases, fields, strict=True):
+        axes = {f: values for f, values in grid.items() if f in known or f in unknown}
         if "encoder" in base.overrides:
             axes.pop("encoder", None)
         evaluate = tuple(dict.fromkeys([*base.evaluate, *request.evaluate]))

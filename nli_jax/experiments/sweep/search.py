@@ -1,4 +1,4 @@
-"""The random search of Pang et al.'s Appendix A."""
+"""Draws hyperparameters for the random search of Pang et al.'s Appendix A."""
 
 import random
 
@@ -20,9 +20,9 @@ _HIDDEN_SIZES = {
 
 
 def trials(run: Run, count: int, seed: int) -> list[Run]:
-    """Draws `count` settings, or the paper's number if 0. A field that `run` sets stays as set.
+    """Returns `count` trials of `run`, or the paper's number if 0. Overridden fields stay fixed.
 
-    A longer search begins with the trials of a shorter one, and a model's variants share theirs.
+    A longer search starts with the trials of a shorter one, and a model's variants share trials.
     """
     model = run.config.model
     if model.name not in _TRIALS:

@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 
 import nli_jax
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.evaluation.explain.arcs import arc_fates
+from nli_jax.evaluation.explain.arcs import arc_statuses
 from nli_jax.evaluation.explain.explanation import explain
 from nli_jax.evaluation.explain.picture import ARC_STYLES, MAX_TOKENS, draw, save_picture
 from nli_jax.models.attention import Alignment
@@ -60,8 +60,8 @@ def test_the_drawn_alignment_gives_the_models_prediction(name, changes, titles, 
     parts = sum(values for title, values in drawn.items() if title.endswith("part"))
     assert np.ptp(explanation.scores - parts) < 1e-5
 
-    def as_drawn(keys, values, masks, term):
-        """Attention that ignores the model's keys and term."""
+    def as_drawn(keys, values, masks, bias):
+        """Attention that ignores the model's keys and bias."""
         scores, rows, columns = (
             np.pad(matrix, [(0, m.shape[1] - n) for m, n in zip(masks, matrix.shape, strict=True)])[
                 None
@@ -122,11 +122,11 @@ def test_arcs_agree_clash_or_lack_a_match_and_are_drawn_so(assets):
     )
     explanation = dataclasses.replace(explanation, trees=trees, scores=scores)
     expected = "agrees clashes agrees unmatched clashes", "clashes agrees agrees clashes"
-    assert explanation.fates == [own.split() for own in expected]
-    for axes, fates in zip(draw(explanation).axes[-2:], expected, strict=True):
+    assert explanation.statuses == [side.split() for side in expected]
+    for axes, statuses in zip(draw(explanation).axes[-2:], expected, strict=True):
         colours = [to_hex(arrow.get_edgecolor()) for arrow in axes.patches]
-        assert colours == [ARC_STYLES[fate]["color"] for fate in fates.split()]
-    assert arc_fates(trees[0], Parse([], [], [], []), np.zeros((5, 0))) == ["unmatched"] * 5
+        assert colours == [ARC_STYLES[status]["color"] for status in statuses.split()]
+    assert arc_statuses(trees[0], Parse([], [], [], []), np.zeros((5, 0))) == ["unmatched"] * 5
 
 
 def test_a_long_sentence_is_cropped_after_the_softmax(predictor):
@@ -189,7 +189,7 @@ def test_content_words_set_the_scale_and_function_words_shrink(assets):
         Sentence(s, tuple(s.split()), tuple(t.split())) for s, t in zip(texts, tags, strict=True)
     )
     explanation = explain(random_predictor("da_lf", assets), Pair(*sentences))
-    assert [own.tolist() for own in explanation.content] == [[0, 1, 1, 1, 1, 0], [0, 1, 0]]
+    assert [side.tolist() for side in explanation.content] == [[0, 1, 1, 1, 1, 0], [0, 1, 0]]
     explanation = dataclasses.replace(explanation, words=explanation.words.copy())
     explanation.words[-1, -1] = 1000
     (mesh,) = draw(explanation).axes[0].collections

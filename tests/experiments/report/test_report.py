@@ -2,6 +2,7 @@ import base64
 import csv
 import json
 import re
+import zlib
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,10 +11,10 @@ from markdown_it import MarkdownIt
 
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.evaluation import intervals
-from nli_jax.evaluation.intervals import difference_interval
-from nli_jax.evaluation.outcomes import Outcomes, pack_outcomes
+from nli_jax.evaluation.intervals import Outcomes, difference_intervals
+from nli_jax.evaluation.metrics import Predictions, compare_labels
+from nli_jax.evaluation.packed import pack_evaluation, pack_gold
 from nli_jax.experiments.papers import HANS_CELLS, paper_figures
-from nli_jax.experiments.predictions import pack_gold
 from tests import samples
 
 PAIRS = [Pair(Sentence("p"), Sentence(f"h{n % 50}"), "entailment") for n in range(200)]
@@ -86,7 +87,7 @@ def test_seeds_are_averaged_beside_the_paper_and_compared(report):
     }
 
 
-def test_rows_meet_the_right_baselines(report):
+def test_rows_get_the_right_baselines(report):
     found = tables(
         report(
             [
@@ -114,7 +115,7 @@ def test_rows_meet_the_right_baselines(report):
     assert [list(row) for row in found["SNLI subset"]] == [["config", "seeds", "test"]] * 2
 
 
-def test_of_equally_like_baselines_the_nearest_in_steps_is_taken(report):
+def test_of_equally_close_baselines_the_nearest_in_steps_is_taken(report):
     shorter = [record("da", settings={"train.epochs": n}, steps=100 * n) for n in (2, 4, 7)]
     found = tables(report([*shorter, record("da_sa", steps=500)]))
     assert [row["against"] for row in found["Differences on SciTail test"]] == [
@@ -151,9 +152,9 @@ def test_hans_and_rte5_stand_beside_the_papers(report):
     hans = record("da", evaluations={"hans": {"accuracy": 0.35, "hans": cells}})
     rte5 = record("deiste", evaluations={"rte5": {"accuracy": 0.57}})
     found = tables(report([hans, record("da", seed=1), rte5]))
-    ours, theirs = (list(row.values()) for row in found["HANS, after training on SciTail"])
-    assert ours == ["da", "1", "10.0", "20.0", "30.0", "40.0", "50.0", "60.0", "35.0"]
-    assert theirs[2:] == ["93.4", "89.1", "90.3", "7.1", "9.9", "11.0", "50.1"]
+    measured, reference = (list(row.values()) for row in found["HANS, after training on SciTail"])
+    assert measured == ["da", "1", "10.0", "20.0", "30.0", "40.0", "50.0", "60.0", "35.0"]
+    assert reference[2:] == ["93.4", "89.1", "90.3", "7.1", "9.9", "11.0", "50.1"]
     (row,) = found["Other sets, after training on SciTail"]
     assert (row["RTE-5 test"], row["paper's RTE-5 test"]) == ("57.0", "60.2")
 
@@ -169,17 +170,32 @@ def test_pangs_figures_are_those_that_the_paper_prints():
         names = [(data, split) for data in ("snli", "scitail") for split in ("dev", "test")]
         names += [("mnli", f"{s}_{m}") for m in ("matched", "mismatched") for s in ("dev", "test")]
         names = [(hans_data.lower(), cell) for cell in HANS_CELLS] if hans_data else names
-        ours = [paper_figures(config, data, {}, searched=False)[name] for data, name in names]
-        assert ours == list(map(float, figures.split()))
+        measured = [paper_figures(config, data, {}, searched=False)[name] for data, name in names]
+        assert measured == list(map(float, figures.split()))
+
+
+def difference_interval(candidate, baseline):
+    return difference_intervals([(candidate, baseline)])[0]
+
+
+def test_an_interval_does_not_depend_on_the_other_comparisons():
+    random, groups = np.random.default_rng(0), np.arange(60) // 2
+    comparisons = [
+        tuple({seed: Outcomes(random.random(60) < 0.6, groups) for seed in side} for side in seeds)
+        for seeds in [("01", "01"), ("0", "012"), ("01", "12"), ("01", "01"), ("012", "0")]
+    ]
+    assert difference_intervals(comparisons) == [difference_interval(*c) for c in comparisons]
 
 
 def test_the_interval_has_the_width_that_theory_gives():
     random = np.random.default_rng(0)
     groups = np.repeat(np.arange(300), 4)
-    ours = random.random(300) < 0.7
-    theirs = ours & (random.random(300) < 0.8)
-    low, high = difference_interval(*({0: Outcomes(r[groups], groups)} for r in (ours, theirs)))
-    gain = ours.astype(float) - theirs
+    measured = random.random(300) < 0.7
+    reference = measured & (random.random(300) < 0.8)
+    low, high = difference_interval(
+        *({0: Outcomes(r[groups], groups)} for r in (measured, reference))
+    )
+    gain = measured.astype(float) - reference
     assert (high - low) / 2 == pytest.approx(1.96 * gain.std() / np.sqrt(300), rel=0.1)
     assert (high + low) / 2 == pytest.approx(gain.mean(), abs=0.01)
 
@@ -242,19 +258,46 @@ def test_what_is_no_record_is_refused(report, content, message):
     assert outcome.status == 1 and message in outcome.err
 
 
-def further(right, pairs=PAIRS):
-    outcomes = pack_outcomes(np.arange(200) < right, pairs, ["entailment"] * 200)
+def evaluation(right, pairs=PAIRS):
+    classes = ["entailment", "neutral"]
+    predictions = Predictions(classes, [classes[n >= right] for n in range(200)])
+    packed = pack_evaluation(predictions, pairs, compare_labels(classes, classes[:1]))
+    return {"mine.csv": {"accuracy": right / 200, **packed}}
+
+
+def old_evaluation(right):
+    """Returns an evaluation in the older format, with one bit for each pair under `outcomes`."""
+    scores = evaluation(right)["mine.csv"]
+    bits = base64.b64encode(zlib.compress(np.packbits(np.arange(200) < right).tobytes())).decode()
+    outcomes = {"pairs": scores["pairs_digest"], "right": bits, "hypotheses": scores["hypotheses"]}
     return {"mine.csv": {"accuracy": right / 200, "outcomes": outcomes}}
 
 
-def test_a_further_set_has_the_interval_of_a_split_with_its_outcomes(report):
+@pytest.mark.parametrize("old_runs", [0, 1, 2, 4])
+def test_an_evaluation_set_has_the_interval_of_a_split_in_either_format(old_runs, report):
     runs = [("da", 100, 0), ("da", 110, 1), ("da_sa", 150, 0), ("da_sa", 170, 1)]
-    records = [record(c, n, seed, evaluations=further(n)) for c, n, seed in runs]
+    records = [
+        record(
+            config, right, seed, evaluations=(old_evaluation if n < old_runs else evaluation)(right)
+        )
+        for n, (config, right, seed) in enumerate(runs)
+    ]
     others = [Pair(Sentence("other"), pair.hypothesis) for pair in PAIRS]
-    found = tables(report([*records, record("da_lf", evaluations=further(9, others))]))
-    (ours,) = found["Differences on mine.csv, after training on SciTail"]
-    assert ours.items() <= found["Differences on SciTail test"][1].items()
-    assert ours["reading"] == "better"
+    found = tables(report([*records, record("da_lf", evaluations=evaluation(9, others))]))
+    (measured,) = found["Differences on mine.csv, after training on SciTail"]
+    assert measured.items() <= found["Differences on SciTail test"][1].items()
+    assert measured["reading"] == "better"
+
+
+def test_a_brief_report_has_the_same_intervals_but_no_conditions_or_single_seeds(report):
+    runs = [("da", 100, 0), ("da", 110, 1), ("da_sa", 150, 0), ("da_sa", 170, 1), ("da_lf", 9, 0)]
+    records = [record(c, n, seed, evaluations=evaluation(n), note="busy") for c, n, seed in runs]
+    whole, brief = tables(report(records)), tables(report(records, "--brief"))
+    assert "Conditions" in whole.keys() - brief.keys() and brief["SciTail"] == whole["SciTail"]
+    cell = "{difference} ({95% interval})".format(**whole["Differences on SciTail test"][1])
+    assert brief["Differences, after training on SciTail"] == [
+        {"model": "da_sa", "against": "da", "test": cell, "mine.csv": cell}
+    ]
 
 
 def test_collapsed_and_unfinished_runs_are_marked(report):
