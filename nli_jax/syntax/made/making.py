@@ -11,10 +11,9 @@ from typing import NamedTuple, TypeVar
 from nli_jax.data.labels import ENTAILMENT, NON_ENTAILMENT
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.syntax.made import clause_rules, order_rules, role_rules
-from nli_jax.syntax.made.contrast import Contrast, Rule, SentenceRule
-from nli_jax.syntax.made.holding_back import is_doubtful
+from nli_jax.syntax.made.filters import is_doubtful
 from nli_jax.syntax.made.parsing import plain_trees, require_known_labels
-from nli_jax.syntax.made.phrases import Clause, Noun
+from nli_jax.syntax.made.phrases import Clause, Contrast, Noun, Rule, SentenceRule
 from nli_jax.syntax.made.tree import Tree, Words
 from parser_port.errors import InputError
 from parser_port.parser import Parser

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
 from nli_jax.syntax.made import word_lists
-from nli_jax.syntax.made.contrast import Contrast
-from nli_jax.syntax.made.holding_back import is_symmetric
+from nli_jax.syntax.made.filters import is_symmetric
+from nli_jax.syntax.made.phrases import Contrast
 from nli_jax.syntax.made.tree import NOUNS, Tree, Words
 
 Order = list[int]

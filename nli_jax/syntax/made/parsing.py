@@ -10,8 +10,7 @@ from typing import Any
 from nli_jax.data.pairs import Pair, Truncations, tokenized
 from nli_jax.runtime.locations import cache_folder
 from nli_jax.runtime.progress import progress_bar
-from nli_jax.syntax.made.english import is_english
-from nli_jax.syntax.made.holding_back import LONGEST, is_plain
+from nli_jax.syntax.made.filters import LONGEST, is_english, is_plain
 from nli_jax.syntax.made.tree import Tree, Words
 from parser_port.errors import InputError
 from parser_port.io.chunks import take

@@ -1,10 +1,12 @@
 """The parts of a tree that the rules put together again: nouns, predicates and clauses."""
 
 import re
+from collections.abc import Callable
+from random import Random
 from typing import NamedTuple, Self
 
 from nli_jax.syntax.made import word_lists
-from nli_jax.syntax.made.holding_back import is_doubtful, is_plain, is_symmetric
+from nli_jax.syntax.made.filters import is_doubtful, is_plain, is_symmetric
 from nli_jax.syntax.made.tree import NOUNS, Tree, Words
 
 _BEFORE_A_NOUN = ("det", "amod", "compound", "nmod:poss", "nummod", "flat", "nmod:desc")
@@ -165,3 +167,19 @@ def _action(tree: Tree, subject: Noun, rest: list[int]) -> Action | None:
         return action.swapped if passive else action
     verbs = tree.words(own for own in rest if own <= verb) + particles
     return Action(subject, Predicate(verbs, tree.tags[rest[0]]), other, ())
+
+
+class Contrast(NamedTuple):
+    """One hypothesis, with a premise that entails it and one that does not.
+
+    Since both labels share the hypothesis, nothing in it can give the label away.
+    """
+
+    hypothesis: Words
+    entailing: Words
+    other: Words
+
+
+# The second clause, if there is one, is from a sentence that has none of the first one's nouns.
+Rule = Callable[[Clause, Clause | None, Random], Contrast | None]
+SentenceRule = Callable[[Tree, Random], Contrast | None]

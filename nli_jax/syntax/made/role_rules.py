@@ -4,8 +4,7 @@ import itertools
 from random import Random
 
 from nli_jax.syntax.made import word_lists
-from nli_jax.syntax.made.contrast import Contrast
-from nli_jax.syntax.made.phrases import Clause, Noun
+from nli_jax.syntax.made.phrases import Clause, Contrast, Noun
 
 
 def _optional_adjectives(clause: Clause) -> list[int]:

@@ -1,12 +1,17 @@
-"""The sentences that no rule may use, since its label could be wrong."""
+"""Filters out the sentences on which a rule could produce a wrong label or nonsense."""
 
+import collections
+import functools
 import re
-from collections.abc import Sequence
+import runpy
+from collections.abc import Container, Sequence
+from importlib import resources
 
 from nli_jax.syntax.made import word_lists
 from nli_jax.syntax.made.tree import NOUNS, Tree
 
 SHORTEST, LONGEST = 3, 30
+_ONE_LETTER_WEIGHT = 0.4  # "A" and "I" are words in many languages.
 _BLOCKING = frozenset(word_lists.NEGATIONS + word_lists.QUANTIFIERS + word_lists.CONDITIONS)
 # "Doesn't" with no apostrophe, or an odd or misplaced one, which the tokenizer may not split.
 _TYPED_NEGATION = re.compile(
@@ -79,3 +84,35 @@ def is_symmetric(word: str) -> bool:
     return any(
         word.lower().removesuffix(ending) in word_lists.SYMMETRIC_STEMS for ending in endings
     )
+
+
+@functools.cache
+def _languages_by_stop_word() -> dict[str, set[str]]:
+    """Reads spaCy's stop words from their files, since its languages are slow to import."""
+    found = collections.defaultdict(set)
+    for language in resources.files("spacy.lang").iterdir():
+        if (file := language / "stop_words.py").is_file():
+            for word in runpy.run_path(str(file))["STOP_WORDS"]:
+                found[word].add(language.name)
+    return dict(found)
+
+
+def is_english(tokens: Sequence[str], vocabulary: Container[str]) -> bool:
+    """Says whether a sentence has a sign of English, and no more signs of any other language.
+
+    A sign of English is one of its stop words, a word in `vocabulary`, or one that ends in -ed. A
+    sign of another language is one of its stop words, or a lower-case word with an accent.
+    """
+    english, others = 0.0, collections.Counter[str]()
+    for word in map(str.lower, filter(str.isalpha, tokens)):
+        languages = _languages_by_stop_word().get(word, set())
+        is_known = len(word) > 2 and any(
+            own in vocabulary for own in (word, word.removesuffix("s"))
+        )
+        if "en" in languages:
+            english += 1 if len(word) > 1 else _ONE_LETTER_WEIGHT
+        else:
+            english += is_known or word.endswith("ed")
+            others.update(languages)
+    accented = sum(token.isalpha() and token.islower() and not token.isascii() for token in tokens)
+    return english > 0 and english >= accented + max(others.values(), default=0)
