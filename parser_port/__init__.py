@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 __all__ = ["InputError", "Parse", "Parser", "load"]
 
 # Imported on first use, so that `--help` does not wait for JAX.
-_HOMES = {"load": "folder", "Parse": "parser", "Parser": "parser"}
+_MODULES = {"load": "folder", "Parse": "parser", "Parser": "parser"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

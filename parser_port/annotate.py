@@ -1,4 +1,4 @@
-"""A file of sentences, or of CoNLL-U, to parsed CoNLL-U."""
+"""Tags and parses a file of plain sentences or of CoNLL-U, and produces CoNLL-U."""
 
 import itertools
 import re
@@ -17,31 +17,35 @@ from parser_port.treebank import read_conllu
 _CHUNK_SENTENCES = 2048
 _WORD_LINE = re.compile(r"\d[\d.-]*(\t[^\t]*){5,}|1(-\d+)?\s+\S.*\s_(\s|$)")
 _CONLLU_COMMENT = re.compile(r"#\s*(sent_id|text)\s*=")
-Block = list[str]  # A sentence's lines, comments among them.
+Block = list[str]  # The CoNLL-U lines of one sentence, including its comments.
 
 
 def annotate_file(parser: Parser, path: Path, encoding: str = "") -> Iterator[str]:
-    """Yields a CoNLL-U block a sentence. From CoNLL-U, all but tags and trees stays as written."""
-    return _annotated(parser, _read_blocks(path, encoding))
+    """Yields a parsed CoNLL-U block for each sentence of a plain-text or CoNLL-U file.
+
+    CoNLL-U input keeps its tokens, comments and other columns; only tags and trees are replaced.
+    """
+    return _annotate_blocks(parser, _read_blocks(path, encoding))
 
 
 def annotate_texts(parser: Parser, texts: Iterable[str], origin: Path) -> Iterator[str]:
-    """Yields a CoNLL-U block for each text, which is one sentence from the file `origin`."""
-    return _annotated(parser, _read_text(texts, origin))
+    """Yields a parsed CoNLL-U block for each sentence. `origin` names their file in errors."""
+    return _annotate_blocks(parser, _read_text(texts, origin))
 
 
-def _annotated(parser: Parser, blocks: Iterator[Block]) -> Iterator[str]:
+def _annotate_blocks(parser: Parser, blocks: Iterator[Block]) -> Iterator[str]:
     while chunk := take(blocks, _CHUNK_SENTENCES, lambda block: sum(map(len, block))):
         # Empty nodes belong to the enhanced graph, which described the old tree.
         tables = [[x.split("\t") for x in b if not re.match(r"\d+\.", x)] for b in chunk]
         sentences = [[cells for cells in table if cells[0].isdigit()] for table in tables]
-        _annotate(parser, list(filter(None, sentences)))
+        _fill_columns(parser, list(filter(None, sentences)))
         for table, words in zip(tables, sentences, strict=True):
             # Comments that stand alone join the next sentence, since a block must have words.
-            yield "".join("\t".join(cells) + "\n" for cells in table) + "\n" * bool(words)
+            yield "".join("\t".join(cells) + "\n" for cells in table) + ("\n" if words else "")
 
 
-def _annotate(parser: Parser, sentences: list[list[list[str]]]) -> None:
+def _fill_columns(parser: Parser, sentences: list[list[list[str]]]) -> None:
+    """Writes predicted tags and trees into each word's list of CoNLL-U cells, in place."""
     tokens = [[cells[1] for cells in words] for words in sentences]
     tagged = parser.tagger.tag(tokens)
     parses = parser.parse(tokens, [tags[parser.spec.tag_column] for tags in tagged])
@@ -54,6 +58,7 @@ def _annotate(parser: Parser, sentences: list[list[list[str]]]) -> None:
 
 
 def _read_blocks(path: Path, encoding: str) -> Iterator[Block]:
+    """Reads a file as CoNLL-U if its first lines look like CoNLL-U, and otherwise as plain text."""
     lines, start = read_lines(path, None, encoding), []
     for line in lines:
         start.append(line)
@@ -66,6 +71,7 @@ def _read_blocks(path: Path, encoding: str) -> Iterator[Block]:
 
 
 def _read_text(lines: Iterable[str], path: Path) -> Iterator[Block]:
+    """Tokenizes each non-empty line into a CoNLL-U block whose annotation columns are blank."""
     for number, line in enumerate(lines, 1):
         text = unicodedata.normalize("NFC", " ".join(line.split()))  # As CoNLL-U requires.
         tokens = tokenize(text)

@@ -1,4 +1,4 @@
-"""Tree decoding by AllenNLP's rule, which sums probabilities rather than their logarithms."""
+"""Decodes dependency trees as AllenNLP does: it sums probabilities, not log-probabilities."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 def decode_heads(log_weights: Float[np.ndarray, "dependent head"]) -> Int[np.ndarray, " tokens"]:
-    """Gives 1-based heads, from log(P(head) · P(best label)) with the root at index 0."""
+    """Returns each token's head in the best tree. Tokens count from 1, and 0 is the root.
+
+    `log_weights[d, h]` is log(P(h is the head of d) · P(that arc's best label)).
+    """
     weights = np.exp(log_weights.astype(np.float64))
     # AllenNLP gives root arcs weight 0, so that its best tree has just one. Any constant at or
     # below 0 picks the same tree, and a negative one keeps the root single under underflow too.
@@ -21,9 +24,10 @@ def decode_heads(log_weights: Float[np.ndarray, "dependent head"]) -> Int[np.nda
 
 
 def _greedy_tree(weights: Float[np.ndarray, "dependent head"]) -> np.ndarray | None:
-    """Gives each token its best other token as head, and the root to the one that loses least.
+    """Returns the greedy choice of heads if it forms a tree, and otherwise None.
 
-    No tree with one root can weigh more, so if this is a tree, as it mostly is, it is the best.
+    Each token takes its best head, and the token with the weakest such arc becomes the root. No
+    single-rooted tree can weigh more, so the result is optimal if it has no cycle, as is usual.
     """
     np.fill_diagonal(weights, -np.inf)
     heads, best = weights.argmax(axis=1), weights.max(axis=1)
@@ -35,7 +39,7 @@ def _greedy_tree(weights: Float[np.ndarray, "dependent head"]) -> np.ndarray | N
 def maximum_arborescence(
     weights: Float[np.ndarray, "dependent head"],
 ) -> Int[np.ndarray, " dependent"]:
-    """Chu-Liu/Edmonds: each node's head in the heaviest tree rooted at node 0."""
+    """Returns each node's head in the heaviest tree rooted at node 0, by Chu-Liu/Edmonds."""
     weights = weights.copy()
     np.fill_diagonal(weights, -np.inf)
     contractions = []

@@ -1,5 +1,5 @@
-"""The one error type for mistakes that a user can mend."""
+"""The exception for mistakes that the user can fix."""
 
 
 class InputError(ValueError):
-    """A bad file, argument or setting. The message names the cause and, where known, the cure."""
+    """Reports a bad file, argument or setting. The message names the cause and any known fix."""

@@ -1,4 +1,4 @@
-"""The parser folder: a tagger, a parser and their vectors, with no pickle."""
+"""Loads and saves a parser folder, which holds a tagger, a parser and their word vectors."""
 
 import os
 from pathlib import Path
@@ -19,7 +19,7 @@ WEIGHTS = "weights.safetensors"
 
 
 class Networks(nnx.Module):
-    """Both networks, which share a file so that one atomic write replaces them together."""
+    """Holds the tagger's and parser's networks, so that one atomic write saves both together."""
 
     def __init__(self, tagger: TaggerNetwork, parser: ParserNetwork):
         self.tagger, self.parser = tagger, parser
@@ -34,7 +34,7 @@ def load(path: str | os.PathLike[str] | None = None) -> Parser:
 
 
 def find_parser(path: str | os.PathLike[str]) -> Path:
-    """Returns the parser folder or AllenNLP archive that `path` is or holds."""
+    """Returns the parser folder or AllenNLP archive that is at `path` or inside it."""
     source = Path(path).expanduser()
     if source.is_file() or (source / "weights.th").is_file():
         return source
@@ -47,6 +47,7 @@ def find_parser(path: str | os.PathLike[str]) -> Path:
 
 
 def load_specs(folder: Path) -> tuple[TaggerSpec, ParserSpec]:
+    """Reads the tagger's and parser's sizes and vocabularies from a folder, without weights."""
     tagger = TaggerSpec.load(folder)
     return tagger, ParserSpec.load(folder, tagger.lexicon)
 
@@ -61,7 +62,7 @@ def _read(folder: Path) -> Parser:
 
 
 def save(parser: Parser, folder: Path) -> None:
-    """Writes a folder that loads as exactly this parser."""
+    """Writes a parser and its tagger to a folder, from which `load` restores them exactly."""
     parser.tagger.spec.save(folder)
     parser.spec.save(folder)
     arrays = weights.to_arrays(Networks(parser.tagger.network, parser.network))
@@ -69,7 +70,7 @@ def save(parser: Parser, folder: Path) -> None:
 
 
 def _narrowed(array: np.ndarray) -> np.ndarray:
-    """float16 where that loses nothing, as for weights that were loaded from it."""
+    """Casts an array to float16 if that loses nothing, as when it was loaded from float16."""
     with np.errstate(over="ignore"):
         half = array.astype(np.float16)
     return half if np.array_equal(half, array) else array

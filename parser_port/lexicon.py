@@ -1,4 +1,4 @@
-"""Tokens to the ids and frozen vectors that the tagger and the parser read."""
+"""Converts tokens to the feature ids and frozen word vectors that the tagger and parser read."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ _PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"
 
 
 class Words(NamedTuple):
-    """A padded batch of sentences. Feature id 0 marks padding."""
+    """Holds the feature ids and word vectors of a padded batch. Feature id 0 marks padding."""
 
     features: Int[ArrayLike, "batch tokens features"]
     vectors: Float[ArrayLike, "batch tokens vector_size"]
 
 
 class Index:
-    """Entries to ids by position. Anything else gets the id of `UNKNOWN`."""
+    """Maps a vocabulary's strings to their positions, and other strings to the id of `UNKNOWN`."""
 
     def __init__(self, entries: Sequence[str]):
         self.entries = list(entries)
@@ -41,6 +41,7 @@ class Index:
 
     @classmethod
     def of(cls, entries: Iterable[str]) -> Self:
+        """Builds an index of `PADDING`, `UNKNOWN` and then the distinct entries, sorted."""
         return cls([PADDING, UNKNOWN, *sorted(set(entries) - {PADDING, UNKNOWN})])
 
     def __len__(self) -> int:
@@ -52,7 +53,7 @@ class Index:
 
 @dataclasses.dataclass
 class CompactVectors:
-    """Pretrained vectors of lower-case words: whitened principal components, a byte each."""
+    """Holds pretrained vectors of lower-case words, as whitened principal components in int8."""
 
     words: list[str]
     table: Int[np.ndarray, "words size"]
@@ -63,6 +64,7 @@ class CompactVectors:
 
     @classmethod
     def compress(cls, words: list[str], vectors: np.ndarray, size: int) -> Self:
+        """Projects `vectors` onto `size` principal components, whitens them and rounds to int8."""
         centred = vectors.astype(np.float64) - vectors.mean(axis=0)
         variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
         variances, axes = variances[::-1][:size], axes[:, ::-1][:, :size]
@@ -87,7 +89,7 @@ class CompactVectors:
         return {word: row for row, word in enumerate(self.words)}
 
     def lookup(self, tokens: Sequence[str]) -> Float[np.ndarray, "tokens size"]:
-        """Words without a vector get zeros, which is the mean."""
+        """Returns each token's vector. An unknown word gets zeros, which is the mean vector."""
         rows = np.array([self._rows.get(_normalise(token), -1) for token in tokens], np.int64)
         vectors = np.zeros((len(tokens), self.size), np.float32)
         vectors[rows >= 0] = self.table[rows[rows >= 0]] / _STEPS_PER_DEVIATION
@@ -99,7 +101,7 @@ def _normalise(token: str) -> str:
 
 
 def _shape(token: str) -> str:
-    """`McCoy-2019` becomes `XxXxx-dd`."""
+    """Returns a token's word shape: `McCoy-2019` becomes `XxXxx-dd`."""
     classes = (
         "X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in token
     )
@@ -121,10 +123,10 @@ def _subword_features(token: str) -> tuple[str, ...]:
 
 @dataclasses.dataclass
 class Lexicon:
-    """Turns tokens into ids and vectors.
+    """Converts tokens to feature ids and word vectors.
 
-    With `subwords`, a token is its lower-case form, shape, affixes and pretrained vector. Without,
-    it is its exact spelling, as in AllenNLP.
+    With `subwords`, a token's features are its lower-case form, shape and affixes. Otherwise its
+    only feature is its exact spelling, as in AllenNLP.
     """
 
     index: Index
@@ -133,20 +135,20 @@ class Lexicon:
 
     @classmethod
     def learn(cls, tokens: Iterable[str], vectors: CompactVectors, min_count: int) -> Self:
+        """Builds a lexicon of the features that occur at least `min_count` times in `tokens`."""
         counts = collections.Counter(f for token in tokens for f in _subword_features(token))
         return cls(Index.of(f for f, count in counts.items() if count >= min_count), True, vectors)
 
     @functools.cached_property
     def words(self) -> frozenset[str]:
-        """The words that have an embedding of their own."""
+        """Returns the words that have a whole-word embedding, among the index's other entries."""
         return frozenset(entry.removeprefix("word ") for entry in self.index.entries)
 
-    def _features(self, tokens: Sequence[str]) -> Int[np.ndarray, "tokens features"]:
-        if not self.subwords:
-            return self.index.ids(tokens)[:, None]
-        ids = self.index.ids(f for token in tokens for f in _subword_features(token))
-        return ids.reshape(-1, len(_subword_features("")))
-
     def encode(self, tokens: Sequence[str]) -> Words:
-        """One sentence, without the batch's axis."""
-        return Words(self._features(tokens), self.vectors.lookup(tokens))
+        """Returns the features and vectors of a sequence of tokens, without a batch axis."""
+        if self.subwords:
+            ids = self.index.ids(f for token in tokens for f in _subword_features(token))
+            features = ids.reshape(-1, len(_subword_features("")))
+        else:
+            features = self.index.ids(tokens)[:, None]
+        return Words(features, self.vectors.lookup(tokens))

@@ -1,4 +1,4 @@
-"""The tagger's and the parser's networks: arrays in, scores out."""
+"""The neural networks of the part-of-speech tagger and the dependency parser."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ TAG_COLUMNS = ("upos", "xpos")
 
 @dataclasses.dataclass(frozen=True)
 class TaggerSizes:
+    """Holds the tagger's dimensions. `hidden_size` is per LSTM direction."""
+
     word_size: int
     hidden_size: int
     layers: int
@@ -28,6 +30,8 @@ class TaggerSizes:
 
 @dataclasses.dataclass(frozen=True)
 class ParserSizes:
+    """Describes the parser's architecture. `hidden_size` is per LSTM direction."""
+
     word_size: int
     tag_size: int
     hidden_size: int
@@ -40,7 +44,8 @@ class ParserSizes:
 
     @property
     def width(self) -> int:
-        return (1 + self.bidirectional) * self.hidden_size
+        """Returns the size of the encoder's output for one token."""
+        return 2 * self.hidden_size if self.bidirectional else self.hidden_size
 
 
 def token_mask(words: Words) -> Bool[Array, "batch tokens"]:
@@ -48,7 +53,7 @@ def token_mask(words: Words) -> Bool[Array, "batch tokens"]:
 
 
 class WordEmbedding(nnx.Module):
-    """[sum of the features' embeddings; pretrained vector]."""
+    """Embeds a token as the sum of its feature embeddings, followed by its pretrained vector."""
 
     def __init__(self, features: int, size: int, dropout_rate: float, rngs: nnx.Rngs):
         self.dropout_rate = dropout_rate
@@ -62,6 +67,8 @@ class WordEmbedding(nnx.Module):
 
 
 class TaggerNetwork(nnx.Module):
+    """Predicts part-of-speech tags with a BiLSTM and one linear layer for each tag set."""
+
     def __init__(
         self,
         sizes: TaggerSizes,
@@ -88,13 +95,15 @@ class TaggerNetwork(nnx.Module):
     def __call__(
         self, words: Words, rngs: nnx.Rngs | None = None
     ) -> dict[str, Float[Array, "batch tokens tags"]]:
-        """Logits for each of `TAG_COLUMNS`."""
+        """Returns each token's tag logits, under `upos` and `xpos`."""
         states = self.encoder(self.words(words, rngs), token_mask(words), rngs)
         states = dropout(states, self.dropout_rate, rngs, shared_axis=1)
         return {column: self.outputs[column](states) for column in TAG_COLUMNS}
 
 
 class ParserNetwork(nnx.Module):
+    """Holds the parser's BiLSTM encoder over words and tags, and its biaffine scorer."""
+
     def __init__(
         self,
         sizes: ParserSizes,
@@ -130,7 +139,7 @@ class ParserNetwork(nnx.Module):
     def encode(
         self, words: Words, tags: Int[Array, "batch tokens"], rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch tokens width"]:
-        """The syntactic word representations."""
+        """Returns the encoder's top-layer states: the syntactic word representations (SWRs)."""
         tag_vectors = dropout(self.tags[tags], self.words.dropout_rate / 2, rngs, shared_axis=-1)
         inputs = jnp.concatenate([self.words(words, rngs), tag_vectors], axis=-1)
         return self.output_scale * self.encoder(inputs, token_mask(words), rngs)

@@ -1,4 +1,4 @@
-"""A tagger and a parser together: text to tags, encoder states and trees."""
+"""Runs the tagger and the parser together, to turn text into tags, encoder states and trees."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ Tags = Sequence[Sequence[str] | None] | None
 
 @dataclasses.dataclass(frozen=True)
 class Parse:
-    """A dependency tree. `heads` count from 1, and 0 is the root."""
+    """Holds a sentence's dependency tree. In `heads`, tokens count from 1 and 0 is the root."""
 
     tokens: list[str]
     tags: list[str]
@@ -48,7 +48,7 @@ class Parse:
 
 @dataclasses.dataclass
 class ParserSpec:
-    """Everything about a parser but its weights. `tag_column` names the tags that it reads."""
+    """Holds a parser's sizes and vocabularies. `tag_column` is the tag set that it reads."""
 
     sizes: ParserSizes
     lexicon: Lexicon
@@ -66,6 +66,7 @@ class ParserSpec:
         return cls(sizes, lexicon, saved["tag_column"], Index(saved["tags"]), saved["labels"])
 
     def describe(self) -> dict[str, Any]:
+        """Returns the content of `parser.json`, without its format version."""
         return {
             "sizes": dataclasses.asdict(self.sizes),
             "tag_column": self.tag_column,
@@ -79,6 +80,7 @@ class ParserSpec:
         write_versioned(folder / "parser.json", FORMAT_VERSION, self.describe(), compact=True)
 
     def build(self, rngs: nnx.Rngs, dropout_rate: float = 0.0) -> ParserNetwork:
+        """Returns a randomly initialised network of these sizes."""
         return ParserNetwork(
             self.sizes,
             features=len(self.lexicon.index),
@@ -91,35 +93,35 @@ class ParserSpec:
 
 
 class _TaggingParser(nnx.Module):
-    """The tagger and the parser as one network, so that a batch needs one program and one call."""
+    """Joins the tagger and the parser into one network, so that a batch needs only one dispatch."""
 
     def __init__(self, spec: ParserSpec, network: ParserNetwork, tagger: Tagger):
         self.parser, self.tagger, self.column = network, tagger.network, spec.tag_column
         self.tag_ids = nnx.data(spec.tags.ids(tagger.spec.tag_names[spec.tag_column]))
 
-    def encode(self, for_tagger: Words, words: Words, given: jax.Array) -> tuple[jax.Array, ...]:
-        """Returns the tagger's tags, and the encoder's states. It reads any `given` tag but 0."""
-        guessed = best_tags(self.tagger, for_tagger)[self.column]
-        return guessed, self.parser.encode(words, jnp.where(given, given, self.tag_ids[guessed]))
+    def encode(self, for_tagger: Words, words: Words, tags: jax.Array) -> tuple[jax.Array, ...]:
+        """Returns predicted tags and encoder states. Non-zero `tags` override the predictions."""
+        predicted = best_tags(self.tagger, for_tagger)[self.column]
+        return predicted, self.parser.encode(words, jnp.where(tags, tags, self.tag_ids[predicted]))
 
-    def weigh_arcs(self, for_tagger: Words, words: Words, given: jax.Array) -> tuple[Any, ...]:
-        """Returns the tagger's tags, each arc's log-weight for decoding, and its best label.
+    def score_arcs(self, for_tagger: Words, words: Words, tags: jax.Array) -> tuple[Any, ...]:
+        """Returns predicted tags, each possible arc's log-weight, and each arc's best label.
 
-        The sentences of a row share its root.
+        Sentences packed into one row share the root, but cannot take heads from each other.
         """
-        guessed, states = self.encode(for_tagger, words, given)
+        predicted, states = self.encode(for_tagger, words, tags)
         scores, mask = self.parser.scorer(states), token_mask(words)
         sentences = jnp.pad((~mask).cumsum(axis=1), ((0, 0), (1, 0)))
         candidates = mask[:, None] & (sentences[:, :, None] == sentences[:, None, 1:])
-        of_label, labels = self.parser.scorer.best_labels(scores)
-        return guessed, arc_log_probabilities(scores, candidates) + of_label, labels
+        label_log_probs, labels = self.parser.scorer.best_labels(scores)
+        return predicted, arc_log_probabilities(scores, candidates) + label_log_probs, labels
 
 
 class Parser:
-    """Get one from `parser_port.load`.
+    """Tags, encodes and parses sentences. `parser_port.load` returns one.
 
     A sentence is a string, which is tokenised, or a list of tokens. `tags` has a list of tags for
-    each sentence; where it or an entry is None, the tagger supplies them.
+    each sentence; where `tags` or one of its entries is None, the tagger supplies them.
     """
 
     def __init__(self, spec: ParserSpec, network: ParserNetwork, tagger: Tagger):
@@ -127,41 +129,42 @@ class Parser:
 
     @property
     def width(self) -> int:
-        """The size of one syntactic word representation."""
+        """Returns the size of one token's syntactic word representation."""
         return self.spec.sizes.width
 
     def encode(
         self, sentences: Sentences, tags: Tags = None
     ) -> list[Float[np.ndarray, "tokens width"]]:
-        """The encoder's top-layer states (SWRs) for each sentence."""
-        tokens, found = _tokenized(sentences), {}
+        """Returns each sentence's syntactic word representations: the encoder's top states."""
+        tokens, encoded = _tokenized(sentences), {}
         for place, _, (states,) in self._run(_TaggingParser.encode, tokens, tags):
-            found[place.sentence] = states[place.columns].copy()
-        return [found[index] for index in range(len(tokens))]
+            encoded[place.sentence] = states[place.columns].copy()
+        return [encoded[index] for index in range(len(tokens))]
 
     def parse(self, sentences: Sentences, tags: Tags = None) -> list[Parse]:
-        tokens, found = _tokenized(sentences), {}
+        """Returns each sentence's tokens, tags and labelled dependency tree."""
+        tokens, parses = _tokenized(sentences), {}
         for number, sentence in enumerate(tokens, 1):
             check_parse_length(sentence, f"Sentence {number}")
-        weighed = self._run(_TaggingParser.weigh_arcs, tokens, tags)
-        for (index, _, columns), own_tags, (log_weights, best_labels) in weighed:
+        scored = self._run(_TaggingParser.score_arcs, tokens, tags)
+        for (index, _, columns), used_tags, (log_weights, best_labels) in scored:
             nodes = np.arange(columns.start, columns.stop + 1)
             nodes[0] = 0
             heads = decode_heads(log_weights[nodes[:, None], nodes])
             labels = [self.spec.labels[i] for i in best_labels[nodes[1:], nodes[heads]].tolist()]
-            found[index] = Parse(tokens[index], own_tags, heads.tolist(), labels)
-        return [found[index] for index in range(len(tokens))]
+            parses[index] = Parse(tokens[index], used_tags, heads.tolist(), labels)
+        return [parses[index] for index in range(len(tokens))]
 
     def warm_up(self, longest: int, trees: bool) -> None:
-        """Compiles all that `parse`, or else `encode`, needs for sentences up to `longest`."""
-        function = _TaggingParser.weigh_arcs if trees else _TaggingParser.encode
+        """Compiles `parse` if `trees`, or else `encode`, for sentences up to `longest` tokens."""
+        function = _TaggingParser.score_arcs if trees else _TaggingParser.encode
         for rows, (length,), _ in sentence_shapes(longest, current_device_profile()):
             empty = SentenceBatch([], rows * jax.local_device_count(), length)
             self._forward.compile(function, self._stack(empty, [], []))
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of all that decides the output: both networks' weights and vocabularies."""
+        """Returns a hash of the tagger's and parser's weights and vocabularies, for cache keys."""
         lexicon = self.tagger.spec.lexicon
         names = [self.spec.describe(), self.tagger.spec.tag_names, lexicon.index.entries]
         digest = hashlib.sha256(json.dumps([*names, lexicon.vectors.words]).encode())
@@ -174,6 +177,7 @@ class Parser:
     def _stack(
         self, batch: SentenceBatch, tokens: list[list[str]], tag_ids: list[Any]
     ) -> tuple[Words, Words, np.ndarray]:
+        """Returns a batch's network inputs: the tagger's words, the parser's words and tag ids."""
         words = batch.words(self.spec.lexicon, tokens)
         lexicon = self.tagger.spec.lexicon
         for_tagger = words if lexicon is self.spec.lexicon else batch.words(lexicon, tokens)
@@ -182,19 +186,19 @@ class Parser:
     def _run(
         self, function: Callable, tokens: list[list[str]], tags: Tags
     ) -> Iterator[tuple[Place, list[str], list[np.ndarray]]]:
-        """Yields each sentence's place in its batch, its tags, and its row of the other outputs."""
+        """Runs `function` in batches. Yields each sentence's place, tags and row of outputs."""
         given, names = _checked_tags(tokens, tags), self.tagger.spec.tag_names[self.spec.tag_column]
         ids = [
-            [0] * len(sentence) if own is None else self.spec.tags.ids(own)
-            for sentence, own in zip(tokens, given, strict=True)
+            [0] * len(sentence) if known is None else self.spec.tags.ids(known)
+            for sentence, known in zip(tokens, given, strict=True)
         ]
         batches = sentence_batches(tokens, current_device_profile())
         stack = functools.partial(self._stack, tokens=tokens, tag_ids=ids)
-        for batch, (guessed, *outputs) in self._forward.run(function, batches, stack):
+        for batch, (predicted, *outputs) in self._forward.run(function, batches, stack):
             for place in batch.places:
-                if (own := given[place.sentence]) is None:
-                    own = [names[i] for i in guessed[place.row, place.columns].tolist()]
-                yield place, list(own), [output[place.row] for output in outputs]
+                if (used := given[place.sentence]) is None:
+                    used = [names[i] for i in predicted[place.row, place.columns].tolist()]
+                yield place, list(used), [output[place.row] for output in outputs]
 
     @functools.cached_property
     def _forward(self) -> Forward:
@@ -206,16 +210,17 @@ def _checked_tags(tokens: list[list[str]], tags: Tags) -> Sequence[Sequence[str]
     given = [None] * len(tokens) if tags is None else list(tags)
     if len(given) != len(tokens):
         raise InputError(f"There are {len(tokens)} sentences but {len(given)} lists of tags.")
-    for number, (sentence, own) in enumerate(zip(tokens, given, strict=True), 1):
-        if isinstance(own, str) or (own is not None and len(own) != len(sentence)):
+    for number, (sentence, entry) in enumerate(zip(tokens, given, strict=True), 1):
+        if isinstance(entry, str) or (entry is not None and len(entry) != len(sentence)):
             raise InputError(
                 f"Sentence {number} has {len(sentence)} tokens and needs a list of as many "
-                f"tags, not {own!r}."
+                f"tags, not {entry!r}."
             )
     return given
 
 
 def check_parse_length(tokens: Sequence[str], where: str) -> None:
+    """Raises InputError if a sentence is too long to parse. `where` names it in the message."""
     if len(tokens) > MAX_PARSE_TOKENS:
         raise InputError(
             f"{where} has {len(tokens):,} tokens, and the parser takes at most "

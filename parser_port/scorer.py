@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Scores(NamedTuple):
+    """Holds arc logits, and each node's vectors for scoring labels as a head and as a dependent."""
+
     arcs: Float[Array, "batch dependent head"]
     as_head: Float[Array, "batch head label_size"]
     as_dependent: Float[Array, "batch dependent label_size"]
@@ -27,12 +29,14 @@ class Scores(NamedTuple):
 def arc_log_probabilities(
     scores: Scores, mask: Bool[Array, "batch _ tokens"]
 ) -> Float[Array, "batch dependent head"]:
-    """Normalises each dependent's scores over the root and the tokens that `mask` allows."""
+    """Returns the log-softmax of the arc logits over the root and the heads that `mask` allows."""
     candidates = jnp.pad(mask, ((0, 0), (0, 0), (1, 0)), constant_values=True)
     return nnx.log_softmax(jnp.where(candidates, scores.arcs, -1e30))
 
 
 class BiaffineScorer(nnx.Module):
+    """Scores every possible arc of a sentence, and its labels, from the encoder's states."""
+
     def __init__(
         self,
         width: int,
@@ -80,7 +84,7 @@ class BiaffineScorer(nnx.Module):
     ) -> tuple[Float[Array, "batch dependent head"], Int[Array, "batch dependent head"]]:
         """Returns the log-probability of each possible arc's best label, and that label."""
 
-        def of_row(row: Scores) -> tuple[Array, Array]:
+        def best_in_row(row: Scores) -> tuple[Array, Array]:
             # The heads are the last axis, so that the reductions over labels run on whole vectors.
             logits = jnp.einsum("dki,hi->dkh", self._label_queries(row), row.as_head)
             logits += self.label_bias[...][:, None]
@@ -89,13 +93,13 @@ class BiaffineScorer(nnx.Module):
             return -jnp.log(jnp.exp(below_best).sum(axis=1)), best
 
         # One row's logits fit a CPU's cache, which makes this three times as fast there.
-        by_row = functools.partial(jax.lax.map, of_row)
-        return jax.lax.platform_dependent(scores, cpu=by_row, default=jax.vmap(of_row))
+        by_row = functools.partial(jax.lax.map, best_in_row)
+        return jax.lax.platform_dependent(scores, cpu=by_row, default=jax.vmap(best_in_row))
 
     def labels_given(
         self, scores: Scores, heads: Int[Array, "batch dependent"]
     ) -> Float[Array, "batch dependent labels"]:
-        """Log-probabilities of the labels of one arc for each dependent."""
+        """Returns the label log-probabilities of the arc from each dependent's given head."""
         chosen = jnp.take_along_axis(scores.as_head, heads[..., None], axis=1)
         logits = (self._label_queries(scores) * chosen[:, :, None]).sum(-1)
         return nnx.log_softmax(logits + self.label_bias[...])

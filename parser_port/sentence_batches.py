@@ -1,7 +1,7 @@
-"""Lays sentences end to end in the rows of a batch, for the tagger and the parser.
+"""Packs sentences end to end into the rows of a batch, for the tagger and the parser.
 
-An LSTM starts afresh after a padding token, so sentences with one between them get the states that
-they would get alone. That leaves almost no padding, and needs only a few shapes.
+The LSTM resets its state at a padding token, so sentences separated by one get the same states as
+they would alone. Packing leaves almost no padding, and needs only a few shapes.
 """
 
 from __future__ import annotations
@@ -22,13 +22,13 @@ if TYPE_CHECKING:
     from jaxtyping import Shaped
 
 T = TypeVar("T")
-_ROW = 64  # The length of a row that several sentences share.
-_LONG = 256  # A longer sentence has a batch to itself.
-_LSTM_CALL_COST = 8  # Beside a transformer's: an LSTM reads its weights again for every token.
+_ROW_LENGTH = 64  # The length of a row that several sentences share.
+_MAX_BATCHED_LENGTH = 256  # A longer sentence has a batch to itself.
+_DISPATCH_COST_FACTOR = 8  # Relative to a transformer: an LSTM rereads its weights for each token.
 
 
 class Place(NamedTuple):
-    """Where in its batch a sentence lies."""
+    """Locates a sentence, given by its index in the input, within a batch."""
 
     sentence: int
     row: int
@@ -36,18 +36,18 @@ class Place(NamedTuple):
 
 
 class SentenceBatch(NamedTuple):
-    """The sentences of one call, in a batch of all devices' `rows`."""
+    """Describes where the sentences lie in a [rows, length] batch that spans all local devices."""
 
     places: list[Place]
     rows: int
     length: int
 
     def joined(self, sentences: Sequence[Sequence[T]]) -> list[T]:
-        """Lists the tokens or tags of this batch's sentences, in the order of `places`."""
+        """Concatenates the tokens or tags of this batch's sentences, in the order of `places`."""
         return list(itertools.chain(*(sentences[place.sentence] for place in self.places)))
 
     def padded(self, values: Shaped[np.ndarray, "tokens ..."]) -> np.ndarray:
-        """Puts a value for each token of `joined` in its place, with zeros between sentences."""
+        """Scatters per-token values, ordered as by `joined`, into zeros of [rows, length, ...]."""
         array, end = np.zeros((self.rows, self.length, *values.shape[1:]), values.dtype), 0
         for _, row, columns in self.places:
             start, end = end, end + columns.stop - columns.start
@@ -55,35 +55,33 @@ class SentenceBatch(NamedTuple):
         return array
 
     def words(self, lexicon: Lexicon, sentences: Sequence[Sequence[str]]) -> Words:
+        """Encodes this batch's sentences with `lexicon` and pads them to the batch's shape."""
         return jax.tree.map(self.padded, lexicon.encode(self.joined(sentences)))
 
 
 def sentence_shapes(longest: int, device_profile: DeviceProfile) -> list[BatchShape]:
-    """Lists the shapes of all batches of sentences up to `longest`: eight up to 256 tokens."""
-    (small, middling, large), lengths = (
-        device_profile.batch_tokens,
-        doubling_lengths(max(longest, _ROW)),
-    )
-    sizes = [(max(2, small // length) if length <= _LONG else 1, length) for length in lengths]
-    sizes += [(middling // _ROW, _ROW), (2 * large // _ROW, _ROW)]
-    sizes += [(large // length, length) for length in lengths if _ROW < length <= _LONG]
+    """Returns all batch shapes for sentences of up to `longest` tokens (eight shapes for 256)."""
+    small, medium, large = device_profile.batch_tokens
+    lengths = doubling_lengths(max(longest, _ROW_LENGTH))
+    sizes = [(max(2, small // n) if n <= _MAX_BATCHED_LENGTH else 1, n) for n in lengths]
+    sizes += [(medium // _ROW_LENGTH, _ROW_LENGTH), (2 * large // _ROW_LENGTH, _ROW_LENGTH)]
+    sizes += [(large // n, n) for n in lengths if _ROW_LENGTH < n <= _MAX_BATCHED_LENGTH]
     return [BatchShape(rows, (length,)) for rows, length in dict.fromkeys(sizes)]
 
 
 def sentence_batches(
     sentences: Sequence[Sequence[str]], device_profile: DeviceProfile
 ) -> Iterator[SentenceBatch]:
-    """Places each sentence in one batch."""
+    """Groups tokenised sentences into batches, each sentence appearing exactly once."""
     lengths = [len(tokens) for tokens in sentences]
     # A single pair is quicker in two short rows than in a long one.
     few = len(lengths) <= 2 * jax.local_device_count()
-    rows = [[number] for number in range(len(lengths))] if few else _shared_rows(lengths)
+    rows = [[number] for number in range(len(lengths))] if few else _pack_rows(lengths)
     used = np.array([sum(lengths[number] + 1 for number in row) - 1 for row in rows], int)
     shapes = sentence_shapes(max(lengths, default=0), device_profile)
-    device_profile = device_profile._replace(
-        dispatch_cost=_LSTM_CALL_COST * device_profile.dispatch_cost
-    )
-    for indices, shape in plan_batches(used[:, None], shapes, device_profile):
+    lstm_cost = _DISPATCH_COST_FACTOR * device_profile.dispatch_cost
+    lstm_profile = device_profile._replace(dispatch_cost=lstm_cost)
+    for indices, shape in plan_batches(used[:, None], shapes, lstm_profile):
         places = []
         for row, index in enumerate(indices.tolist()):
             start = 0
@@ -93,15 +91,15 @@ def sentence_batches(
         yield SentenceBatch(places, len(indices), *shape.lengths)
 
 
-def _shared_rows(lengths: list[int]) -> list[list[int]]:
-    """Puts each sentence, longest first, into the fullest row that has space for it."""
+def _pack_rows(lengths: list[int]) -> list[list[int]]:
+    """Returns each row's sentence indices, packed longest first into the fullest row that fits."""
     rows: list[list[int]] = []
-    by_space: list[list[list[int]]] = [[] for _ in range(_ROW)]
+    by_space: list[list[list[int]]] = [[] for _ in range(_ROW_LENGTH)]
     for number in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
-        space = next((s for s in range(lengths[number], _ROW) if by_space[s]), None)
+        space = next((s for s in range(lengths[number], _ROW_LENGTH) if by_space[s]), None)
         if space is None:
             rows.append(row := [])
-            space = _ROW
+            space = _ROW_LENGTH
         else:
             row = by_space[space].pop()
         row.append(number)

@@ -1,4 +1,4 @@
-"""The part-of-speech tagger and its files."""
+"""Runs the part-of-speech tagger, and saves and loads its sizes and vocabularies."""
 
 import dataclasses
 import functools
@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 
 @dataclasses.dataclass
 class TaggerSpec:
-    """Everything about a tagger but its weights."""
+    """Holds a tagger's sizes, lexicon and tag names: everything except its weights."""
 
     sizes: TaggerSizes
     lexicon: Lexicon
@@ -44,6 +44,7 @@ class TaggerSpec:
         self.lexicon.vectors.save(folder)
 
     def build(self, rngs: nnx.Rngs, dropout_rate: float = 0.0) -> TaggerNetwork:
+        """Returns a randomly initialised network of these sizes."""
         return TaggerNetwork(
             self.sizes,
             features=len(self.lexicon.index),
@@ -55,16 +56,19 @@ class TaggerSpec:
 
 
 def best_tags(network: TaggerNetwork, words: Words) -> dict[str, jax.Array]:
+    """Returns the id of each token's most likely tag, [batch, tokens], under `upos` and `xpos`."""
     return {column: logits.argmax(-1) for column, logits in network(words).items()}
 
 
 @dataclasses.dataclass
 class Tagger:
+    """Predicts universal (`upos`) and treebank-specific (`xpos`) part-of-speech tags."""
+
     spec: TaggerSpec
     network: TaggerNetwork
 
     def tag(self, sentences: Sequence[Sequence[str]]) -> list[dict[str, list[str]]]:
-        """For each sentence, its tags under `upos` and `xpos`."""
+        """Returns the tags of each tokenised sentence, under `upos` and `xpos`."""
         tagged: list[dict[str, list[str]]] = [{} for _ in sentences]
 
         def stack(batch: SentenceBatch) -> tuple[Words]:

@@ -1,4 +1,4 @@
-"""spaCy's rule-based English tokenizer, which the original code used."""
+"""Splits text with spaCy's rule-based English tokenizer, as the original code did."""
 
 import functools
 import itertools
@@ -8,9 +8,9 @@ from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNBROKEN = re.compile(r"\S{256}")  # spaCy's time grows with the square of such a run.
-# Up to a blank line, a list's next item, or a stop of a script that has no spaces.
+# Matches up to a blank line, the next list item, or the end of a Chinese or Japanese sentence.
 _BLOCK = re.compile(r"\S.*?(?:(?=\n[^\S\n]*(?:\n|[-*\u2022] ))|(?<=[\u3002\uff01\uff1f])|\Z)", re.S)
-_MOST_WORDS = 30_000  # spaCy remembers each word, so a long stream needs a new tokenizer at times.
+_MAX_VOCAB = 30_000  # spaCy keeps every word that it sees, so it is reloaded past this many.
 
 
 @functools.cache
@@ -21,30 +21,30 @@ def _english() -> Any:
 
 
 def well_formed(text: str) -> str:
-    """Replaces lone surrogates, which JSON and the shell let through and UTF-8 cannot hold."""
+    """Replaces lone surrogates, which JSON and the shell allow but UTF-8 cannot encode."""
     return _SURROGATE.sub("\ufffd", text)
 
 
-def tokenize(text: str, enough: int | None = None) -> list[str]:
+def tokenize(text: str, max_tokens: int | None = None) -> list[str]:
     """Splits a text into tokens.
 
-    With `enough`, a text that has more tokens than that may lose some of the later ones.
+    To save time, a long text may be truncated, but always to more than `max_tokens` tokens.
     """
-    if len(_english().vocab) > _MOST_WORDS:
+    if len(_english().vocab) > _MAX_VOCAB:
         _english.cache_clear()
     text = _UNBROKEN.sub(r"\g<0> ", well_formed(text))
-    if enough and len(parts := text.split(maxsplit=enough + 2)) > enough + 2:
+    if max_tokens and len(parts := text.split(maxsplit=max_tokens + 2)) > max_tokens + 2:
         text = text.removesuffix(parts[-1])
     return [token.text for token in _english()(text) if not token.is_space]
 
 
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where each sentence starts and ends. All but the space between them is in one."""
+    """Yields each sentence's start and end offsets. The spans omit only whitespace."""
     from spacy.pipeline import Sentencizer
 
     split = Sentencizer()
     for block in _BLOCK.finditer(text):
-        broken = _UNBROKEN.sub(lambda run: run[0][:-1] + "\n", block[0])  # Of the same length.
+        broken = _UNBROKEN.sub(lambda run: run[0][:-1] + "\n", block[0])  # Keeps the offsets.
         starts = [sentence.start_char for sentence in split(_english()(broken)).sents]
         for start, end in itertools.pairwise([*starts, len(broken)]):
             if (part := block[0][start:end]).strip():

@@ -1,4 +1,4 @@
-"""CoNLL-U in, and attachment scores."""
+"""Reads CoNLL-U treebanks, and computes tagging accuracy and attachment scores on them."""
 
 import dataclasses
 import itertools
@@ -19,7 +19,7 @@ COLUMNS = len(DEFAULT_FIELDS)
 
 @dataclasses.dataclass(frozen=True)
 class Tree:
-    """A treebank sentence. `tags` has a list for each of `TAG_COLUMNS`."""
+    """Holds a treebank sentence's gold annotation. `tags` has a list for each of `TAG_COLUMNS`."""
 
     tokens: list[str]
     tags: dict[str, list[str]]
@@ -28,7 +28,7 @@ class Tree:
 
 
 def _problem_with(line: str) -> str | None:
-    """What the `conllu` library would let through, and then misread."""
+    """Describes a fault in a line that the `conllu` library would silently misread, if any."""
     if line.startswith("#"):
         key, _, names = line[1:].partition("=")
         if key.strip() == "global.columns" and tuple(names.lower().split()) != DEFAULT_FIELDS:
@@ -36,8 +36,9 @@ def _problem_with(line: str) -> str | None:
         return None
     cells = line.split("\t")
     if len(cells) != COLUMNS:
-        cure = ". Put tabs between them, not spaces" * (len(line.split()) >= COLUMNS > len(cells))
-        return f"CoNLL-U has {COLUMNS} tab-separated columns, and this line has {len(cells)}{cure}"
+        has_spaces = len(line.split()) >= COLUMNS > len(cells)
+        hint = ". Put tabs between them, not spaces" if has_spaces else ""
+        return f"CoNLL-U has {COLUMNS} tab-separated columns, and this line has {len(cells)}{hint}"
     if cells[0] == "_":
         return "the word has no id"
     if any("  " in cell for cell in cells[:-1]):
@@ -48,7 +49,7 @@ def _problem_with(line: str) -> str | None:
 def read_conllu(
     lines: Iterable[str], path: Path
 ) -> Iterator[tuple[str, list[conllu.Token], list[str]]]:
-    """Yields each block's place in the file, for messages, its words, and its lines."""
+    """Yields each CoNLL-U block's location (for error messages), its words and its lines."""
     for blank, group in itertools.groupby(enumerate(lines, 1), lambda item: not item[1].strip()):
         if blank:
             continue
@@ -63,7 +64,7 @@ def read_conllu(
             raise InputError(f"{where}: {error}") from None
         except ValueError:
             raise InputError(f"{where}: a number has too many digits.") from None
-        # Multiword lines (1-2) and empty nodes (8.1) are no words.
+        # Multiword lines (1-2) and empty nodes (8.1) are not words.
         words = [token for token in sentence if isinstance(token["id"], int)]
         if [word["id"] for word in words] != list(range(1, len(words) + 1)):
             raise InputError(
@@ -74,6 +75,7 @@ def read_conllu(
 
 
 def read_treebank(path: Path, member: str | None = None, encoding: str = "") -> list[Tree]:
+    """Reads a CoNLL-U file's trees. Raises InputError if there are none or a head is invalid."""
     trees = []
     for where, words, _ in read_conllu(read_lines(path, member, encoding), path):
         if not words:
@@ -81,31 +83,29 @@ def read_treebank(path: Path, member: str | None = None, encoding: str = "") -> 
         for word in words:
             if word["head"] not in range(len(words) + 1) or word["head"] == word["id"]:
                 raise InputError(f"{where}: word {word['id']} has no valid head.")
-        trees.append(
-            Tree(
-                [word["form"] for word in words],
-                {column: [word[column] or "_" for word in words] for column in TAG_COLUMNS},
-                [word["head"] for word in words],
-                [word["deprel"] for word in words],
-            )
-        )
+        tokens, heads, labels = ([w[key] for w in words] for key in ("form", "head", "deprel"))
+        tags = {column: [word[column] or "_" for word in words] for column in TAG_COLUMNS}
+        trees.append(Tree(tokens, tags, heads, labels))
     if not trees:
         raise InputError(f"{path} holds no sentences.")
     return trees
 
 
 def score(parser: Parser, trees: Sequence[Tree]) -> dict[str, float]:
-    """Tag accuracies, UAS and LAS: gold tokens, predicted tags, all words, full labels."""
+    """Returns the tagging accuracies, UAS, LAS and word count of a parser on gold trees.
+
+    Tokens are gold and tags are predicted. Punctuation counts, and LAS compares full labels.
+    """
     sentences = [tree.tokens for tree in trees]
     tagged = parser.tagger.tag(sentences)
     parses = parser.parse(sentences, [tags[parser.spec.tag_column] for tags in tagged])
-    right = dict.fromkeys([*TAG_COLUMNS, "uas", "las"], 0)
+    correct = dict.fromkeys([*TAG_COLUMNS, "uas", "las"], 0)
     for tree, tags, parse in zip(trees, tagged, parses, strict=True):
         for i in range(len(tree.tokens)):
             for column in TAG_COLUMNS:
-                right[column] += tags[column][i] == tree.tags[column][i]
+                correct[column] += tags[column][i] == tree.tags[column][i]
             attached = parse.heads[i] == tree.heads[i]
-            right["uas"] += attached
-            right["las"] += attached and parse.labels[i] == tree.labels[i]
+            correct["uas"] += attached
+            correct["las"] += attached and parse.labels[i] == tree.labels[i]
     count = sum(map(len, sentences))
-    return {**{name: total / count for name, total in right.items()}, "count": count}
+    return {**{name: total / count for name, total in correct.items()}, "count": count}

@@ -1,1 +1,1 @@
-"""AllenNLP's archives, and its biaffine parser as one of ours."""
+"""Reads AllenNLP's model archives and converts its biaffine parser."""

@@ -1,4 +1,4 @@
-"""AllenNLP's `model.tar.gz`, packed or unpacked. Nothing is extracted to disk."""
+"""Reads AllenNLP's `model.tar.gz`, packed or unpacked, without extracting anything to disk."""
 
 import dataclasses
 import io
@@ -18,24 +18,28 @@ from parser_port.lexicon import PADDING, UNKNOWN, Index
 
 @dataclasses.dataclass
 class Archive:
+    """Holds an AllenNLP model's config, weights and vocabularies (which it calls namespaces)."""
+
     path: Path
     config: dict[str, Any]
     tensors: dict[str, np.ndarray]
     namespaces: dict[str, list[str]]
 
     def entries(self, namespace: str) -> list[str]:
+        """Returns the lines of a namespace's vocabulary file."""
         if namespace not in self.namespaces:
             raise InputError(f"{self.path} has no vocabulary/{namespace}.txt.")
         return self.namespaces[namespace]
 
     def index(self, namespace: str) -> Index:
-        """A padded namespace, whose id 0 is not in its file."""
+        """Returns a vocabulary as an `Index`, adding as id 0 the padding that its file omits."""
         if UNKNOWN not in self.entries(namespace):
             raise InputError(f"vocabulary/{namespace}.txt in {self.path} has no {UNKNOWN}.")
         return Index([PADDING, *self.entries(namespace)])
 
 
 def read_archive(path: Path) -> Archive:
+    """Reads an AllenNLP tar file or folder. Raises InputError if it is incomplete or damaged."""
     files = _read_folder(path) if path.is_dir() else _read_tar(path)
     for name in ("config.json", "weights.th"):
         if name not in files:
@@ -67,10 +71,8 @@ def _is_needed(name: PurePosixPath) -> bool:
 
 
 def _read_folder(path: Path) -> dict[str, bytes]:
-    files = {
-        file.relative_to(path).as_posix(): file for file in [*path.glob("*"), *path.glob("*/*")]
-    }
-    return {name: f.read_bytes() for name, f in files.items() if _is_needed(PurePosixPath(name))}
+    names = [file.relative_to(path).as_posix() for file in [*path.glob("*"), *path.glob("*/*")]]
+    return {name: (path / name).read_bytes() for name in names if _is_needed(PurePosixPath(name))}
 
 
 def _read_tar(path: Path) -> dict[str, bytes]:

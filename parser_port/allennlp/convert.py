@@ -1,4 +1,4 @@
-"""AllenNLP's biaffine parser to ours."""
+"""Converts AllenNLP's biaffine dependency parser to a `Parser`."""
 
 import re
 from pathlib import Path
@@ -36,20 +36,17 @@ def is_parser(archive: Archive) -> bool:
 
 
 def convert_archive(archive: Archive, tagger: Tagger) -> Parser:
+    """Converts the parser in an archive. Raises InputError if its architecture is unsupported."""
     path, model = archive.path, archive.config["model"]
     if not is_parser(archive):
         raise InputError(
             f"{path} holds a model of type {model.get('type')!r}, not a biaffine parser."
         )
     _check_supported(model, path)
-    if _token_indexer(archive.config).get("lowercase_tokens"):
+    indexer = (archive.config.get("dataset_reader", {}).get("token_indexers") or {}).get("tokens")
+    if isinstance(indexer, dict) and indexer.get("lowercase_tokens"):
         raise InputError(f"{path} lower-cases its tokens, which is not supported for a parser.")
     return build_parser(archive, archive.tensors, archive.entries("head_tags"), tagger)
-
-
-def _token_indexer(config: dict[str, Any]) -> dict[str, Any]:
-    indexer = (config.get("dataset_reader", {}).get("token_indexers") or {}).get("tokens")
-    return indexer if isinstance(indexer, dict) else {}
 
 
 def _check_supported(model: dict[str, Any], path: Path) -> None:
@@ -60,32 +57,34 @@ def _check_supported(model: dict[str, Any], path: Path) -> None:
         )
     embedder = model.get("text_field_embedder", {})
     for name, settings in embedder.get("token_embedders", embedder).items():
-        if (
-            isinstance(settings, dict)
-            and (kind := settings.get("type", "embedding")) != "embedding"
-        ):
+        kind = settings.get("type", "embedding") if isinstance(settings, dict) else "embedding"
+        if kind != "embedding":
             raise InputError(
                 f"{path} has the embedder {name!r} of type {kind!r}, which is not supported."
             )
     for name in ("arc_feedforward", "tag_feedforward"):
         if model.get(name) and model[name].get("activations") not in ("elu", ["elu"]):
-            raise InputError(f"{path} has its own {name}; only one layer with ELU is supported.")
+            raise InputError(f"{path} has a custom {name}; only one layer with ELU is supported.")
 
 
 def build_parser(archive: Archive, tensors: Arrays, labels: list[str], tagger: Tagger) -> Parser:
-    """Sizes come from the tensors, since an NLI archive has no config for the parser inside."""
+    """Builds a `Parser` from tensors that have AllenNLP's names, and the archive's vocabularies.
+
+    Sizes are read from the tensors, because an NLI archive has no config for the parser inside it.
+    """
     tensors = _as_stacked_lstm(tensors, archive.path)
     cell = "cell." if any(".cell." in name for name in tensors) else ""
-    first = f"encoder._module.forward_layer_0.{cell}input_linearity.weight"
-    words, inputs = (weights.matrix_shape(tensors, n, archive.path)[1] for n in (_WORDS, first))
-    if words == inputs:  # It reads no tags.
+    first_kernel = f"encoder._module.forward_layer_0.{cell}input_linearity.weight"
+    word_size = weights.matrix_shape(tensors, _WORDS, archive.path)[1]
+    input_size = weights.matrix_shape(tensors, first_kernel, archive.path)[1]
+    if word_size == input_size:  # The parser has no tag embeddings.
         tags = Index([PADDING, UNKNOWN])
         tensors = {_TAGS: np.zeros((len(tags), 0)), **tensors}
     else:
         tags = archive.index("pos")
     sizes = _sizes(tensors, cell, archive.path)
-    known = tagger.spec.tag_names
-    column = max(("xpos", "upos"), key=lambda name: len(set(known[name]) & set(tags.entries)))
+    tagger_tags = tagger.spec.tag_names
+    column = max(("xpos", "upos"), key=lambda name: len(set(tagger_tags[name]) & set(tags.entries)))
     lexicon = Lexicon(archive.index("tokens"), False, CompactVectors.empty())
     spec = ParserSpec(sizes, lexicon, column, tags, labels)
     network = nnx.eval_shape(lambda: spec.build(nnx.Rngs(0)))
@@ -94,9 +93,9 @@ def build_parser(archive: Archive, tensors: Arrays, labels: list[str], tagger: T
 
 
 def _as_stacked_lstm(tensors: Arrays, path: Path) -> Arrays:
-    """Renames a plain LSTM's tensors to those of AllenNLP's stacked one.
+    """Renames a plain PyTorch LSTM's tensors to match AllenNLP's stacked LSTM.
 
-    PyTorch's LSTM is AllenNLP's without highways, under other names and with two biases.
+    PyTorch's LSTM is AllenNLP's without highway connections, and with two biases, which are summed.
     """
     summed, renamed = dict(tensors), {}
     for name in tensors:
@@ -117,9 +116,7 @@ def _sizes(tensors: Arrays, cell: str, path: Path) -> ParserSizes:
         return weights.matrix_shape(tensors, name, path)
 
     gates, hidden = shape(f"encoder._module.forward_layer_0.{cell}state_linearity.weight")
-    layers = {
-        int(found[1]) for name in tensors if (found := re.search(r"ward_layer_(\d+)\.", name))
-    }
+    layers = {int(m[1]) for name in tensors if (m := re.search(r"ward_layer_(\d+)\.", name))}
     return ParserSizes(
         word_size=shape(_WORDS)[1],
         tag_size=shape(_TAGS)[1],
@@ -133,6 +130,7 @@ def _sizes(tensors: Arrays, cell: str, path: Path) -> ParserSizes:
 
 
 def _sources(layers: int, cell: str) -> dict[str, Source]:
+    """Maps each parameter of `ParserNetwork` to the AllenNLP tensor that fills it."""
     sources = {
         "words.table": Source(_WORDS),
         "tags": Source(_TAGS),
@@ -142,13 +140,13 @@ def _sources(layers: int, cell: str) -> dict[str, Source]:
         "scorer.label_kernel": Source("tag_bilinear.weight"),
         "scorer.label_bias": Source("tag_bilinear.bias"),
     }
-    for ours, theirs in _PROJECTIONS.items():
-        sources |= linear_sources(f"scorer.{ours}", f"{theirs}_feedforward._linear_layers.0")
+    for target, source in _PROJECTIONS.items():
+        sources |= linear_sources(f"scorer.{target}", f"{source}_feedforward._linear_layers.0")
     for direction in ("forward", "backward"):
         for layer in range(layers):
-            ours = f"encoder.{direction}.{layer}"
-            theirs = f"encoder._module.{direction}_layer_{layer}.{cell}"
-            sources[f"{ours}.input_kernel"] = Source(f"{theirs}input_linearity.weight", True)
-            sources[f"{ours}.state_kernel"] = Source(f"{theirs}state_linearity.weight", True)
-            sources[f"{ours}.bias"] = Source(f"{theirs}state_linearity.bias")
+            target = f"encoder.{direction}.{layer}"
+            source = f"encoder._module.{direction}_layer_{layer}.{cell}"
+            sources[f"{target}.input_kernel"] = Source(f"{source}input_linearity.weight", True)
+            sources[f"{target}.state_kernel"] = Source(f"{source}state_linearity.weight", True)
+            sources[f"{target}.bias"] = Source(f"{source}state_linearity.bias")
     return sources

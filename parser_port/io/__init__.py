@@ -1,1 +1,1 @@
-"""Storage and text, which both packages stand on: atomic files, lines, and saved weights."""
+"""File handling that both packages use: atomic writes, text files and saved weights."""

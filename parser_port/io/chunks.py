@@ -1,18 +1,18 @@
-"""Parts of a stream that fit in memory, however long its items are."""
+"""Splits a stream into chunks that fit in memory, however long its items are."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
-_MOST_CHARACTERS = 4_000_000
+_MAX_CHARACTERS = 4_000_000
 
 
-def take(items: Iterator[T], most: int, characters: Callable[[T], int]) -> list[T]:
-    """The next `most` items, or fewer if they are long."""
+def take(items: Iterator[T], max_items: int, characters: Callable[[T], int]) -> list[T]:
+    """Returns the next `max_items` items, or fewer if their total `characters` grows too large."""
     chunk, size = [], 0
     for item in items:
         chunk.append(item)
         size += characters(item)
-        if len(chunk) == most or size > max(_MOST_CHARACTERS, 500 * most):
+        if len(chunk) == max_items or size > max(_MAX_CHARACTERS, 500 * max_items):
             break
     return chunk

@@ -1,4 +1,4 @@
-"""Atomic writes, and JSON files that carry a format version."""
+"""Writes files and folders atomically, and reads and writes JSON that has a format version."""
 
 import contextlib
 import json
@@ -24,18 +24,19 @@ def _flush_to_disk(path: Path) -> None:
 
 @contextlib.contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
-    """Yields a scratch path that replaces `path`, with its mode, if the block raises no error."""
+    """Yields a temporary path, which replaces `path` (keeping its mode) if the block succeeds."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file to write.")
     path = path.resolve()
     partial = _partial_path(path.parent, path.name)
     try:
-        if replaced := path.stat() if path.exists() else None:
-            partial.touch(0o600)  # The file may be private, so its new content is from the start.
+        replaced = path.stat() if path.exists() else None
+        if replaced:
+            partial.touch(0o600)  # The old file may be private, so never expose the new content.
         yield partial
         _flush_to_disk(partial)
         if replaced:
-            with contextlib.suppress(OSError, AttributeError):  # Not everybody may, or can.
+            with contextlib.suppress(OSError, AttributeError):  # Not permitted, or Windows.
                 os.chown(partial, replaced.st_uid if os.getuid() == 0 else -1, replaced.st_gid)
             partial.chmod(replaced.st_mode)
         partial.replace(path)
@@ -45,9 +46,10 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """Yields a scratch folder that becomes `path`, which must be absent or empty.
+    """Yields a temporary folder, which becomes `path` if the block succeeds.
 
-    An empty folder is filled and not replaced, since it may be a mount point.
+    `path` must be absent or empty. An empty folder is filled, not replaced: it may be a mount
+    point.
     """
     exists = path.exists()
     if exists and (not path.is_dir() or any(map(_is_content, path.iterdir()))):
@@ -59,9 +61,10 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         yield partial
         for file in filter(Path.is_file, partial.rglob("*")):
             _flush_to_disk(file)
-        for entry in list(partial.iterdir()) if exists else ():
-            entry.replace(path / entry.name)
-        if not exists:
+        if exists:
+            for entry in list(partial.iterdir()):
+                entry.replace(path / entry.name)
+        else:
             partial.replace(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
@@ -72,7 +75,7 @@ def _is_content(entry: Path) -> bool:
 
 
 def move_files(source: Path, target: Path) -> None:
-    """Moves a folder's files into another, whose other files stay."""
+    """Moves all files from `source` into `target`, whose other files stay, and removes `source`."""
     for file in sorted(filter(Path.is_file, source.rglob("*"))):
         moved = target / file.relative_to(source)
         moved.parent.mkdir(parents=True, exist_ok=True)
@@ -91,6 +94,7 @@ def write_json(path: Path, content: Any, *, compact: bool = False) -> None:
 
 
 def read_json(path: Path) -> Any:
+    """Reads a JSON file. Raises InputError if the file is missing or damaged."""
     try:
         return json.loads(path.read_text(encoding="utf-8"))
     except FileNotFoundError:
@@ -100,7 +104,7 @@ def read_json(path: Path) -> Any:
 
 
 def refuse_lfs_pointer(path: Path) -> None:
-    """Refuses the small text that a clone made without Git LFS has in place of a large file."""
+    """Raises InputError if the file is the stub that a clone without Git LFS leaves behind."""
     if path.stat().st_size < 1024 and path.read_bytes().startswith(b"version https://git-lfs"):
         raise InputError(
             f"{path} is a Git LFS pointer, and not the file itself. Run `git lfs install` and "
@@ -111,10 +115,12 @@ def refuse_lfs_pointer(path: Path) -> None:
 def write_versioned(
     path: Path, version: int, content: Mapping[str, Any], *, compact: bool = False
 ) -> None:
+    """Writes a JSON object atomically, with `version` under the key `format_version`."""
     write_json(path, {"format_version": version, **content}, compact=compact)
 
 
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    """Reads a JSON object, and checks and removes its `format_version`."""
     content = read_json(path)
     found = content.pop("format_version", None) if isinstance(content, dict) else None
     check_version(path, found, version)
@@ -122,6 +128,7 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
 
 
 def check_version(path: Path, found: object, version: int) -> None:
+    """Raises InputError unless the format version `found` in a file equals `version`."""
     if not isinstance(found, int):
         raise InputError(f"{path} has no format version, so nli-jax did not write it.")
     if found != version:

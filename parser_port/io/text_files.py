@@ -1,4 +1,4 @@
-"""Reading files line by line, whatever their compression and encoding."""
+"""Reads text files line by line, detecting their compression and encoding."""
 
 import bz2
 import codecs
@@ -23,7 +23,7 @@ STANDARD_INPUT = Path("-")
 MAX_LINE = 1_000_000
 ZIP_START = b"PK\x03\x04"
 _BLOCK_BYTES = 2**16
-# A character in UTF-8, or a word of accented letters alone, as another script would give.
+# Matches a UTF-8 character, or a word of only accented letters, as a non-Latin script would give.
 _UNLIKE_WINDOWS_1252 = re.compile(
     rb"[\xc2-\xc5\xce-\xd1][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}"
     rb"|(?<![A-Za-z\xc0-\xff])[\xc0-\xff]{2,}(?![A-Za-z\xc0-\xff])"
@@ -34,20 +34,20 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"BZh[1-9]1AY": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
-# bzip2 reports damage as an OSError, and zip a password or strange method as a RuntimeError.
+# bzip2 reports damage as an OSError, and zip a password or unknown method as a RuntimeError.
 _DAMAGED = (EOFError, OSError, RuntimeError, UnicodeError, zlib.error, lzma.LZMAError, BadZipFile)
 
 
 @contextlib.contextmanager
 def open_bytes(path: Path, member: str | None = None) -> Iterator[io.BufferedReader]:
-    """Opens a file, or `-`, and undoes gzip, bzip2, xz or zip. `member` picks from a zip.
+    """Opens a file, or standard input for `-`, and decompresses gzip, bzip2, xz or zip.
 
-    An Excel workbook is a zip too, and is left whole.
+    `member` names the file to read from a zip. An Excel workbook, also a zip, is not unpacked.
     """
     with contextlib.ExitStack() as stack:
         try:
-            file: Any = sys.stdin.buffer if path == STANDARD_INPUT else None
-            file = file or stack.enter_context(path.open("rb"))
+            is_stdin = path == STANDARD_INPUT
+            file: Any = sys.stdin.buffer if is_stdin else stack.enter_context(path.open("rb"))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         try:
@@ -68,7 +68,7 @@ def open_bytes(path: Path, member: str | None = None) -> Iterator[io.BufferedRea
 def _choose_member(archive: ZipFile, path: Path, member: str | None) -> str:
     names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
     if "[Content_Types].xml" in names or "content.xml" in names:
-        raise InputError(f"{path} is a kind of document that is not read. Save it as CSV or .xlsx.")
+        raise InputError(f"{path} is an unsupported office document. Save it as CSV or .xlsx.")
     if member in names:
         return str(member)
     if member is None and len(names) == 1:
@@ -77,19 +77,19 @@ def _choose_member(archive: ZipFile, path: Path, member: str | None) -> str:
     raise InputError(f"{path} is a zip archive with {wanted}. Unpack it and name the file to read.")
 
 
-def _texts(file: io.BufferedReader, path: Path, encoding: str) -> Iterator[str]:
-    """The file in blocks. ASCII says nothing of the encoding, so the first other lines decide."""
+def _decoded_blocks(file: io.BufferedReader, path: Path, encoding: str) -> Iterator[str]:
+    """Yields decoded blocks. With no `encoding` given, detects it from the first non-ASCII text."""
     blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
     for block in () if encoding else blocks:
         if not block.isascii() or b"\0" in block:
             import chardet
 
             block += file.read(_BLOCK_BYTES)
-            telling = (line for line in block.splitlines(keepends=True) if not line.isascii())
-            sample = block if b"\0" in block else b"".join(telling)
+            non_ascii = (line for line in block.splitlines(keepends=True) if not line.isascii())
+            sample = block if b"\0" in block else b"".join(non_ascii)
             encoding = chardet.detect(sample)["encoding"] or "utf-8"
-            first = _accepted(block, encoding, path)
-            blocks = itertools.chain([first], (_accepted(own, encoding, path) for own in blocks))
+            first = _checked(block, encoding, path)
+            blocks = itertools.chain([first], (_checked(later, encoding, path) for later in blocks))
             if not encoding.lower().startswith("utf-8"):
                 logger.warning("Read %s as %s. If not so, %s.", path, encoding, _NAME_ENCODING)
             break
@@ -97,21 +97,21 @@ def _texts(file: io.BufferedReader, path: Path, encoding: str) -> Iterator[str]:
     yield from codecs.iterdecode(blocks, encoding or "ascii")
 
 
-def _accepted(block: bytes, encoding: str, path: Path) -> bytes:
-    """Returns the block if `encoding` makes it Unicode, Windows-1252 or words of another script.
+def _checked(block: bytes, encoding: str, path: Path) -> bytes:
+    """Returns the block, or raises InputError if the detected `encoding` cannot be trusted.
 
-    chardet cannot tell the Latin code pages apart on little text, and takes UTF-8 with one stray
-    byte for one of them.
+    Only Unicode, Windows-1252 and non-Latin scripts are trusted: chardet cannot tell the Latin code
+    pages apart on little text, and takes UTF-8 with one stray byte for one of them.
     """
     if re.match("utf-(8|16|32)", encoding, re.IGNORECASE) or block.isascii():
         return block
     text = block.decode(encoding, "replace")
     if text == block.decode("cp1252", "replace"):
-        sound = not _UNLIKE_WINDOWS_1252.search(block)
+        is_certain = not _UNLIKE_WINDOWS_1252.search(block)
     else:
         not_utf8 = block.decode("utf-8", "replace").count("\ufffd") / sum(b > 127 for b in block)
-        sound = not_utf8 > 0.25 and bool(re.search(r"[^\W\x00-\u036f\u1e00-\u1eff]{2}", text))
-    if not sound:
+        is_certain = not_utf8 > 0.25 and bool(re.search(r"[^\W\x00-\u036f\u1e00-\u1eff]{2}", text))
+    if not is_certain:
         words = [word[:30] for word in text.split() if not word.isascii()]
         raise InputError(
             f"The encoding of {path} is not certain: as {encoding}, it has "
@@ -121,19 +121,19 @@ def _accepted(block: bytes, encoding: str, path: Path) -> bytes:
 
 
 def decode(file: io.BufferedReader, path: Path, encoding: str = "") -> Iterator[str]:
-    """Yields lines with their ends, and a line past `MAX_LINE` in several pieces.
+    """Yields a file's lines with their newlines. A line over `MAX_LINE` comes in several parts.
 
     Only LF, CRLF and CR end a line, unlike in `str.splitlines`.
     """
     newlines, rest, number = io.IncrementalNewlineDecoder(None, translate=True), "", 1
     try:
-        for text in _texts(file, path, encoding):
+        for text in _decoded_blocks(file, path, encoding):
             if "\0" in text:
                 raise InputError(
                     f"{path} holds a NUL, so it is not a text file. If it is, {_NAME_ENCODING}."
                 )
             *lines, rest = (rest + newlines.decode(text)).split("\n")
-            # Each line, since joined files have a byte-order mark in the middle.
+            # Concatenated files can have a byte-order mark at the start of any line.
             yield from (line.removeprefix("\ufeff") + "\n" for line in lines)
             number += len(lines)
             if len(rest) > MAX_LINE:
@@ -150,6 +150,7 @@ def decode(file: io.BufferedReader, path: Path, encoding: str = "") -> Iterator[
 
 
 def check_encoding(name: str) -> str:
+    """Returns `name` if it is empty or a known text encoding, and otherwise raises InputError."""
     try:
         b"    ".decode(name or "ascii", errors="ignore")
     except (LookupError, ValueError):
@@ -157,14 +158,13 @@ def check_encoding(name: str) -> str:
     return name
 
 
-def whole_lines(pieces: Iterator[str], path: Path, first: int = 1) -> Iterator[tuple[int, str]]:
-    """Numbers the lines, and refuses one that is too long without reading the rest of it."""
-    for number, piece in enumerate(pieces, first):
-        if len(piece.removesuffix("\n")) > MAX_LINE:
-            raise InputError(
-                f"{path}, line {number}: a line may have {MAX_LINE:,} characters at most."
-            )
-        yield number, piece.removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z.
+def whole_lines(lines: Iterator[str], path: Path, first: int = 1) -> Iterator[tuple[int, str]]:
+    """Yields (number, line) pairs. Raises InputError at a line over `MAX_LINE` characters."""
+    for number, line in enumerate(lines, first):
+        if len(line.removesuffix("\n")) > MAX_LINE:
+            where = f"{path}, line {number}"
+            raise InputError(f"{where}: a line may have {MAX_LINE:,} characters at most.")
+        yield number, line.removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z.
 
 
 def read_lines(path: Path, member: str | None = None, encoding: str = "") -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Modules to and from named arrays. Loading is strict both ways."""
+"""Saves and loads a module's weights as named arrays. Missing or unused arrays are errors."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -19,13 +19,14 @@ _NAMES_SHOWN = 12
 
 
 class Source(NamedTuple):
-    """The foreign tensor that fills a parameter."""
+    """Names the checkpoint tensor that fills a parameter, and says whether to transpose it."""
 
     name: str
     transposed: bool = False
 
 
 def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
+    """Returns all of a module's variables by dotted path, such as `encoder.forward.0.bias`."""
     return {
         ".".join(map(str, path)): node
         for path, node in nnx.iter_graph(module)
@@ -34,12 +35,13 @@ def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
 
 
 def count_parameters(module: nnx.Module) -> int:
-    """The number of values that are trained. The module may be abstract."""
+    """Returns the number of trainable values in a module, which may be abstract."""
     trained = (v for v in variables(module).values() if isinstance(v, nnx.Param))
     return sum(math.prod(variable.get_value().shape) for variable in trained)
 
 
 def to_arrays(module: nnx.Module) -> dict[str, np.ndarray]:
+    """Returns a module's variables as NumPy arrays, by dotted path."""
     return {name: np.asarray(variable[...]) for name, variable in variables(module).items()}
 
 
@@ -51,10 +53,10 @@ def fill(
     dropped: Collection[str] = (),
     fresh: Collection[str] = (),
 ) -> ModuleT:
-    """Sets every variable of `module`, which may be abstract, but those named in `fresh`.
+    """Loads `tensors` into `module`, which may be abstract, skipping the variables in `fresh`.
 
-    `sources` maps variable names to tensors; by default the names are the same. A tensor that is
-    neither used nor named in `dropped` is an error, and so is a missing or misshapen one.
+    `sources` maps variable names to tensors; by default the names are the same. Raises InputError,
+    naming `origin`, if a tensor is missing, misshapen, or neither used nor listed in `dropped`.
     """
     require_unforked()
     problems = []
@@ -82,42 +84,37 @@ def fill(
 
 
 def matrix_shape(tensors: Arrays, name: str, origin: object) -> tuple[int, ...]:
+    """Returns the shape of the tensor `name`. Raises InputError if it is absent or not a matrix."""
     if name not in tensors or tensors[name].ndim != 2:
         raise InputError(f"The weights in {origin} do not fit: matrix {name} is missing.")
     return tensors[name].shape
 
 
 def summarise(names: Collection[str]) -> str:
+    """Formats names for a message, listing the first few and counting the rest."""
     shown, hidden = sorted(names)[:_NAMES_SHOWN], len(names) - _NAMES_SHOWN
     return ", ".join(shown) + (f" and {hidden} more" if hidden > 0 else "") or "nothing"
 
 
 def linear_sources(target: str, source: str) -> dict[str, Source]:
-    """The tensors that fill a linear layer.
-
-    PyTorch stores a linear layer's weight as (out, in), and Flax as (in, out).
-    """
-    return {
-        f"{target}.kernel": Source(f"{source}.weight", transposed=True),
-        f"{target}.bias": Source(f"{source}.bias"),
-    }
+    """Maps the Flax linear layer `target` to the tensors of the PyTorch linear layer `source`."""
+    kernel = Source(f"{source}.weight", transposed=True)  # PyTorch has (out, in), Flax (in, out).
+    return {f"{target}.kernel": kernel, f"{target}.bias": Source(f"{source}.bias")}
 
 
 def add_lstm_biases(tensors: dict[str, np.ndarray], kept: str, origin: object) -> None:
-    """Replaces an LSTM's two biases with their sum.
-
-    PyTorch's LSTM has two biases, which only ever appear as their sum. `kept` is a `bias_ih`.
-    """
+    """Adds a PyTorch LSTM's `bias_hh` to its `bias_ih`, named by `kept`, and drops `bias_hh`."""
     other = kept.replace("bias_ih", "bias_hh")
     for name in (kept, other):
         if name not in tensors or tensors[name].shape != tensors[kept].shape:
             raise InputError(
                 f"The weights in {origin} do not fit: tensor {name} is missing or misshapen."
             )
-    tensors[kept] = tensors[kept] + tensors.pop(other)
+    tensors[kept] = tensors[kept] + tensors.pop(other)  # An LSTM only ever uses their sum.
 
 
 def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = None) -> None:
+    """Writes named arrays to a safetensors file, atomically."""
     import safetensors.numpy
 
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -127,7 +124,7 @@ def write_arrays(path: Path, arrays: Arrays, metadata: dict[str, str] | None = N
 
 
 def read_metadata(path: Path) -> dict[str, str]:
-    """The metadata of a file that `read_arrays` has read."""
+    """Returns a safetensors file's metadata. Call `read_arrays` first to check the file."""
     import safetensors
 
     with safetensors.safe_open(path, framework="numpy") as file:
@@ -135,6 +132,7 @@ def read_metadata(path: Path) -> dict[str, str]:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Reads a safetensors file. Raises InputError if the file is missing or damaged."""
     import safetensors
 
     if not path.is_file():

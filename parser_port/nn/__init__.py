@@ -1,1 +1,1 @@
-"""Layers and padding that both packages use, and how a network runs on this host."""
+"""Layers, padding and device handling that both packages use."""

@@ -1,4 +1,4 @@
-"""Dropout that is on exactly when it is given random keys."""
+"""Dropout with cheap hash-based masks, which is active only when it is given random keys."""
 
 import math
 
@@ -16,10 +16,10 @@ def dropout(
     *,
     places: jax.Array | None = None,
 ) -> jax.Array:
-    """Inverted dropout; one mask serves all of `shared_axis`. Without `rngs` it is the identity.
+    """Applies inverted dropout, or returns `values` unchanged if `rngs` is None.
 
-    The mask depends on the shape, unless `places` numbers the vectors of the last axis. Then each
-    keeps its mask wherever it stands.
+    One mask is broadcast along `shared_axis`. `places` gives an id to each vector on the last axis,
+    so that its mask does not depend on padding or on its position in the batch.
     """
     if rngs is None or rate == 0:
         return values
@@ -35,10 +35,10 @@ def dropout(
 def dropout_mask(
     key: jax.Array, rate: float, places: jax.Array, size: int, stride: int | None = None
 ) -> jax.Array:
-    """Says which of `size` values dropout keeps, for each of the vectors that `places` numbers.
+    """Returns which values dropout keeps, as booleans of shape [*places.shape, size].
 
-    `key` may have one for each vector. With a `stride`, a vector keeps its mask however far it is
-    padded.
+    `places` has an id for each vector, and `key` is one key or a key per vector. With a fixed
+    `stride`, a vector's mask does not depend on the `size` to which it is padded.
     """
     starts = places.astype(jnp.uint32)[..., None] * (stride or size)
     positions = starts + jnp.arange(size, dtype=jnp.uint32)
@@ -46,7 +46,7 @@ def dropout_mask(
 
 
 def next_keys(rngs: nnx.Rngs, count: int) -> jax.Array:
-    """Returns the keys of the next `count` draws. One by one, each would launch GPU kernels."""
+    """Draws the next `count` dropout keys at once, which launches fewer GPU kernels than a loop."""
     stream = rngs.dropout
     numbers = stream.count[...] + jnp.arange(count, dtype=jnp.uint32)
     stream.count[...] += count
@@ -54,7 +54,7 @@ def next_keys(rngs: nnx.Rngs, count: int) -> jax.Array:
 
 
 def _random_bits(key: jax.Array, positions: jax.Array) -> jax.Array:
-    """MurmurHash3's finaliser of each position, twice, with half of the key mixed into each.
+    """Hashes each position by two rounds of MurmurHash3's finaliser, each with half of the key.
 
     XLA fuses this into its neighbours. `jax.random.bits` took a sixth of DA's step on a CPU.
     """

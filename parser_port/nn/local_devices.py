@@ -1,4 +1,4 @@
-"""Runs a network on all of this host's devices, each with its share of a batch's rows."""
+"""Runs a network on all of this host's devices, splitting each batch's rows between them."""
 
 import collections
 import functools
@@ -13,7 +13,7 @@ from parser_port.nn.device_errors import require_unforked
 
 T = TypeVar("T")
 AXIS = "devices"
-_CALLS_AHEAD = 2
+_BATCHES_AHEAD = 2
 
 
 def _mesh(devices: Sequence[Any] | None = None) -> jax.sharding.Mesh:
@@ -21,13 +21,13 @@ def _mesh(devices: Sequence[Any] | None = None) -> jax.sharding.Mesh:
 
 
 def replicate(tree: Any) -> Any:
-    """Puts a whole copy on each device, once, so that no call has to."""
+    """Copies a pytree to every local device, so that later dispatches need not transfer it."""
     require_unforked()
     return jax.device_put(tree, jax.NamedSharding(_mesh(), jax.P()))
 
 
 def distribute(tree: Any) -> Any:
-    """Puts an equal slice of the leading axis on each device."""
+    """Shards a pytree's arrays along their first axis, equally across the local devices."""
     return jax.device_put(tree, jax.NamedSharding(_mesh(), jax.P(AXIS)))
 
 
@@ -35,7 +35,7 @@ def distribute(tree: Any) -> Any:
 def _mapped(
     function: Callable, graph: nnx.GraphDef, precision: str, mesh: jax.sharding.Mesh
 ) -> Any:
-    """Networks of one architecture, such as those of a run's dev scorings, compile once."""
+    """Jits `function` across `mesh`. The cache lets networks of one architecture compile once."""
 
     def forward(state: nnx.State, batch: tuple) -> Any:
         with jax.default_matmul_precision(precision):
@@ -47,44 +47,41 @@ def _mapped(
 
 
 class Forward:
-    """A network's weights on every device, and the matmul precision in which it runs.
+    """Runs a network's forward pass on all local devices, at a given matmul precision.
 
-    With `targets`, it only compiles, for those devices, and the weights may be shapes alone.
+    Given `targets`, it can only compile for those devices, and the weights may be abstract.
     """
 
     def __init__(self, network: nnx.Module, precision: str, targets: Sequence[Any] | None = None):
         (graph, state), mesh = nnx.split(network), _mesh(targets)
         if targets:
-            whole = jax.NamedSharding(mesh, jax.P())
+            replicated = jax.NamedSharding(mesh, jax.P())
             state = jax.tree.map(
-                lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=whole), state
+                lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype, sharding=replicated), state
             )
         self._state = state if targets else replicate(state)
         # Held here too, so that other networks cannot push its programs out of the shared cache.
         self._mapped = functools.cache(lambda function: _mapped(function, graph, precision, mesh))
 
     def compile(self, function: Callable, batch: tuple) -> Any:
-        """Compiles `function(network, *batch)`, which `run` then need not do for this shape."""
+        """Compiles `function(network, *batch)` for this batch's shape, ahead of `run`."""
         require_unforked()
         return self._mapped(function).lower(self._state, batch).compile()
 
     def run(
-        self, function: Callable, calls: Iterable[T], stack: Callable[[T], tuple]
+        self, function: Callable, batches: Iterable[T], stack: Callable[[T], tuple]
     ) -> Iterator[tuple[T, Any]]:
-        """Yields each call with `function(network, *stack(call))`, as host arrays.
+        """Yields each batch with the result of `function(network, *stack(batch))`, on the host.
 
-        The devices work on the next calls while the caller reads a result.
+        The devices work on the next batches while the caller reads a result.
         """
         require_unforked()
         compiled = self._mapped(function)
         running: collections.deque[tuple[T, Any]] = collections.deque()
-
-        def finished(leave: int) -> Iterator[tuple[T, Any]]:
-            while len(running) > leave:
-                call, output = running.popleft()
-                yield call, jax.device_get(output)
-
-        for call in calls:
-            running.append((call, compiled(self._state, stack(call))))
-            yield from finished(leave=_CALLS_AHEAD)
-        yield from finished(leave=0)
+        for batch in batches:
+            running.append((batch, compiled(self._state, stack(batch))))
+            if len(running) > _BATCHES_AHEAD:
+                oldest, output = running.popleft()
+                yield oldest, jax.device_get(output)
+        for batch, output in running:
+            yield batch, jax.device_get(output)

@@ -1,4 +1,4 @@
-"""AllenNLP's stacked bidirectional LSTM with highway connections; without, PyTorch's."""
+"""A stacked BiLSTM that matches AllenNLP's with highway connections, and PyTorch's without."""
 
 from __future__ import annotations
 
@@ -22,72 +22,79 @@ _Carry = tuple[jax.Array, jax.Array]
 _lecun_normal = nnx.initializers.lecun_normal()
 
 
-class _Scan(NamedTuple):
+class _ScanOptions(NamedTuple):
     reverse: bool
     unroll: int
 
 
-def _cell(gates: Array, memory: Array, real: Array) -> _Carry:
-    write, forget, candidate, read, *highway = jnp.split(
-        gates, gates.shape[-1] // memory.shape[-1], axis=-1
-    )
-    memory = nnx.sigmoid(write) * jnp.tanh(candidate) + nnx.sigmoid(forget) * memory
-    state = nnx.sigmoid(read) * jnp.tanh(memory)
+def _cell(gates: Array, memory: Array, mask: Array) -> _Carry:
+    """Returns the next hidden state and cell memory, given the gates' pre-activations."""
+    blocks = gates.shape[-1] // memory.shape[-1]
+    input_gate, forget_gate, candidate, output_gate, *highway = jnp.split(gates, blocks, axis=-1)
+    memory = nnx.sigmoid(input_gate) * jnp.tanh(candidate) + nnx.sigmoid(forget_gate) * memory
+    state = nnx.sigmoid(output_gate) * jnp.tanh(memory)
     if highway:
         share = nnx.sigmoid(highway[0])
         state = share * state + (1 - share) * highway[1]
-    # Zeros on padding let the backward direction start afresh at the last real token.
-    return state * real, memory * real
+    # Zeros on padding let the backward direction start from zeros at a sentence's last token.
+    return state * mask, memory * mask
 
 
 def _recur_forward(
-    how: _Scan, projected: Array, kernel: Array, bias: Array, mask: Array, keep: Array
+    options: _ScanOptions, projected: Array, kernel: Array, bias: Array, mask: Array, keep: Array
 ) -> tuple[Array, tuple]:
-    """Runs one direction over time-major inputs. `keep` is the recurrent dropout mask."""
+    """Runs one LSTM direction over time-major inputs, and returns its states and VJP residuals.
+
+    `keep` is the recurrent dropout mask.
+    """
 
     def step(carry: _Carry, inputs: tuple[Array, Array]) -> tuple[_Carry, tuple]:
-        (state, memory), (projection, real) = carry, inputs
-        fed, carried = jnp.split(projection, [len(bias)], axis=-1)
-        gates = jnp.hstack([fed + bias + matmul(state * keep, kernel), carried])
-        after = _cell(gates, memory, real)
+        (state, memory), (projection, step_mask) = carry, inputs
+        gate_inputs, carried = jnp.split(projection, [len(bias)], axis=-1)
+        gates = jnp.hstack([gate_inputs + bias + matmul(state * keep, kernel), carried])
+        after = _cell(gates, memory, step_mask)
         return after, (after[0], gates, memory)
 
     zeros = jnp.zeros_like(keep)
-    states, *before = jax.lax.scan(step, (zeros, zeros), (projected, mask), **how._asdict())[1]
-    return states, (states, *before, kernel, mask, keep)
+    _, outputs = jax.lax.scan(step, (zeros, zeros), (projected, mask), **options._asdict())
+    return outputs[0], (*outputs, kernel, mask, keep)
 
 
 # Autodiff would keep every intermediate, transpose the kernel at each time step, and add one small
-# product to its gradient there. One large product after the scan gives the same sum.
+# matmul to its gradient there. One large matmul after the scan gives the same sum.
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _recur(how: _Scan, *operands: Array) -> Array:
-    return _recur_forward(how, *operands)[0]
+def _recur(options: _ScanOptions, *operands: Array) -> Array:
+    return _recur_forward(options, *operands)[0]
 
 
-def _recur_backward(how: _Scan, saved: tuple, states_grad: Array) -> tuple:
-    (reverse, unroll), (states, gates, memories, kernel, mask, keep) = how, saved
-    turned, fed = jax.lax.optimization_barrier(transposed(kernel)), kernel.shape[1]
+def _recur_backward(options: _ScanOptions, saved: tuple, states_grad: Array) -> tuple:
+    (reverse, unroll), (states, gates, memories, kernel, mask, keep) = options, saved
+    kernel_t, gate_width = jax.lax.optimization_barrier(transposed(kernel)), kernel.shape[1]
 
     def step(carry: _Carry, inputs: tuple[Array, ...]) -> tuple[_Carry, Array]:
-        output_grad, gates, memory, real = inputs
-        _, pullback = jax.vjp(functools.partial(_cell, real=real), gates, memory)
+        output_grad, gates, memory, step_mask = inputs
+        _, pullback = jax.vjp(functools.partial(_cell, mask=step_mask), gates, memory)
         gates_grad, memory_grad = pullback((carry[0] + output_grad, carry[1]))
         gates_grad = gates_grad.astype(kernel.dtype)  # Once, for all the matmuls that read it.
-        return (matmul(gates_grad[:, :fed], turned) * keep, memory_grad), gates_grad
+        return (matmul(gates_grad[:, :gate_width], kernel_t) * keep, memory_grad), gates_grad
 
     zeros, by_time = jnp.zeros_like(keep), (states_grad, gates, memories, mask)
     gates_grad = jax.lax.scan(step, (zeros, zeros), by_time, reverse=not reverse, unroll=unroll)[1]
-    before = jnp.concatenate([states[1:], zeros[None]] if reverse else [zeros[None], states[:-1]])
-    kernel_grad = kernel_gradient(before * keep, gates_grad[..., :fed], kernel.dtype)
+    previous = jnp.concatenate([states[1:], zeros[None]] if reverse else [zeros[None], states[:-1]])
+    kernel_grad = kernel_gradient(previous * keep, gates_grad[..., :gate_width], kernel.dtype)
     gates_grad = gates_grad.astype(gates.dtype)
-    return gates_grad, kernel_grad, gates_grad[..., :fed].sum(axis=(0, 1)), None, None
+    return gates_grad, kernel_grad, gates_grad[..., :gate_width].sum(axis=(0, 1)), None, None
 
 
 _recur.defvjp(_recur_forward, _recur_backward)
 
 
 class Direction(nnx.Module):
-    """One direction of one layer. Blocks: input, forget, candidate, output, highway, carry."""
+    """Holds the weights of one direction of one LSTM layer.
+
+    The kernels' column blocks are the input gate, forget gate, candidate and output gate. A highway
+    adds its gate and, in the input kernel only, the projection that it carries.
+    """
 
     def __init__(
         self,
@@ -114,7 +121,10 @@ class Direction(nnx.Module):
         rngs: nnx.Rngs | None,
         spare_units: int = 0,
     ) -> tuple[Array, ...]:
-        """What `_recur` takes. The packing is time-major. Any `spare_units` stay zero."""
+        """Returns `_recur`'s projected inputs, recurrent kernel, bias, mask and dropout mask.
+
+        `packing` is time-major. The hidden size is padded with `spare_units`, which stay zero.
+        """
         size = self.state_kernel.shape[0]
 
         def widened(blocks: Array) -> Array:
@@ -129,7 +139,7 @@ class Direction(nnx.Module):
 
 
 class BiLstm(nnx.Module):
-    """Gives [forward; backward] states of the top layer, zero on padding."""
+    """Encodes sequences as the top layer's [forward; backward] states, with zeros on padding."""
 
     def __init__(
         self,
@@ -147,8 +157,8 @@ class BiLstm(nnx.Module):
         self.joined, self.unroll = False, 1
         sizes = [input_size] + [(1 + bidirectional) * hidden_size] * (layers - 1)
         self.forward, self.backward = (
-            nnx.List([Direction(n, hidden_size, highway, input_init, rngs) for n in own])
-            for own in (sizes, sizes if bidirectional else [])
+            nnx.List([Direction(n, hidden_size, highway, input_init, rngs) for n in input_sizes])
+            for input_sizes in (sizes, sizes if bidirectional else [])
         )
 
     def __call__(
@@ -163,22 +173,23 @@ class BiLstm(nnx.Module):
         size, rate = self.forward[0].state_kernel.shape[0], self.dropout_rate
         spare = -size % 8 if self.joined else 0
         for layer in itertools.zip_longest(self.forward, self.backward):
-            listed = packing.listed(dropout(states, rate, rngs, shared_axis=0))
-            both = [way.operands(listed, packing, rate, rngs, spare) for way in layer if way]
-            states = jnp.concatenate([own[..., :size] for own in self._both_ways(*both)], axis=-1)
+            packed = packing.listed(dropout(states, rate, rngs, shared_axis=0))
+            operands = [d.operands(packed, packing, rate, rngs, spare) for d in layer if d]
+            outputs = self._run_layer(*operands)
+            states = jnp.concatenate([output[..., :size] for output in outputs], axis=-1)
         return states.swapaxes(0, 1)
 
-    def _both_ways(self, onwards: tuple, backwards: tuple = ()) -> list[Array]:
-        forward, backward = (
-            functools.partial(_recur, _Scan(r, self.unroll)) for r in (False, True)
-        )
+    def _run_layer(self, onwards: tuple, backwards: tuple = ()) -> list[Array]:
+        """Runs a layer's directions on their operands, in a single vmapped loop if `joined`."""
+        forward = functools.partial(_recur, _ScanOptions(reverse=False, unroll=self.unroll))
+        backward = functools.partial(_recur, _ScanOptions(reverse=True, unroll=self.unroll))
         if not backwards:
             return [forward(*onwards)]
         if not self.joined:
             return [forward(*onwards), backward(*backwards)]
         projected, kernel, bias, mask, keep = backwards
-        turned, axes = (projected[::-1], kernel, bias, mask[::-1], keep), (1, 0, 0, 1, 0)
-        stacked = (jnp.stack(both, axis) for *both, axis in zip(onwards, turned, axes, strict=True))
+        flipped, axes = (projected[::-1], kernel, bias, mask[::-1], keep), (1, 0, 0, 1, 0)
+        stacked = (jnp.stack(two, axis) for *two, axis in zip(onwards, flipped, axes, strict=True))
         states = jax.vmap(forward, axes, 1)(*stacked)
         return [states[:, 0], states[::-1, 1]]
 
@@ -188,22 +199,18 @@ class BiLstm(nnx.Module):
         masks: Sequence[Bool[Array, "batch _"]],
         token_budgets: Sequence[ArrayLike | None],
     ) -> list[Float[Array, "batch _ width"]]:
-        """The states of several batches. If `joined`, they are padded alike and share one loop."""
+        """Encodes several batches. If `joined`, pads them to one length and runs them together."""
         if not self.joined:
-            return [
-                self(x, m, token_budget=r)
-                for x, m, r in zip(inputs, masks, token_budgets, strict=True)
-            ]
+            batches = zip(inputs, masks, token_budgets, strict=True)
+            return [self(x, mask, token_budget=budget) for x, mask, budget in batches]
         longest = max(mask.shape[1] for mask in masks)
 
         def stacked(arrays: Sequence[Array]) -> Array:
             missing = ([(0, 0), (0, longest - a.shape[1]), (0, 0)][: a.ndim] for a in arrays)
             return jnp.concatenate(list(map(jnp.pad, arrays, missing)))
 
-        token_budget = jnp.hstack(
-            [m if r is None else r for m, r in zip(masks, token_budgets, strict=True)]
-        )
-        parts = jnp.split(
-            self(stacked(inputs), stacked(masks), token_budget=token_budget), len(masks)
-        )
+        budgets = [m if b is None else b for m, b in zip(masks, token_budgets, strict=True)]
+        token_budget = jnp.hstack(budgets)
+        states = self(stacked(inputs), stacked(masks), token_budget=token_budget)
+        parts = jnp.split(states, len(masks))
         return [part[:, : mask.shape[1]] for part, mask in zip(parts, masks, strict=True)]

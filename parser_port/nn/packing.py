@@ -1,4 +1,4 @@
-"""Lets dense layers skip a batch's padding: they see its real tokens in one list."""
+"""Packs a batch's non-padding tokens into one flat list, so that dense layers skip padding."""
 
 from __future__ import annotations
 
@@ -12,20 +12,21 @@ if TYPE_CHECKING:
 
 
 class Packing(NamedTuple):
-    """Where a batch's real tokens are, to move values between its padded and listed forms.
+    """Moves a batch's values between the padded layout and a packed list of non-padding tokens.
 
-    Without `places`, the list is simply the whole padded batch.
+    If `places` is None, nothing is packed, and the list is the flattened padded batch.
     """
 
     mask: Bool[Array, "batch tokens"]
-    rows: Int[Array, "batch tokens"]  # Each real token's number; past the end for padding.
-    places: Int[Array, " rows"] | None  # Each listed row's index among the padded tokens.
+    rows: Int[Array, "batch tokens"]  # Each token's packed index; out of range for padding.
+    places: Int[Array, " rows"] | None  # Each packed token's index in the flattened padded batch.
 
     @classmethod
     def of(cls, mask: Bool[ArrayLike, "batch tokens"], token_budget: ArrayLike | None) -> Self:
-        """The packing of a batch with this mask.
+        """Builds the packing for a padding mask. Without a `token_budget`, it only flattens.
 
-        Only the size of `token_budget` counts: it promises that there are no more real tokens.
+        Only the size of the `token_budget` array matters. It is the length of the packed list, and
+        must be at least the number of non-padding tokens.
         """
         mask = jnp.asarray(mask)
         rows = jnp.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.size)
@@ -36,26 +37,28 @@ class Packing(NamedTuple):
 
     @property
     def numbers(self) -> Int[Array, " rows"]:
-        """A number for each listed token, for dropout. Neither padding nor packing changes it."""
+        """Returns a dropout id for each packed token, which padding and packing do not change."""
         return self.rows.ravel() if self.places is None else jnp.arange(len(self.places))
 
     def listed(self, values: Array) -> Array:
+        """Packs values of shape [batch, tokens, ...] into [packed tokens, ...]."""
         values = values.reshape(self.mask.size, *values.shape[2:])
-        return values if self.places is None else _moved(values, self.places, self.rows.ravel())
+        return values if self.places is None else _gather(values, self.places, self.rows.ravel())
 
     def padded(self, values: Array) -> Array:
+        """Unpacks values of shape [packed tokens, ...] into [batch, tokens, ...]."""
         if self.places is not None:
-            values = _moved(values, self.rows.ravel(), self.places)
+            values = _gather(values, self.rows.ravel(), self.places)
         return values.reshape(*self.mask.shape, *values.shape[1:])
 
 
 @jax.custom_vjp
-def _moved(values: Array, sources: Array, targets: Array) -> Array:
-    """No row goes to two places, so the gradient is another look-up and not a scatter."""
+def _gather(values: Array, sources: Array, targets: Array) -> Array:
+    """Gathers the rows `sources`. The inverse map, `targets`, spares the gradient a scatter."""
     return jnp.take(values, sources, 0, fill_value=0)
 
 
-_moved.defvjp(
-    lambda values, sources, targets: (_moved(values, sources, targets), (targets, sources)),
-    lambda way_back, gradient: (_moved(gradient, *way_back), None, None),
+_gather.defvjp(
+    lambda values, sources, targets: (_gather(values, sources, targets), (targets, sources)),
+    lambda inverse, gradient: (_gather(gradient, *inverse), None, None),
 )

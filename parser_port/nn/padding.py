@@ -1,4 +1,4 @@
-"""Padding to a few fixed shapes, which bounds the number of compilations."""
+"""Rounds sequence lengths up to a few buckets, which bounds the number of compilations."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ FILLER = -1  # The index of an empty example, for rows that only fill a batch's 
 
 
 def bucket_lengths(lengths: ArrayLike, buckets: Sequence[int] = BUCKETS) -> np.ndarray:
-    """The smallest bucket that holds each length; past the last one, a multiple of it."""
+    """Rounds each length up to a bucket, or to a multiple of the largest bucket if none fits."""
     lengths, largest = np.asarray(lengths, np.int64), buckets[-1]
     within = np.take(buckets, np.searchsorted(buckets, lengths), mode="clip")
     return np.where(lengths <= largest, within, lengths + -lengths % largest)
