@@ -1,1 +1,1 @@
-"""What a model needs from the parser for a pair, and its cache."""
+"""Computes and caches the parser features that models read, and makes pairs from parse trees."""

@@ -1,4 +1,4 @@
-"""Syntax features on disk, in fixed shards that are named by all that decides their content."""
+"""Caches syntax features on disk, in shards named by a hash of the parser and the sentences."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ _CHECKSUM_BYTES = 4  # A shard is its float32 values, then their CRC-32.
 
 
 class _Shard:
+    """Holds the features of up to `SHARD_PAIRS` pairs. `values` is None while they are missing."""
+
     def __init__(self, parser: Parser, kind: str, pairs: Sequence[Pair]):
         self.pairs = pairs
         self._compute = functools.partial(compute_features, parser, kind, pairs)
@@ -48,6 +50,7 @@ class _Shard:
         self.store(self._compute().values[: self.count])
 
     def store(self, values: np.ndarray) -> None:
+        """Writes the values to the cache and maps them from there. A failed write only warns."""
         content = values.astype("<f4").tobytes()
         try:
             with atomic_file(self.path) as partial:
@@ -58,14 +61,17 @@ class _Shard:
         self.values = values if saved is None else saved
 
     def release(self) -> np.ndarray:
-        """Gives the values away, so that their file is unmapped once they are copied."""
+        """Returns the values and forgets them, so that the file is unmapped after their use."""
         values, self.values = self.values, None
         assert values is not None
         return values
 
 
 def cached_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> RaggedArray:
-    """What `compute_features` gives, from the shards that have it. All hosts call it."""
+    """Returns the result of `compute_features`, computing only the shards that are not cached.
+
+    All hosts must call this function together, because they share the work.
+    """
     starts = range(0, len(pairs), SHARD_PAIRS)
     shards = [_Shard(parser, kind, pairs[start : start + SHARD_PAIRS]) for start in starts]
     hosts.require_same("data or parser", " ".join(shard.path.name for shard in shards))
@@ -81,6 +87,7 @@ def cached_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> RaggedA
 
 
 def _holders(shards: Sequence[_Shard]) -> Bool[np.ndarray, "hosts shards"]:
+    """Returns which hosts have the values of which shards."""
     return hosts.gather(np.array([shard.values is not None for shard in shards], np.int32)) > 0
 
 
@@ -88,8 +95,8 @@ def _exchange(shards: Sequence[_Shard]) -> None:
     """Sends each shard to the hosts that lack it, so that they need share no disk."""
     for shard, holders in zip(shards, _holders(shards).T, strict=True):
         if not holders.all():
-            own = np.zeros(shard.count, np.float32) if shard.values is None else shard.values
-            values = hosts.broadcast(own, source=int(holders.argmax()))
+            local = np.zeros(shard.count, np.float32) if shard.values is None else shard.values
+            values = hosts.broadcast(local, source=int(holders.argmax()))
             if shard.values is None:
                 shard.values = _read(shard.path, shard.count)
             if shard.values is None:
@@ -97,12 +104,10 @@ def _exchange(shards: Sequence[_Shard]) -> None:
 
 
 def _read(path: Path, count: int) -> np.ndarray | None:
+    """Memory-maps a shard's `count` values, or returns None if the file is missing or damaged."""
     if not path.is_file() or path.stat().st_size != 4 * count + _CHECKSUM_BYTES:
         return None
     content = np.asarray(np.memmap(path, np.uint8, mode="r"))
     values, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
-    return (
-        values.view("<f4")
-        if zlib.crc32(values.data) == int.from_bytes(checksum.tobytes())
-        else None
-    )
+    is_intact = zlib.crc32(values.data) == int.from_bytes(checksum.tobytes())
+    return values.view("<f4") if is_intact else None

@@ -1,4 +1,9 @@
-"""The little that a model needs of the parser for a pair. A `kind` is a fusion or a structure."""
+"""Computes the syntax features that a model reads for each pair, and their noise controls.
+
+`kind` names the feature. `lf` is both sentences' last syntactic word representations (SWRs), and
+`sa` is the dot products between their SWRs. `trees` and `phrases` encode the parse itself, as
+`structures.py` describes.
+"""
 
 import hashlib
 import itertools
@@ -13,16 +18,16 @@ from nli_jax.data.flat import RaggedArray
 from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, tokenized
 from nli_jax.models.fusion import Fusion
-from nli_jax.syntax.source import once_each
-from nli_jax.syntax.structures import ROWS, STRUCTURES
+from nli_jax.syntax.structures import ROWS, STRUCTURES, run_deduplicated
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
 from parser_port.parser import Parser
 
-_CHUNK_PAIRS = 4096  # Whose states are in memory at once.
+_CHUNK_PAIRS = 4096  # The number of pairs whose encoder states are in memory at once.
 
 
 def feature_shape(parser: Parser, kind: str, pair: Pair) -> tuple[int, int]:
+    """Returns the shape of a tokenised pair's feature, without running the parser."""
     if kind == "lf":
         return 2, parser.width
     lengths = len(pair.premise.tokens or ()), len(pair.hypothesis.tokens or ())
@@ -30,16 +35,16 @@ def feature_shape(parser: Parser, kind: str, pair: Pair) -> tuple[int, int]:
 
 
 def blank_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> RaggedArray:
-    """Zeros in the features' place, for a run that is only planned."""
+    """Returns zeros in the shape of each pair's feature, to plan a run without parsing."""
     shapes = np.array([feature_shape(parser, kind, pair) for pair in pairs])
     return RaggedArray.joined([np.zeros(shapes.prod(axis=1).sum(), np.float32)], shapes, np.float32)
 
 
 def compute_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> RaggedArray:
-    """For tokenised pairs: both final SWRs under `lf`, the SWRs' dot products under `sa`."""
+    """Runs the parser on tokenised pairs, and returns each pair's feature of the given `kind`."""
     if kind in STRUCTURES:
         return RaggedArray.of(STRUCTURES[kind](parser, pairs))
-    states = once_each(parser.encode, (sentence for pair in pairs for sentence in pair.sentences))
+    states = run_deduplicated(parser.encode, (side for pair in pairs for side in pair.sentences))
     by_pair = zip(states[::2], states[1::2], strict=True)
     if kind == "sa":
         return RaggedArray.of([premise @ hypothesis.T for premise, hypothesis in by_pair])
@@ -50,25 +55,28 @@ def compute_features(parser: Parser, kind: str, pairs: Sequence[Pair]) -> Ragged
 def syntax_features(
     pairs: Iterable[Any], fusion: str = "sa", parser: Parser | None = None
 ) -> list[np.ndarray]:
-    """One array for each of the pairs that `predict` takes, from the bundled parser by default.
+    """Returns each pair's syntax feature, from the bundled parser unless `parser` is given.
 
-    Under `sa` it is [premise tokens, hypothesis tokens], and under `lf` it is [2, width].
+    `pairs` takes the same forms as in `predict`. For `sa`, a feature is the dot products of the
+    parser's states, [premise tokens, hypothesis tokens]. For `lf`, it is each sentence's last
+    state, [2, width].
     """
     if fusion not in ("lf", "sa"):
         raise InputError(f"fusion must be lf or sa, not {fusion!r}.")
-    parser, given = (
-        parser or parser_port.load(),
-        itertools.starmap(pair_from_item, enumerate(pairs)),
-    )
+    parser = parser or parser_port.load()
+    remaining = itertools.starmap(pair_from_item, enumerate(pairs))
     features = []
-    while chunk := take(given, _CHUNK_PAIRS, lambda pair: pair.characters):
-        found = compute_features(parser, fusion, tokenized(chunk, DEFAULT_MAX_TOKENS))
-        features += [found[number] for number in range(len(found))]
+    while chunk := take(remaining, _CHUNK_PAIRS, lambda pair: pair.characters):
+        computed = compute_features(parser, fusion, tokenized(chunk, DEFAULT_MAX_TOKENS))
+        features += [computed[number] for number in range(len(computed))]
     return features
 
 
 def noise_feature(fusion: Fusion, pair: Pair, draw: object = None) -> np.ndarray:
-    """Depends only on the pair's tokens and `draw`, which training changes at every step."""
+    """Returns a pair's `lf` or `sa` feature with Gaussian noise in place of the parser's states.
+
+    The noise is seeded by the pair's tokens and by `draw`, which training changes at every step.
+    """
     tokens = [sentence.tokens or () for sentence in pair.sentences]
     key = hashlib.sha256(json.dumps([tokens, draw]).encode()).digest()
     # RandomState, whose stream NumPy never changes: a saved model's scores must repeat.

@@ -1,34 +1,17 @@
-"""The parser that `syntax.parser` names."""
+"""Opens the parser that `syntax.parser` names, including the untrained control."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 from flax import nnx
 
 import parser_port
-from nli_jax.data.pairs import Sentence
 from nli_jax.runtime.locations import Release
-from parser_port.parser import Parser, Sentences, Tags
-
-T = TypeVar("T")
+from parser_port.parser import Parser
 
 _PTB_ARCHIVE = "biaffine-dependency-parser-ptb-2020.04.06.tar.gz"
 _PTB = Release(f"https://storage.googleapis.com/allennlp-public-models/{_PTB_ARCHIVE}")
-
-
-def open_parser(source: str, seed: int = 0) -> Parser:
-    if source == "untrained":
-        return untrained_parser(parser_port.load(), seed)
-    if source == "bundled":
-        return parser_port.load()
-    if source == "allennlp-ptb":
-        return parser_port.load(_PTB.find(_PTB_ARCHIVE).path)
-    return parser_port.load(source)
-
-
-# Plain sentences of several lengths and kinds, on which the two encoders' norms are compared.
+# Varied sentences, on which the untrained encoder's norm is matched to the trained encoder's.
 _CALIBRATION = (
     "Plants need sunlight.",
     "A man in a red jacket is walking his dog along the beach.",
@@ -44,12 +27,21 @@ _CALIBRATION = (
 )
 
 
+def open_parser(source: str, seed: int = 0) -> Parser:
+    """Opens `bundled`, `allennlp-ptb`, a path, or `untrained`, which `seed` initialises."""
+    if source == "untrained":
+        return _untrained_parser(parser_port.load(), seed)
+    if source == "allennlp-ptb":
+        return parser_port.load(_PTB.find(_PTB_ARCHIVE).path)
+    return parser_port.load(None if source == "bundled" else source)
+
+
 def _mean_norm(parser: Parser) -> float:
     return float(np.linalg.norm(np.concatenate(parser.encode(_CALIBRATION)), axis=1).mean())
 
 
-def untrained_parser(trained: Parser, seed: int) -> Parser:
-    """`trained`'s tagger and embeddings under a random encoder, whose states have the same norm."""
+def _untrained_parser(trained: Parser, seed: int) -> Parser:
+    """Returns a copy of a parser with a random encoder, scaled to keep the states' mean norm."""
     encoder = trained.spec.build(nnx.Rngs(seed)).encoder
 
     def scaled(scale: float) -> Parser:
@@ -59,14 +51,3 @@ def untrained_parser(trained: Parser, seed: int) -> Parser:
         return Parser(dataclasses.replace(trained.spec, sizes=sizes), network, trained.tagger)
 
     return scaled(round(_mean_norm(trained) / _mean_norm(scaled(1.0)), 3))
-
-
-def once_each(
-    run: Callable[[Sentences, Tags], Sequence[T]], sentences: Iterable[Sentence]
-) -> list[T]:
-    """What `Parser.encode` or `Parser.parse` gives for each tokenised sentence."""
-    keys = [(sentence.tokens or (), sentence.tags) for sentence in sentences]
-    distinct = list(dict.fromkeys(keys))
-    results = run([tokens for tokens, _ in distinct], [tags for _, tags in distinct])
-    found = dict(zip(distinct, results, strict=True))
-    return [found[key] for key in keys]

@@ -1,40 +1,52 @@
-"""A pair's parse as numbers, for the models that read it and not the parser's states.
+"""Encodes a pair's parse as an array, for models that read trees instead of encoder states.
 
-A structure has `ROWS` rows, and a column for each token of the longer sentence. Words count from 1,
-so that 0 is no word and pads.
+The array has `ROWS` rows, and a column for each token of the longer sentence. Words count from 1,
+so that 0 can mean both "no word" and padding.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from nli_jax.data.pairs import Pair
+from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.syntax.phrase_graph import phrase_graph
-from nli_jax.syntax.source import once_each
-from parser_port.parser import Parser
+from parser_port.parser import Parser, Sentences, Tags
 
+T = TypeVar("T")
 ROWS = 4
 
 
-def _laid_out(rows: Sequence[Sequence[int]], pair: Pair) -> np.ndarray:
-    laid = np.zeros((ROWS, max(len(side.tokens or ()) for side in pair.sentences)), np.float32)
-    for row, values in zip(laid, rows, strict=True):
+def run_deduplicated(
+    run: Callable[[Sentences, Tags], Sequence[T]], sentences: Iterable[Sentence]
+) -> list[T]:
+    """Applies `Parser.encode` or `Parser.parse` to tokenised sentences, running duplicates once."""
+    keys = [(sentence.tokens or (), sentence.tags) for sentence in sentences]
+    distinct = list(dict.fromkeys(keys))
+    results = run([tokens for tokens, _ in distinct], [tags for _, tags in distinct])
+    by_key = dict(zip(distinct, results, strict=True))
+    return [by_key[key] for key in keys]
+
+
+def _padded_rows(rows: Sequence[Sequence[int]], pair: Pair) -> np.ndarray:
+    array = np.zeros((ROWS, max(len(side.tokens or ()) for side in pair.sentences)), np.float32)
+    for row, values in zip(array, rows, strict=True):
         row[: len(values)] = values
-    return laid
+    return array
 
 
 def trees(parser: Parser, pairs: Sequence[Pair]) -> list[np.ndarray]:
-    """The premise's heads and relations, then the hypothesis's."""
+    """Returns four rows a pair: the premise's heads and relation ids, then the hypothesis's."""
     numbers = {label: number for number, label in enumerate(parser.spec.labels)}
-    parses = once_each(parser.parse, (sentence for pair in pairs for sentence in pair.sentences))
+    parses = run_deduplicated(parser.parse, (side for pair in pairs for side in pair.sentences))
     rows = [[parse.heads, [numbers[label] for label in parse.labels]] for parse in parses]
-    return [_laid_out(rows[2 * n] + rows[2 * n + 1], pair) for n, pair in enumerate(pairs)]
+    return [_padded_rows(rows[2 * n] + rows[2 * n + 1], pair) for n, pair in enumerate(pairs)]
 
 
 def phrases(parser: Parser, pairs: Sequence[Pair]) -> list[np.ndarray]:
-    """The hypothesis's `PhraseGraph`."""
-    parses = once_each(parser.parse, (pair.hypothesis for pair in pairs))
-    return list(map(_laid_out, map(phrase_graph, parses), pairs))
+    """Returns four rows a pair: the fields of the hypothesis's `PhraseGraph`."""
+    parses = run_deduplicated(parser.parse, (pair.hypothesis for pair in pairs))
+    return list(map(_padded_rows, map(phrase_graph, parses), pairs))
 
 
 STRUCTURES = {"trees": trees, "phrases": phrases}

@@ -17,7 +17,7 @@ def parser():
 
 @pytest.fixture
 def computed(tmp_path, monkeypatch):
-    """The sizes of the shards that were computed rather than read."""
+    """Records the size of each shard that is computed rather than read."""
     sizes, compute = [], cache.compute_features
     monkeypatch.setenv("NLI_JAX_CACHE", str(tmp_path))
     monkeypatch.setattr(cache, "SHARD_PAIRS", 4)
@@ -28,11 +28,11 @@ def computed(tmp_path, monkeypatch):
 
 
 def test_features_are_the_final_states_and_the_dot_products(parser, computed):
-    finals, terms = (cache.cached_features(parser, fusion, PAIRS) for fusion in ("lf", "sa"))
-    for pair, final, term in zip(PAIRS, finals, terms, strict=True):
+    finals, biases = (cache.cached_features(parser, fusion, PAIRS) for fusion in ("lf", "sa"))
+    for pair, final, bias in zip(PAIRS, finals, biases, strict=True):
         premise, hypothesis = parser.encode([pair.premise.text, pair.hypothesis.text])
         np.testing.assert_allclose(final, [premise[-1], hypothesis[-1]], atol=1e-6)
-        np.testing.assert_allclose(term, np.einsum("pd,hd->ph", premise, hypothesis), atol=1e-6)
+        np.testing.assert_allclose(bias, np.einsum("pd,hd->ph", premise, hypothesis), atol=1e-6)
 
 
 def test_only_a_new_parser_or_new_tags_compute_again(parser, computed):
@@ -50,9 +50,9 @@ def test_only_a_new_parser_or_new_tags_compute_again(parser, computed):
 
 
 def test_damaged_shards_are_rebuilt(parser, computed, tmp_path):
-    expected = [np.array(term) for term in cache.cached_features(parser, "sa", PAIRS)]
-    cut, changed = (tmp_path / "syntax").iterdir()
-    cut.write_bytes(cut.read_bytes()[:-8])
+    expected = [np.array(bias) for bias in cache.cached_features(parser, "sa", PAIRS)]
+    truncated, changed = (tmp_path / "syntax").iterdir()
+    truncated.write_bytes(truncated.read_bytes()[:-8])
     changed.write_bytes(b"\1\2\3\4" + changed.read_bytes()[4:])
     assert all(map(np.array_equal, cache.cached_features(parser, "sa", PAIRS), expected))
     assert computed == [4, 3, 4, 3]

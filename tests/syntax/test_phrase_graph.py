@@ -18,7 +18,7 @@ def edges_of(written):
     found = set()
     for word, (_, source, label, subject) in enumerate(zip(*graph, strict=True), 1):
         ends = [(source, EDGE_LABELS[label]), (subject, "subject to object")]
-        found |= {f"{phrase(own)} -{name}-> {phrase(word)}" for own, name in ends if own}
+        found |= {f"{phrase(node)} -{name}-> {phrase(word)}" for node, name in ends if node}
     return found
 
 
@@ -59,7 +59,7 @@ def test_a_tree_becomes_phrases_and_edges(written, expected):
     assert edges_of(written) == set(expected)
 
 
-def test_any_tree_gives_edges_between_its_own_phrases():
+def test_any_tree_gives_edges_only_between_its_phrases():
     random = np.random.default_rng(0)
     for length in random.integers(0, 9, 500):
         order, heads = random.permutation(length), [0] * length

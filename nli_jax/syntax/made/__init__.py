@@ -1,1 +1,1 @@
-"""Pairs that rules make from the trees of training sentences."""
+"""Makes extra training pairs by applying rules to the parse trees of training sentences."""

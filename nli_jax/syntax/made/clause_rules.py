@@ -1,4 +1,4 @@
-"""Rules that put one clause inside another, and ask where it ends or whether it is vouched for."""
+"""Rules that embed one clause in another, to test where it ends or whether it is asserted."""
 
 import re
 from random import Random
@@ -19,7 +19,7 @@ def _modified(noun: Noun, modifier: Words) -> Noun:
 
 
 def _with_relative(action: Action, of_agent: bool, random: Random) -> Noun:
-    """As "the storm that delayed the ferry", or "the ferry that the storm delayed"."""
+    """Returns a phrase like "the storm that delayed the ferry", headed by the agent or patient."""
     pronoun = _pronoun(action.agent if of_agent else action.patient, random)
     if of_agent:
         return _modified(action.agent, (pronoun, *action.active[len(action.agent.words) :]))
@@ -27,60 +27,74 @@ def _with_relative(action: Action, of_agent: bool, random: Random) -> Noun:
 
 
 def relative_clause(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
-    """ "The ferry that the storm delayed sank" says which of them sank, and which delayed which."""
+    """Turns a clause into a relative clause, with and without swapping its nouns.
+
+    "The ferry sank" follows from "The ferry that the storm delayed sank", and not from "The storm
+    that the ferry delayed sank".
+    """
     if not other or not (action := clause.action):
         return None
     action = random.choice([action, action.swapped])
-    of_agent, said = random.random() < 0.5, other.predicate.about
-    own = _with_relative(action, of_agent, random)
+    of_agent, main_clause = random.random() < 0.5, other.predicate.about
+    original = _with_relative(action, of_agent, random)
     reverse = _with_relative(action.swapped, random.choice([of_agent, not of_agent]), random)
     if random.random() < 0.5:
         if other.action and random.random() < 0.5:  # The clause may also hang from an object.
             before = other.action.verb.about(other.action.agent)
-            return Contrast(action.active, before + own.words, before + reverse.words)
-        return Contrast(action.active, said(own), said(reverse))
+            return Contrast(action.active, before + original.words, before + reverse.words)
+        return Contrast(action.active, main_clause(original), main_clause(reverse))
     head = action.agent if of_agent else action.patient
-    return Contrast(said(head), said(own), said(_with_relative(action.swapped, of_agent, random)))
+    swapped = _with_relative(action.swapped, of_agent, random)
+    return Contrast(main_clause(head), main_clause(original), main_clause(swapped))
 
 
 def participial_clause(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
-    """In "The ferry delayed by the storm sank", the ferry sank, and delayed nothing."""
+    """Turns a clause into a participle phrase, whose verb looks active but is passive.
+
+    "The storm delayed the ferry" follows from "The ferry delayed by the storm sank", and not from
+    "The storm delayed by the ferry sank".
+    """
     if not other or not (action := clause.action) or not action.participle:
         return None
-    action, said = random.choice([action, action.swapped]), other.predicate.about
+    action, main_clause = random.choice([action, action.swapped]), other.predicate.about
 
-    def reduced(own: Action) -> Words:
-        return said(_modified(own.patient, (*own.participle, "by", *own.agent.words)))
+    def reduced(event: Action) -> Words:
+        return main_clause(_modified(event.patient, (*event.participle, "by", *event.agent.words)))
 
     question = random.choice(("roles", "subject", "voice"))
     if question == "roles":
         return Contrast(action.active, reduced(action), reduced(action.swapped))
     if question == "subject":
-        return Contrast(said(action.patient), reduced(action), reduced(action.swapped))
+        return Contrast(main_clause(action.patient), reduced(action), reduced(action.swapped))
     # This verb needs no object, so that its past tense and its participle both fit.
-    verb = random.choice([own for own in word_lists.OBJECT_OPTIONAL_VERBS if own.endswith("ed")])
+    verb = random.choice([word for word in word_lists.OBJECT_OPTIONAL_VERBS if word.endswith("ed")])
     noun, acted = action.patient, (verb, random.choice(word_lists.PLACES), *action.agent.words)
     acting = _modified(noun, (_pronoun(noun, random), *acted))
-    return Contrast(noun.words + acted, said(acting), said(_modified(noun, acted)))
+    return Contrast(noun.words + acted, main_clause(acting), main_clause(_modified(noun, acted)))
 
 
 def clause_as_object(clause: Clause, _: Clause | None, random: Random) -> Contrast:
-    """ "We heard the mayor" follows from "We heard the mayor who resigned".
+    """Puts a noun after a verb, either as its object or as the subject of its complement clause.
 
-    It does not follow from "We heard the mayor resigned".
+    "We heard the tap" follows from "We heard the tap that leaks", and not from "We heard the tap
+    leaks".
     """
     before = random.choice(word_lists.SPEAKERS), random.choice(word_lists.NOUN_OR_CLAUSE_VERBS)
-    subject, said = clause.subject.words, clause.predicate.of(clause.subject.plural)
+    subject, predicate = clause.subject.words, clause.predicate.inflected(clause.subject.plural)
     that = random.choice([(), ("that",)])
     return Contrast(
         before + subject,
-        (*before, *subject, _pronoun(clause.subject, random), *said),
-        before + that + subject + said,
+        (*before, *subject, _pronoun(clause.subject, random), *predicate),
+        before + that + subject + predicate,
     )
 
 
 def clause_boundary(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
-    """In "When she left the ferry sank", she did not leave the ferry."""
+    """Puts a noun either at the end of an opening clause or at the start of the main clause.
+
+    "She checked the tap" follows from "When she checked the tap, pipes leaked", and not from "When
+    she checked, the tap and pipes leaked".
+    """
     if not other:
         return None
     opening = random.choice(word_lists.TIME_CONNECTIVES)
@@ -97,42 +111,57 @@ def clause_boundary(clause: Clause, other: Clause | None, random: Random) -> Con
 
 
 def clause_under_verb(clause: Clause, _: Clause | None, random: Random) -> Contrast:
-    """ "The tap leaks" follows from "We noticed that the tap leaks", not from "We suspected"."""
-    speaker, said = random.choice(word_lists.SPEAKERS), ("that", *clause.words)
+    """Embeds a clause under a factive verb and under a non-factive verb.
+
+    "The tap leaks" follows from "We noticed that the tap leaks", and not from "We suspected that
+    the tap leaks".
+    """
+    speaker, embedded = random.choice(word_lists.SPEAKERS), ("that", *clause.words)
     return Contrast(
         clause.words,
-        (speaker, random.choice(word_lists.VOUCHING_VERBS), *said),
-        (speaker, random.choice(word_lists.NEUTRAL_VERBS), *said),
+        (speaker, random.choice(word_lists.FACTIVE_VERBS), *embedded),
+        (speaker, random.choice(word_lists.NON_FACTIVE_VERBS), *embedded),
     )
 
 
 def sentence_adverb(clause: Clause, _: Clause | None, random: Random) -> Contrast:
-    """ "The tap leaks" follows from "Sadly the tap leaks", and not from "Perhaps the tap leaks"."""
-    said = random.choice([(), (",",)]) + clause.words
+    """Opens a clause with an adverb that asserts it, and with an adverb that hedges it.
+
+    "The tap leaks" follows from "Sadly the tap leaks", and not from "Perhaps the tap leaks".
+    """
+    rest = random.choice([(), (",",)]) + clause.words
     return Contrast(
         clause.words,
-        (random.choice(word_lists.VOUCHING_ADVERBS), *said),
-        (random.choice(word_lists.HEDGING_ADVERBS), *said),
+        (random.choice(word_lists.VERIDICAL_ADVERBS), *rest),
+        (random.choice(word_lists.HEDGING_ADVERBS), *rest),
     )
 
 
 def subordinate_clause(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
-    """Both clauses follow if "because" joins them, and neither if "if" does."""
+    """Joins two clauses with a connective that asserts both, and with a conditional connective.
+
+    "The tap leaks" follows from "Bills rose because the tap leaks", and not from "Bills rose if the
+    tap leaks".
+    """
     if not other:
         return None
-    main, under = random.sample([clause.words, other.words], 2)
+    main, subordinate = random.sample([clause.words, other.words], 2)
     fronted = random.random() < 0.5
 
     def joined(connectives: tuple[str, ...]) -> Words:
         word = random.choice(connectives)
-        return (word, *under, ",", *main) if fronted else (*main, word, *under)
+        return (word, *subordinate, ",", *main) if fronted else (*main, word, *subordinate)
 
-    vouching, hedging = word_lists.VOUCHING_CONNECTIVES, word_lists.HEDGING_CONNECTIVES
-    return Contrast(clause.words, joined(vouching), joined(hedging))
+    veridical, hedging = word_lists.VERIDICAL_CONNECTIVES, word_lists.HEDGING_CONNECTIVES
+    return Contrast(clause.words, joined(veridical), joined(hedging))
 
 
 def joined_clauses(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
-    """Both clauses follow if "and" or "but" joins them, and neither if "or" does."""
+    """Joins two clauses with "and" or "but", which assert both, and with "or", which does not.
+
+    "The tap leaks" follows from "The tap leaks and bills rose", and not from "The tap leaks or
+    bills rose".
+    """
     if not other:
         return None
     first, second = random.sample([clause.words, other.words], 2)

@@ -13,7 +13,7 @@ from nli_jax.syntax.made.tree import NOUNS, Tree
 SHORTEST, LONGEST = 3, 30
 _ONE_LETTER_WEIGHT = 0.4  # "A" and "I" are words in many languages.
 _BLOCKING = frozenset(word_lists.NEGATIONS + word_lists.QUANTIFIERS + word_lists.CONDITIONS)
-# "Doesn't" with no apostrophe, or an odd or misplaced one, which the tokenizer may not split.
+# Matches words like "doesn't" with a missing or odd apostrophe, which spaCy may not split.
 _TYPED_NEGATION = re.compile(
     "n?t|noone|(do|does|dose|did|is|are|was|were|has|have|had|ca|could|wo|would|sha|should|must"
     "|need|might|ought|ai)(nt|tn)(ve)?"
@@ -33,7 +33,10 @@ _EXPECTED_TAGS = {
 
 
 def is_plain(tokens: Sequence[str]) -> bool:
-    """Whether it is a short statement with no negation, quantifier, condition or quotation."""
+    """Returns whether a sentence is a short statement that the rules can safely rearrange.
+
+    It must have no negation, quantifier, condition, question or quotation.
+    """
     words = {token.lower().replace("\u2019", "'") for token in tokens}
     return (
         SHORTEST <= len(tokens) <= LONGEST
@@ -44,10 +47,10 @@ def is_plain(tokens: Sequence[str]) -> bool:
 
 
 def is_doubtful(tree: Tree) -> bool:
-    """Whether the tree has a mark of a wrong parse, or of a sentence that is not well formed.
+    """Returns whether a tree shows signs of a wrong parse or of an ill-formed sentence.
 
-    The marks are a relation for fragments, a tag that does not fit its relation, crossing arcs,
-    and a second subject or object.
+    The signs are a relation used for fragments, a tag that does not fit its relation, crossing
+    arcs, and a second subject or object.
     """
     for word in tree.positions:
         relation, tag, span = tree.relations[word], tree.tags[word], tree.span(word)
@@ -64,31 +67,14 @@ def is_doubtful(tree: Tree) -> bool:
 
 
 def is_symmetric(word: str) -> bool:
-    """Whether it is a form of a verb such as "meet", whose subject and object can change places."""
-    endings = (
-        "",
-        "e",
-        "s",
-        "es",
-        "ed",
-        "ing",
-        "t",
-        "y",
-        "ies",
-        "ied",
-        "ying",
-        "ged",
-        "ging",
-        "ped",
-    )
-    return any(
-        word.lower().removesuffix(ending) in word_lists.SYMMETRIC_STEMS for ending in endings
-    )
+    """Returns whether a word is a verb, such as "meet", whose subject and object can be swapped."""
+    stems = (word.lower().removesuffix(ending) for ending in ("", *word_lists.VERB_ENDINGS))
+    return any(stem in word_lists.SYMMETRIC_STEMS for stem in stems)
 
 
 @functools.cache
 def _languages_by_stop_word() -> dict[str, set[str]]:
-    """Reads spaCy's stop words from their files, since its languages are slow to import."""
+    """Maps each stop word to its languages. Reads spaCy's files, which is faster than importing."""
     found = collections.defaultdict(set)
     for language in resources.files("spacy.lang").iterdir():
         if (file := language / "stop_words.py").is_file():
@@ -98,7 +84,7 @@ def _languages_by_stop_word() -> dict[str, set[str]]:
 
 
 def is_english(tokens: Sequence[str], vocabulary: Container[str]) -> bool:
-    """Says whether a sentence has a sign of English, and no more signs of any other language.
+    """Returns whether a sentence has signs of English, and no other language has more signs.
 
     A sign of English is one of its stop words, a word in `vocabulary`, or one that ends in -ed. A
     sign of another language is one of its stop words, or a lower-case word with an accent.
@@ -106,9 +92,7 @@ def is_english(tokens: Sequence[str], vocabulary: Container[str]) -> bool:
     english, others = 0.0, collections.Counter[str]()
     for word in map(str.lower, filter(str.isalpha, tokens)):
         languages = _languages_by_stop_word().get(word, set())
-        is_known = len(word) > 2 and any(
-            own in vocabulary for own in (word, word.removesuffix("s"))
-        )
+        is_known = len(word) > 2 and (word in vocabulary or word.removesuffix("s") in vocabulary)
         if "en" in languages:
             english += 1 if len(word) > 1 else _ONE_LETTER_WEIGHT
         else:

@@ -1,4 +1,4 @@
-"""Applies the rules in turn, until there are as many pairs as were asked for."""
+"""Makes training pairs by applying the rules in turn, until there are enough pairs."""
 
 import functools
 import itertools
@@ -42,11 +42,14 @@ SENTENCE_RULES: tuple[SentenceRule, ...] = (
     order_rules.attributes,
     order_rules.verbs,
 )
-_SENTENCE_TURNS = 3  # For each turn of a clause's rule: they are few, and have all the long pairs.
-_PASSES = 4  # Of one rule over the sentences. More would mostly repeat what it has made.
+# Sentence rules get extra turns, because they are few and make all the long pairs.
+_SENTENCE_TURNS = 3
+_PASSES = 4  # A rule's passes over the sentences. More would mostly repeat the same pairs.
 
 
 class MadePair(NamedTuple):
+    """Holds a generated pair, its label, and the name of the rule that made it."""
+
     premise: str
     hypothesis: str
     label: str
@@ -58,9 +61,10 @@ class MadePair(NamedTuple):
 
 
 def sentence_of(words: Words) -> str:
+    """Joins tokens into a sentence, with normal spacing, a capital letter and a full stop."""
     text = re.sub(r" (?=(?:,|['\u2019](?:s|re|ve|ll|d|m)?)(?: |$))|(?<=\$) ", "", " ".join(words))
     text = text.replace(" - ", "-")
-    return text[0].upper() + text[1:] + "." * (not text.endswith("."))
+    return text[0].upper() + text[1:] + ("" if text.endswith(".") else ".")
 
 
 def _nouns(clause: Clause) -> list[Noun]:
@@ -69,22 +73,24 @@ def _nouns(clause: Clause) -> list[Noun]:
 
 
 def _unrelated(one: Clause, two: Clause) -> bool:
-    """Whether neither clause could say what the other does, or speak of its nouns."""
+    """Returns whether two clauses have different predicates and none of the same nouns."""
     shared = any(a.is_like(b) for a, b in itertools.product(_nouns(one), _nouns(two)))
     mentioned = one.subject.head in two.words or two.subject.head in one.words
-    return not (shared or mentioned or one.predicate.of(True) == two.predicate.of(True))
+    same_predicate = one.predicate.inflected(True) == two.predicate.inflected(True)
+    return not (shared or mentioned or same_predicate)
 
 
 def _made_by(
     name: str, rule: Callable[[T, Random], Contrast | None], sources: Sequence[T], seed: int
 ) -> Iterator[list[MadePair]]:
+    """Yields an entailed and a non-entailed pair for each new contrast that a rule finds."""
     random, seen = Random(f"{seed} {name}"), set()
     for _ in range(_PASSES):
         for source in random.sample(sources, len(sources)):
-            found = rule(source, random)
-            if found and (found.hypothesis, found.entailing) not in seen:
-                seen.add((found.hypothesis, found.entailing))
-                hypothesis, entailing, other = map(sentence_of, found)
+            contrast = rule(source, random)
+            if contrast and (contrast.hypothesis, contrast.entailing) not in seen:
+                seen.add((contrast.hypothesis, contrast.entailing))
+                hypothesis, entailing, other = map(sentence_of, contrast)
                 yield [
                     MadePair(entailing, hypothesis, ENTAILMENT, name),
                     MadePair(other, hypothesis, NON_ENTAILMENT, name),
@@ -92,31 +98,34 @@ def _made_by(
 
 
 def apply_rules(trees: Sequence[Tree], count: int, seed: int) -> list[MadePair]:
-    """At most `count` pairs. The rules take turns, each for as long as it finds new ones."""
+    """Returns at most `count` pairs. The rules take turns for as long as they find new pairs."""
     clauses = list(filter(None, map(Clause.of, trees)))
-    sound = [tree for tree in trees if not is_doubtful(tree)]
+    reliable = [tree for tree in trees if not is_doubtful(tree)]
 
     def with_another(rule: Rule, clause: Clause, random: Random) -> Contrast | None:
         other = random.choice(clauses)
         return rule(clause, other if _unrelated(clause, other) else None, random)
 
-    makers = [
+    streams = [
         _made_by(r.__name__, functools.partial(with_another, r), clauses, seed) for r in RULES
     ]
-    makers += [_made_by(r.__name__, r, sound, seed) for r in SENTENCE_RULES] * _SENTENCE_TURNS
-    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*makers))
+    streams += [_made_by(r.__name__, r, reliable, seed) for r in SENTENCE_RULES] * _SENTENCE_TURNS
+    in_turn = itertools.chain.from_iterable(itertools.zip_longest(*streams))
     return list(itertools.islice(itertools.chain.from_iterable(filter(None, in_turn)), count))
 
 
-def pairs_asked(share: float, real_pairs: int) -> int:
-    """An even number, since pairs are made in twos."""
-    return 2 * max(1, round(share * real_pairs / 2))
+def pairs_asked(share: float, original_count: int) -> int:
+    """Returns `share` times `original_count`, rounded to an even number: pairs are made in twos."""
+    return 2 * max(1, round(share * original_count / 2))
 
 
 def make_pairs(
     pairs: Sequence[Pair], parser: Parser, share: float, seed: int = 0
 ) -> list[MadePair]:
-    """`share` times as many new pairs as there are `pairs`, or all that their sentences yield."""
+    """Makes `share` times as many new pairs as there are `pairs`, from their sentences' trees.
+
+    Warns if the sentences yield fewer pairs than that, and raises InputError if they yield none.
+    """
     require_known_labels(parser)
     asked = pairs_asked(share, len(pairs))
     if not (made := apply_rules(plain_trees(pairs, parser), asked, seed)):

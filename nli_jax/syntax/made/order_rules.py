@@ -1,7 +1,7 @@
-"""Rules on whole sentences, in which some changes of order keep the meaning and others do not.
+"""Rules that reorder a whole sentence, in ways that do and do not keep its meaning.
 
-Both premises have the hypothesis's words. In one, conjuncts or a phrase have moved. In the other,
-two words of one kind have exchanged their parts.
+Both premises have exactly the hypothesis's words. In the entailing premise, conjuncts or a phrase
+have moved. In the other, two words with the same tag have swapped roles.
 """
 
 import dataclasses
@@ -16,18 +16,17 @@ from nli_jax.syntax.made.tree import NOUNS, Tree, Words
 
 Order = list[int]
 _MOVABLE = ("in", "at", "on", "during", "after", "before", "because", "when", "since", "while")
-_COMMA = -1  # The place of a comma that is added to the tokens for writing.
+_COMMA = -1  # The position of an extra comma, which `_exchange` appends to the tokens.
 _SUBJECTS = ("nsubj", "nsubj:pass")
 _OF_A_NAME = ("compound", "flat")
 _ARGUMENTS = (*_SUBJECTS, "obj", "obl", "obl:agent", "nmod", "nmod:poss", "root", "conj")
 
 
 def _conjuncts_reversed(tree: Tree, order: Order) -> Iterator[Order]:
-    """ "salt and pepper" as "pepper and salt", where the two share no modifier."""
+    """Yields word orders that swap two conjuncts with no shared modifier: "pepper and salt"."""
 
     def phrase(word: int) -> list[int]:
-        parts = tree.children(word, "det", *_OF_A_NAME)
-        return sorted([word, *(own for part in parts for own in tree.span(part))])
+        return sorted([word, *tree.spans(tree.children(word, "det", *_OF_A_NAME))])
 
     for word in order:
         others = tree.children(word, "conj")
@@ -48,23 +47,24 @@ def _conjuncts_reversed(tree: Tree, order: Order) -> Iterator[Order]:
 
 
 def _phrases_moved(tree: Tree, order: Order) -> Iterator[Order]:
-    """A phrase of time, place or cause from one end of the main clause to the other."""
+    """Yields word orders that move a time, place or cause phrase to the clause's other end."""
     root = tree.root
     if tree.children(root, "conj", "ccomp", "cc") or not tree.tags[root].startswith("VB"):
         return
 
     def trimmed(words: Order) -> Order:
-        return words[tree.tokens[words[0]] == "," : -1 if tree.tokens[words[-1]] == "," else None]
+        start = 1 if tree.tokens[words[0]] == "," else 0
+        return words[start : -1 if tree.tokens[words[-1]] == "," else None]
 
     subject = tree.span(tree.children(root, *_SUBJECTS)[0])
     for word in tree.children(root, "obl", "advcl"):
         span = trimmed(tree.span(word))
-        rest = trimmed([own for own in order if own not in span])
+        rest = trimmed([i for i in order if i not in span])
         if (
             rest[:1] != subject[:1]  # Nothing else may stand before the subject.
             or tree.lower(span[0]) not in _MOVABLE
             or tree.lower(span[-1]) in _MOVABLE
-            or any(tree.relations[own] == "acl:relcl" or tree.tokens[own] == "," for own in span)
+            or any(tree.relations[i] == "acl:relcl" or tree.tokens[i] == "," for i in span)
         ):
             continue
         if span[0] == order[0]:
@@ -74,8 +74,8 @@ def _phrases_moved(tree: Tree, order: Order) -> Iterator[Order]:
             yield [*span, _COMMA, *rest]
 
 
-def _stand_apart(tree: Tree, one: Sequence[int], two: Sequence[int]) -> bool:
-    """Whether two phrases say other things in each other's places. Their heads come first."""
+def _swap_changes_meaning(tree: Tree, one: Sequence[int], two: Sequence[int]) -> bool:
+    """Returns whether swapping two phrases changes the meaning. Each lists its head word first."""
 
     def chain_start(word: int) -> int:
         joined = tree.relations[word] in ("conj", "appos")
@@ -92,7 +92,11 @@ def _stand_apart(tree: Tree, one: Sequence[int], two: Sequence[int]) -> bool:
 def _exchange(
     tree: Tree, random: Random, phrase_at: Callable[[int], Sequence[int]]
 ) -> Contrast | None:
-    """`phrase_at` gives the words that move with a word, that one first, or none if it stays."""
+    """Contrasts a harmless reordering of a sentence with a swap of two phrases, if both exist.
+
+    `phrase_at(word)` returns the positions that move with a word, starting with the word itself, or
+    an empty list if the word must stay.
+    """
     if not tree.children(tree.root, *_SUBJECTS) or any(
         is_symmetric(word) or word.lower() in word_lists.SYMMETRIC_PREPOSITIONS
         for word in tree.tokens
@@ -104,26 +108,32 @@ def _exchange(
         for one, two in itertools.combinations(filter(None, map(phrase_at, order)), 2)
         if tree.tags[one[0]] == tree.tags[two[0]]
         and "-" not in (tree.lower(word - 1) for word in (*one, *two))
-        and _stand_apart(tree, one, two)
+        and _swap_changes_meaning(tree, one, two)
     ]
     orders = [*_conjuncts_reversed(tree, order), *_phrases_moved(tree, order)]
     if not choices or not orders:
         return None
     first, second = random.choice(choices)
-    # Neither an odd sentence nor a moved phrase may tell the label, so both go to either side.
-    asked, reordered = random.sample([order, random.choice(orders)], 2)
-    writer = dataclasses.replace(tree, tokens=(*tree.tokens, ","))
+    # Swapped and moved phrases appear under both labels, so that neither gives the label away.
+    hypothesis, reordered = random.sample([order, random.choice(orders)], 2)
+    with_comma = dataclasses.replace(tree, tokens=(*tree.tokens, ","))
 
-    def written(own: Order, exchanged: bool) -> Words:
-        return writer.exchanged(own, first, second) if exchanged else writer.words(own)
+    def written(positions: Order, exchanged: bool) -> Words:
+        if exchanged:
+            return with_comma.exchanged(positions, first, second)
+        return with_comma.words(positions)
 
-    odd = random.random() < 0.5
-    other = written(random.choice([asked, reordered]), not odd)
-    return Contrast(written(asked, odd), written(reordered, odd), other)
+    swap_both = random.random() < 0.5  # Swaps in the entailed pair instead of the other premise.
+    other = written(random.choice([hypothesis, reordered]), not swap_both)
+    return Contrast(written(hypothesis, swap_both), written(reordered, swap_both), other)
 
 
 def other_nouns(tree: Tree, random: Random) -> Contrast | None:
-    """ "She moved the lamp to the desk" does not follow from "She moved the desk to the lamp"."""
+    """Swaps two common nouns.
+
+    "Men fed goats in May" follows from "In May, men fed goats", and not from "Goats fed men in
+    May".
+    """
 
     def noun_at(word: int) -> list[int]:
         common = tree.tags[word] in ("NN", "NNS") and tree.lower(word) not in word_lists.LIGHT_NOUNS
@@ -133,19 +143,27 @@ def other_nouns(tree: Tree, random: Random) -> Contrast | None:
 
 
 def names(tree: Tree, random: Random) -> Contrast | None:
-    """ "Ada flew from Oslo to Rome" does not follow from "Ada flew from Rome to Oslo"."""
+    """Swaps two proper names.
+
+    "Ada and Ben flew to Rome" follows from "Ben and Ada flew to Rome", and not from "Ada and Rome
+    flew to Ben".
+    """
 
     def name_at(word: int) -> list[int]:
         if tree.tags[word] != "NNP" or tree.relations[word] not in _ARGUMENTS:
             return []
-        own = [word, *(w for part in tree.children(word, *_OF_A_NAME) for w in tree.span(part))]
-        return own if max(own) - min(own) < len(own) else []
+        name = [word, *tree.spans(tree.children(word, *_OF_A_NAME))]
+        return name if max(name) - min(name) < len(name) else []
 
     return _exchange(tree, random, name_at)
 
 
 def attributes(tree: Tree, random: Random) -> Contrast | None:
-    """ "Two old men fed three young goats" is no longer so with its adjectives or numbers moved."""
+    """Swaps two adjectives, or two numbers, between their nouns.
+
+    "In May, old men fed young goats" follows from "Old men fed young goats in May", and not from
+    "Young men fed old goats in May".
+    """
 
     def attribute_at(word: int) -> list[int]:
         describes = tree.relations[word] in ("amod", "nummod") and not tree.children(word)
@@ -155,7 +173,11 @@ def attributes(tree: Tree, random: Random) -> Contrast | None:
 
 
 def verbs(tree: Tree, random: Random) -> Contrast | None:
-    """ "He ran after she called" does not follow from "He called after she ran"."""
+    """Swaps two main verbs.
+
+    "After she called, he ran" follows from "He ran after she called", and not from "He called after
+    she ran".
+    """
 
     def verb_at(word: int) -> list[int]:
         full = not tree.relations[word].startswith(("aux", "cop", "amod", "case"))

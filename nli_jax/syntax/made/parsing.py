@@ -1,11 +1,9 @@
-"""The trees of a data set's sentences, which are parsed once and kept in the cache."""
+"""Parses the sentences that the rules may use, and caches their trees."""
 
 import hashlib
 import json
 import logging
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any
 
 from nli_jax.data.pairs import Pair, Truncations, tokenized
 from nli_jax.runtime.locations import cache_folder
@@ -23,6 +21,7 @@ _NEEDED_RELATIONS = ("nsubj", "nsubj:pass", "obj", "obl", "nmod", "amod", "det",
 
 
 def require_known_labels(parser: Parser) -> None:
+    """Raises InputError unless the parser has the relations and tags that the rules rely on."""
     if missing := [name for name in _NEEDED_RELATIONS if name not in parser.spec.labels]:
         cause = f"this parser has no {', '.join(missing)}"
     elif parser.spec.tag_column != "xpos":
@@ -37,11 +36,11 @@ def require_known_labels(parser: Parser) -> None:
 
 
 def plain_trees(pairs: Iterable[Pair], parser: Parser) -> list[Tree]:
-    """One tree for each distinct sentence whose words do not rule it out."""
+    """Returns a tree for each distinct plain English sentence. Refuses mostly non-English data."""
     sentences: dict[Words, None] = {}
     remaining = iter(pairs)
     while chunk := take(remaining, _SHARD_SENTENCES, lambda pair: pair.characters):
-        # A sentence that is cut here is too long to be plain, so the cut needs no warning.
+        # A sentence that is truncated here is too long to be plain, so it needs no warning.
         for pair in tokenized(chunk, LONGEST + 1, Truncations()):
             sentences |= {s.tokens: None for s in pair.sentences if s.tokens and is_plain(s.tokens)}
     vocabulary = parser.tagger.spec.lexicon.words
@@ -63,7 +62,11 @@ def plain_trees(pairs: Iterable[Pair], parser: Parser) -> list[Tree]:
 def _cached_trees(sentences: Sequence[Words], parser: Parser) -> list[Tree]:
     key = hashlib.sha256(json.dumps([parser.fingerprint, sentences]).encode()).hexdigest()
     path = cache_folder() / "syntax" / f"trees-{key[:32]}.json"
-    if (parses := _read(path)) is None:
+    try:
+        parses = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        parses = None
+    if parses is None:
         found = parser.parse([list(tokens) for tokens in sentences])
         parses = [[parse.tags, parse.heads, parse.labels] for parse in found]
         try:
@@ -74,10 +77,3 @@ def _cached_trees(sentences: Sequence[Words], parser: Parser) -> list[Tree]:
         Tree(tokens, tuple(tags), tuple(head - 1 for head in heads), tuple(relations))
         for tokens, (tags, heads, relations) in zip(sentences, parses, strict=True)
     ]
-
-
-def _read(path: Path) -> list[list[Any]] | None:
-    try:
-        return json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return None

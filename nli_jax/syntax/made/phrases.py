@@ -1,4 +1,4 @@
-"""The parts of a tree that the rules put together again: nouns, predicates and clauses."""
+"""The noun phrases, predicates and clauses that rules recombine, and the result of a rule."""
 
 import re
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _STATES = ("have", "has", "had", "cost", "costs", "lasted", "weighed", "seemed",
 
 
 class Noun(NamedTuple):
-    """A noun with the words before it, such as "the old bridge", and where they stand."""
+    """Holds a noun with its preceding modifiers, such as "the old bridge", and their positions."""
 
     words: Words
     plural: bool
@@ -27,9 +27,9 @@ class Noun(NamedTuple):
 
     @classmethod
     def at(cls, tree: Tree, word: int) -> Self | None:
-        """None unless it can stand alone as a subject or an object."""
+        """Returns the phrase that `word` heads, or None if it cannot be a subject or an object."""
         tag, head = tree.tags[word], tree.lower(word)
-        parts = [own for child in tree.children(word, *_BEFORE_A_NOUN) for own in tree.span(child)]
+        parts = tree.spans(tree.children(word, *_BEFORE_A_NOUN))
         positions = range(min([word, *parts]), max([word, *parts]) + 1)
         words = tree.words(positions)
         if (
@@ -39,13 +39,13 @@ class Noun(NamedTuple):
             or len(parts) + 1 != len(positions)
             or len(positions) > _LONGEST_NOUN
             or tree.children(word, "conj", "appos")
-            or any(own == "," or own.lower() in word_lists.RECIPROCALS for own in words)
+            or any(token == "," or token.lower() in word_lists.RECIPROCALS for token in words)
         ):
             return None
         return cls(words, tag.endswith("S"), head, positions)
 
     def is_like(self, other: "Noun") -> bool:
-        """Whether the two may name one thing."""
+        """Returns whether two noun phrases may refer to the same thing."""
         return any(
             one.head.removesuffix("s") in (word.lower().removesuffix("s") for word in two.words)
             for one, two in ((self, other), (other, self))
@@ -53,13 +53,13 @@ class Noun(NamedTuple):
 
 
 class Predicate(NamedTuple):
-    """What is said of a subject. It begins with the verb that agrees, whose tag is `tag`."""
+    """Holds a verb phrase. Its first word agrees with the subject, and `tag` is that word's tag."""
 
     words: Words
     tag: str
 
-    def of(self, plural: bool) -> Words:
-        """With its verb in the subject's number."""
+    def inflected(self, plural: bool) -> Words:
+        """Returns the predicate's words, with the verb made plural or singular."""
         verb = self.words[0]
         if forms := [both for both in _BY_NUMBER if verb in both]:
             verb = forms[0][plural]
@@ -72,11 +72,12 @@ class Predicate(NamedTuple):
         return (verb, *self.words[1:])
 
     def about(self, subject: Noun) -> Words:
-        return subject.words + self.of(subject.plural)
+        """Returns the clause made of `subject` and this predicate, with the verb in agreement."""
+        return subject.words + self.inflected(subject.plural)
 
 
 class Action(NamedTuple):
-    """Who does what to whom. `participle` is empty unless the verb has a known passive."""
+    """Holds who does what to whom. `participle` is empty unless the verb has a known passive."""
 
     agent: Noun
     verb: Predicate
@@ -98,9 +99,9 @@ class Action(NamedTuple):
 
 
 class Clause(NamedTuple):
-    """The main clause of a sentence that the rules may use.
+    """Holds the main clause of a sentence that the rules may use.
 
-    `kept` is where its subject, with all that modifies it, and its predicate stand in the tree.
+    `kept` lists the tree positions of the subject, all of its modifiers, and the predicate.
     """
 
     tree: Tree
@@ -111,6 +112,7 @@ class Clause(NamedTuple):
 
     @classmethod
     def of(cls, tree: Tree) -> Self | None:
+        """Returns a tree's main clause, or None if the rules cannot safely use it."""
         if not is_plain(tree.tokens) or is_doubtful(tree):
             return None
         subjects = tree.children(tree.root, "nsubj", "nsubj:pass")
@@ -125,13 +127,13 @@ class Clause(NamedTuple):
 
     @property
     def words(self) -> Words:
-        """The bare subject and the predicate."""
+        """Returns the clause's words, without any modifiers that follow the subject noun."""
         return self.predicate.about(self.subject)
 
 
 def _predicate_after(tree: Tree, end_of_subject: int) -> list[int]:
-    """The rest of the main clause, or nothing if it would not fit after another subject."""
-    left_out = {own for child in tree.children(tree.root, *_LEFT_OUT) for own in tree.span(child)}
+    """Returns the predicate's positions, or [] if it would not fit after a different subject."""
+    left_out = set(tree.spans(tree.children(tree.root, *_LEFT_OUT)))
     rest = [word for word in tree.positions[end_of_subject + 1 :] if word not in left_out]
     words = [tree.lower(word) for word in rest]
     fits = (
@@ -148,6 +150,7 @@ def _predicate_after(tree: Tree, end_of_subject: int) -> list[int]:
 
 
 def _action(tree: Tree, subject: Noun, rest: list[int]) -> Action | None:
+    """Returns a clause's agent, verb and patient, or None if swapping the nouns is not safe."""
     verb, word = tree.root, tree.lower(tree.root)
     if not tree.tags[verb].startswith("VB") or is_symmetric(word) or word in _STATES:
         return None
@@ -165,14 +168,14 @@ def _action(tree: Tree, subject: Noun, rest: list[int]) -> Action | None:
     if regular:  # Every such action is told in the past, so that both voices have one tense.
         action = Action(subject, Predicate(participle, "VBD"), other, participle)
         return action.swapped if passive else action
-    verbs = tree.words(own for own in rest if own <= verb) + particles
+    verbs = tree.words(position for position in rest if position <= verb) + particles
     return Action(subject, Predicate(verbs, tree.tags[rest[0]]), other, ())
 
 
 class Contrast(NamedTuple):
-    """One hypothesis, with a premise that entails it and one that does not.
+    """Holds one hypothesis, a premise that entails it, and an `other` premise that does not.
 
-    Since both labels share the hypothesis, nothing in it can give the label away.
+    Both labels share the hypothesis, so the hypothesis alone cannot give the label away.
     """
 
     hypothesis: Words
@@ -180,6 +183,6 @@ class Contrast(NamedTuple):
     other: Words
 
 
-# The second clause, if there is one, is from a sentence that has none of the first one's nouns.
+# A rule's second clause, if any, comes from a sentence that has none of the first clause's nouns.
 Rule = Callable[[Clause, Clause | None, Random], Contrast | None]
 SentenceRule = Callable[[Tree, Random], Contrast | None]

@@ -1,4 +1,4 @@
-"""Rules that ask which noun plays which part in a clause."""
+"""Rules that test which noun plays which role in a clause."""
 
 import itertools
 from random import Random
@@ -8,7 +8,7 @@ from nli_jax.syntax.made.phrases import Clause, Contrast, Noun
 
 
 def _optional_adjectives(clause: Clause) -> list[int]:
-    """Those without which the clause stays true, and well formed."""
+    """Returns the adjectives that can be dropped while the clause stays true and grammatical."""
     tree = clause.tree
 
     def is_optional(word: int) -> bool:
@@ -27,17 +27,21 @@ def _optional_adjectives(clause: Clause) -> list[int]:
 
 
 def subject_and_object(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
-    """ "The storm delayed the ferry" follows from that clause in full, and not from its reverse."""
+    """Swaps the subject and the object.
+
+    "The clerk moved the lamp" follows from "The clerk moved the lamp to the desk", and not from
+    "The lamp moved the clerk to the desk".
+    """
     if not (action := clause.action) or clause.tree.children(clause.tree.root, "nsubj:pass"):
         return None
     tree = clause.tree
     phrases = [
-        tree.span(word)
+        word
         for word in tree.children(tree.root, "obl")
         if word in clause.kept and tree.span(word)[0] > action.patient.positions[-1]
     ]
     # Something must be dropped, or the entailed pair would be one sentence twice.
-    if not (rest := tree.words(itertools.chain(*phrases))):
+    if not (rest := tree.words(tree.spans(phrases))):
         if not other:
             return None
         rest = (random.choice(word_lists.PLACES), *other.subject.words)
@@ -46,7 +50,7 @@ def subject_and_object(clause: Clause, other: Clause | None, random: Random) -> 
 
 
 def modifier(clause: Clause, _: Clause | None, random: Random) -> Contrast | None:
-    """An adjective may be dropped, but says nothing of another noun than its own.
+    """Drops one adjective, and swaps two adjectives between their nouns.
 
     "The old ferry hit the pier" follows from "The old ferry hit the long pier", and not from "The
     long ferry hit the old pier".
@@ -66,20 +70,28 @@ def modifier(clause: Clause, _: Clause | None, random: Random) -> Contrast | Non
 
 
 def nearby_noun(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
-    """ "The bridge closed" follows from "The bridge near the mill closed", not the reverse."""
+    """Puts a second noun between the subject and its verb.
+
+    "The tap leaks" follows from "The tap near the sink leaks", and not from "The sink near the tap
+    leaks".
+    """
     if not other:
         return None
     near, far = random.sample([clause.subject, other.subject], 2)
-    place, said = random.choice(word_lists.PLACES), clause.predicate.of
+    place, verb_phrase = random.choice(word_lists.PLACES), clause.predicate.inflected
     return Contrast(
         clause.predicate.about(near),
-        (*near.words, place, *far.words, *said(near.plural)),
-        (*far.words, place, *near.words, *said(far.plural)),
+        (*near.words, place, *far.words, *verb_phrase(near.plural)),
+        (*far.words, place, *near.words, *verb_phrase(far.plural)),
     )
 
 
 def noun_in_subject(clause: Clause, _: Clause | None, random: Random) -> Contrast | None:
-    """ "The key broke" follows from "The key to the shed broke", and "The shed broke" does not."""
+    """Swaps the subject's head noun with a noun that modifies it.
+
+    "The key broke" follows from "The key to the shed broke", and not from "The shed to the key
+    broke".
+    """
     tree, subject = clause.tree, clause.subject
     whole = clause.kept[: -len(clause.predicate.words)]
     later = [word for word in whole if word > subject.positions[-1]]
@@ -90,16 +102,20 @@ def noun_in_subject(clause: Clause, _: Clause | None, random: Random) -> Contras
     if not (inner := [noun for noun in found if noun and not noun.is_like(subject)]):
         return None
     noun = random.choice(inner)
-    said = clause.predicate.of
-    original = tree.words(whole) + said(subject.plural)
-    exchanged = tree.exchanged(whole, subject.positions, noun.positions) + said(noun.plural)
+    verb_phrase = clause.predicate.inflected
+    original = tree.words(whole) + verb_phrase(subject.plural)
+    exchanged = tree.exchanged(whole, subject.positions, noun.positions) + verb_phrase(noun.plural)
     if random.random() < 0.5:
         return Contrast(clause.words, original, exchanged)
     return Contrast(clause.predicate.about(noun), exchanged, original)
 
 
 def passive(clause: Clause, _: Clause | None, random: Random) -> Contrast | None:
-    """ "The storm delayed the ferry" follows from "The ferry was delayed by the storm"."""
+    """Changes a clause's voice, with and without swapping the agent and the patient.
+
+    "The storm delayed the ferry" follows from "The ferry was delayed by the storm", and not from
+    "The storm was delayed by the ferry".
+    """
     if not (action := clause.action) or not action.participle:
         return None
     action = random.choice([action, action.swapped])
@@ -109,7 +125,11 @@ def passive(clause: Clause, _: Clause | None, random: Random) -> Contrast | None
 
 
 def coordination(clause: Clause, other: Clause | None, random: Random) -> Contrast | None:
-    """What is said of two nouns joined by "and" holds of each. Neither acts on the other."""
+    """Conjoins a third noun with either the subject or the object, whose role it then shares.
+
+    "Fog delayed the ferry" follows from "The storm and fog delayed the ferry", and not from "The
+    storm delayed fog and the ferry".
+    """
     if not other or not (action := clause.action):
         return None
     action, third = random.choice([action, action.swapped]), other.subject

@@ -1,4 +1,4 @@
-"""A dependency tree that a rule can ask questions of."""
+"""A dependency tree with the queries that the rules need."""
 
 import dataclasses
 import functools
@@ -11,7 +11,10 @@ ROOT = -1
 
 @dataclasses.dataclass(frozen=True)
 class Tree:
-    """Penn Treebank tags and UD relations. A word is its position, and the root's head is ROOT."""
+    """Holds a parse with Penn Treebank tags and Universal Dependencies relations.
+
+    A word is identified by its position, counted from 0. The root's head is `ROOT`.
+    """
 
     tokens: Words
     tags: Words
@@ -34,31 +37,35 @@ class Tree:
         return range(len(self.tokens))
 
     def children(self, word: int, *relations: str) -> list[int]:
-        """Those that stand in one of `relations`, or all of them."""
-        own = self._children.get(word, [])
-        return [child for child in own if not relations or self.relations[child] in relations]
+        """Returns a word's dependents that have one of `relations`, or all if none is given."""
+        children = self._children.get(word, [])
+        return [child for child in children if not relations or self.relations[child] in relations]
 
     def span(self, word: int) -> list[int]:
-        """The word and all that depends on it, in order."""
-        return sorted([word, *(own for child in self.children(word) for own in self.span(child))])
+        """Returns the positions of a word and all its descendants, in sentence order."""
+        return sorted([word, *self.spans(self.children(word))])
+
+    def spans(self, words: Iterable[int]) -> list[int]:
+        """Returns the positions of several words and all their descendants."""
+        return [position for word in words for position in self.span(word)]
 
     def lower(self, word: int) -> str:
         return self.tokens[word].lower()
 
     def words(self, positions: Iterable[int]) -> Words:
-        """Without the capital that only begins the sentence, so that they can stand anywhere."""
+        """Returns the tokens at `positions`, undoing the capital that only starts the sentence."""
         return tuple(
-            self.lower(word) if word == 0 and not self._has_own_capital else self.tokens[word]
+            self.lower(word) if word == 0 and not self._keeps_capital else self.tokens[word]
             for word in positions
         )
 
     def exchanged(self, kept: Iterable[int], first: Sequence[int], second: Sequence[int]) -> Words:
-        """The kept words, with each of two phrases in the other's place."""
-        put: dict[int, Sequence[int]] = dict.fromkeys([*first, *second], ())
-        put |= {first[0]: second, second[0]: first}
-        return self.words(word for own in kept for word in put.get(own, [own]))
+        """Returns the tokens at the positions `kept`, with two phrases swapped."""
+        swaps: dict[int, Sequence[int]] = dict.fromkeys([*first, *second], ())
+        swaps |= {first[0]: second, second[0]: first}
+        return self.words(word for position in kept for word in swaps.get(position, [position]))
 
     @property
-    def _has_own_capital(self) -> bool:
+    def _keeps_capital(self) -> bool:
         first = self.tokens[0]
         return self.tags[0].startswith("NNP") or first == "I" or first[1:] != first[1:].lower()

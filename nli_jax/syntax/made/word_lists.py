@@ -1,11 +1,12 @@
-"""The English words that the rules know. All are written from grammar, and none from a test set."""
+"""The English word lists that the rules use. They come from grammar, not from any test set."""
 
 
 def _listed(text: str) -> tuple[str, ...]:
+    """Splits a text into words at spaces. An underscore joins the words of a phrase."""
     return tuple(word.replace("_", " ") for word in text.split())
 
 
-# Under these, a sentence need not entail its parts.
+# A sentence with one of these words need not entail its parts.
 NEGATIONS = _listed(
     "not n't no never none nothing nobody nowhere neither nor cannot without hardly scarcely "
     "barely rarely seldom lack lacks lacked deny denies denied refuse refuses refused "
@@ -17,7 +18,7 @@ QUANTIFIERS = _listed(
     "anyone anybody anything half percent % almost nearly than too enough same first last"
 )
 CONDITIONS = _listed("if unless whether or")
-# With these, two nouns can change places and say the same, or nearly.
+# Around these words, swapping two nouns keeps the meaning, or nearly.
 SYMMETRIC_STEMS = _listed(
     "meet met marr divorc resembl equal match join adjoin border touch cross intersect fight "
     "fought fac kiss hug dat encounter accompan parallel overlap combin merg "
@@ -25,12 +26,13 @@ SYMMETRIC_STEMS = _listed(
     "becom becam remain involv "
     "represent constitut compris reflect mirror rival contradict complement balanc coincid"
 )
+VERB_ENDINGS = _listed("e s es ed ing t y ies ied ying ged ging ped")  # These follow the stems.
 SYMMETRIC_PREPOSITIONS = _listed("with between near beside next as like among opposite alongside")
 RECIPROCALS = _listed(
     "together alone other another own myself yourself himself herself itself ourselves themselves "
     "similar different alike"
 )
-# "A former mayor" is no mayor, and "a kind of box" is the box.
+# "A former mayor" is not a mayor, and "a kind of box" is the box.
 UNSAFE_ADJECTIVES = _listed(
     "former fake false alleged so-called potential possible proposed supposed future would-be "
     "imaginary artificial apparent likely expected planned previous past other next virtual"
@@ -43,11 +45,12 @@ LIGHT_NOUNS = _listed(
 
 PLACES = _listed("behind near beside below above opposite in_front_of next_to across_from")
 SPEAKERS = _listed("she he they we I the_report the_witness her_brother our_guide the_committee")
-VOUCHING_VERBS = _listed(
+# Factive verbs and veridical adverbs and connectives imply that their clause is true.
+FACTIVE_VERBS = _listed(
     "knew realized noticed discovered learned proved regretted revealed recalled remembered forgot "
     "found_out understood confirmed established"
 )
-NEUTRAL_VERBS = _listed(
+NON_FACTIVE_VERBS = _listed(
     "suspected claimed thought guessed imagined assumed feared hoped supposed believed dreamed "
     "alleged said speculated pretended"
 )
@@ -56,7 +59,7 @@ OBJECT_OPTIONAL_VERBS = _listed(
     "left watched called visited attacked followed helped moved studied checked answered entered "
     "returned passed painted phoned"
 )
-VOUCHING_ADVERBS = _listed(
+VERIDICAL_ADVERBS = _listed(
     "certainly clearly evidently fortunately unfortunately sadly luckily indeed in_fact "
     "undoubtedly surprisingly naturally of_course obviously"
 )
@@ -64,6 +67,6 @@ HEDGING_ADVERBS = _listed(
     "perhaps maybe possibly allegedly supposedly reportedly conceivably hopefully presumably "
     "arguably in_theory ideally with_luck probably"
 )
-VOUCHING_CONNECTIVES = _listed("because since although though after while even_though now_that")
+VERIDICAL_CONNECTIVES = _listed("because since although though after while even_though now_that")
 HEDGING_CONNECTIVES = _listed("if unless provided_that assuming_that supposing_that as_long_as")
 TIME_CONNECTIVES = _listed("when after while as once before because although")

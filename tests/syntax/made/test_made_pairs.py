@@ -2,7 +2,7 @@ import collections
 import itertools
 import json
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import pytest
 
@@ -46,8 +46,8 @@ def test_augment_is_balanced_seeded_and_cached(command, data, tmp_path, monkeypa
     assert len(rows) == 48
     assert list(rows[0]) == ["premise", "hypothesis", "label", "rule"]
     entailed, others = (
-        collections.Counter((row["rule"], row["hypothesis"]) for row in rows if row["label"] == own)
-        for own in ("entailment", "non-entailment")
+        collections.Counter((r["rule"], r["hypothesis"]) for r in rows if r["label"] == label)
+        for label in ("entailment", "non-entailment")
     )
     assert entailed == others
     assert len({rule for rule, _ in entailed}) >= 12
@@ -68,13 +68,15 @@ def test_augment_says_what_it_cannot_make(command, data, assets, tmp_path):
     assert not output.exists()
 
 
-def test_training_adds_augments_pairs_and_keeps_three_classes(command, assets, data, tmp_path):
-    own = config(assets, data)
-    results = nli_jax.train_and_evaluate(own, tmp_path)
+def test_training_adds_the_same_pairs_as_augment_and_keeps_three_classes(
+    command, assets, data, tmp_path
+):
+    made_config = config(assets, data)
+    results = nli_jax.train_and_evaluate(made_config, tmp_path)
     assert json.loads((tmp_path / "results.json").read_text()) == results
     assert nli_jax.load(tmp_path).labels == CLASSES
 
-    task = samples.task(own)
+    task = samples.task(made_config)
     made = samples.read_rows(command("augment", f"--data={data}", "--share=2").out)
     assert (results["train_count"], len(task.examples.buckets)) == (24, 24 + 48)
     trained_on = [(p.premise.text, p.hypothesis.text) for p in task._splits["train"][24:]]
@@ -83,10 +85,10 @@ def test_training_adds_augments_pairs_and_keeps_three_classes(command, assets, d
         task.examples_of("train")
 
 
-def test_classes_that_are_not_nlis_are_refused(assets, data):
-    own = config(assets, data, data__labels="entailment=a,neutral=b,contradiction=c")
+def test_non_nli_classes_are_refused(assets, data):
+    made_config = config(assets, data, data__labels="entailment=a,neutral=b,contradiction=c")
     with pytest.raises(InputError, match="classes are a, b, c"):
-        samples.task(own)
+        samples.task(made_config)
 
 
 @pytest.mark.parametrize(
@@ -94,15 +96,15 @@ def test_classes_that_are_not_nlis_are_refused(assets, data):
     [(CLASSES, [0, 2]), (["entailment", "neutral"], [1]), (["entailment", "non-entailment"], [1])],
 )
 def test_not_entailed_trains_the_sum_of_the_other_classes(labels, right):
-    pairs = [Pair(Sentence("a"), Sentence("b"), own) for own in ("non-entailment", "entailment")]
+    pairs = [Pair(Sentence("a"), Sentence("b"), gold) for gold in ("non-entailment", "entailment")]
     logits = np.random.default_rng(0).normal(size=(2, len(labels))).astype(np.float32)
     weights, entailed = np.arange(1.0, len(labels) + 1), labels.index("entailment")
     batch = Batch(*[None] * len(Batch._fields))._replace(targets=pair_targets(labels, pairs))
-    losses = pair_losses(lambda *_: jnp.asarray(logits), batch, None, weights)
-    shares = samples.softmax(logits)
+    losses = jax.jit(lambda values: pair_losses(lambda *_: values, batch, None, weights))(logits)
+    probabilities = samples.softmax(logits)
     expected = [
-        -weights[right].mean() * np.log(shares[0, right].sum()),
-        -weights[entailed] * np.log(shares[1, entailed]),
+        -weights[right].mean() * np.log(probabilities[0, right].sum()),
+        -weights[entailed] * np.log(probabilities[1, entailed]),
     ]
     np.testing.assert_allclose(losses, expected, rtol=1e-5)
 
@@ -115,10 +117,14 @@ def augmented(command, tmp_path, sentences):
 FOREIGN = ["Le boulanger aide le pilote.", "Der Bauer malt den Zaun.", "Petani melihat kuda itu."]
 
 
-def test_negations_as_typed_and_other_languages_are_held_back(command, tmp_path):
-    held = [f"The judge {no} like the clerk." for no in ("doesnt", "DIDNT", "did`nt", "can t")]
-    sound = ["The farmer helped the baker.", "A man rides a bike.", "The sailor painted the fence."]
-    made = augmented(command, tmp_path, [*held, FOREIGN[0], *sound]).out
+def test_misspelt_negations_and_other_languages_are_filtered_out(command, tmp_path):
+    negations = [f"The judge {no} like the clerk." for no in ("doesnt", "DIDNT", "did`nt", "can t")]
+    usable = [
+        "The farmer helped the baker.",
+        "A man rides a bike.",
+        "The sailor painted the fence.",
+    ]
+    made = augmented(command, tmp_path, [*negations, FOREIGN[0], *usable]).out
     assert all(word in made for word in ("farmer", "bike", "sailor"))
     assert "judge" not in made and "boulanger" not in made
 

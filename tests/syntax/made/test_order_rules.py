@@ -51,7 +51,7 @@ EXAMPLES = {
 def outputs(rule, source):
     random = Random(0)
     found = {rule(tree(source), random) for _ in range(200)}
-    return {tuple(map(sentence_of, own)) for own in found if own}
+    return {tuple(map(sentence_of, texts)) for texts in found if texts}
 
 
 @pytest.mark.parametrize("rule", SENTENCE_RULES, ids=lambda rule: rule.__name__)
@@ -59,10 +59,10 @@ def test_a_rule_makes_its_example_and_all_three_sentences_have_the_same_words(ru
     source, *example = EXAMPLES[rule.__name__]
     made = outputs(rule, source)
     assert tuple(example) in made
-    assert not {(own[1], own[0]) for own in made} & {(own[2], own[0]) for own in made}
-    for own in made:
-        assert len({tuple(sorted(re.findall(r"\w+", text.lower()))) for text in own}) == 1
-        assert len(set(own)) == 3
+    assert not {(texts[1], texts[0]) for texts in made} & {(texts[2], texts[0]) for texts in made}
+    for texts in made:
+        assert len({tuple(sorted(re.findall(r"\w+", text.lower()))) for text in texts}) == 1
+        assert len(set(texts)) == 3
 
 
 @pytest.mark.parametrize(
@@ -75,5 +75,5 @@ def test_a_rule_makes_its_example_and_all_three_sentences_have_the_same_words(ru
         (order_rules.names, "Ada/NNP/4/nsubj and/CC/3/cc Ben/NNP/1/conj flew/VBD/0/root"),
     ],
 )
-def test_a_rule_holds_back_where_an_exchange_may_change_nothing(rule, source):
+def test_a_rule_makes_nothing_where_a_swap_may_change_nothing(rule, source):
     assert not outputs(rule, source)

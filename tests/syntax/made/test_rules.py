@@ -97,33 +97,33 @@ EXAMPLES = {
 }
 
 
-class Leaning(Random):
-    """Chooses among the words of `text` where it can, since a rule has too many outputs to list."""
+class BiasedRandom(Random):
+    """Prefers the words of `text`, since a rule has too many possible outputs to list."""
 
     def __init__(self, text):
         super().__init__(0)
         self.text = text.lower()
 
     def choice(self, options):
-        named = [own for own in options if isinstance(own, str) and own.lower() in self.text]
+        named = [word for word in options if isinstance(word, str) and word.lower() in self.text]
         return super().choice(named or options)
 
 
 def outputs(rule, source, draws, text=""):
-    random, first, second = Leaning(text), clause(source), clause(ROSE)
+    random, first, second = BiasedRandom(text), clause(source), clause(ROSE)
     found = {rule(first, second, random) for _ in range(draws)}
-    return {tuple(map(sentence_of, own)) for own in found if own}
+    return {tuple(map(sentence_of, contrast)) for contrast in found if contrast}
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.__name__)
 def test_a_rule_makes_its_example_and_never_gives_a_pair_both_labels(rule):
     source, hypothesis, entailing, other = EXAMPLES[rule.__name__]
     made = outputs(rule, source, 2000) | outputs(rule, source, 2000, f"{entailing} {other}")
-    entailed, not_entailed = ({(own[side], own[0]) for own in made} for side in (1, 2))
+    entailed, not_entailed = ({(texts[side], texts[0]) for texts in made} for side in (1, 2))
     assert (entailing, hypothesis) in entailed
     assert (other, hypothesis) in not_entailed
     assert not entailed & not_entailed
-    assert all(premise != own for premise, own in entailed | not_entailed)
+    assert all(first != second for first, second in entailed | not_entailed)
 
 
 @pytest.mark.parametrize(
@@ -169,5 +169,5 @@ def test_an_adjective_that_changes_its_noun_is_not_dropped():
     ],
 )
 def test_a_verb_agrees_with_its_new_subject(singular, plural):
-    assert Predicate((singular,), "VBZ").of(plural=True) == (plural,)
-    assert Predicate((plural,), "VBP").of(plural=False) == (singular,)
+    assert Predicate((singular,), "VBZ").inflected(plural=True) == (plural,)
+    assert Predicate((plural,), "VBP").inflected(plural=False) == (singular,)

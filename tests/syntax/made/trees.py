@@ -1,12 +1,12 @@
-"""Trees written out, so that a rule's test does not depend on a parser."""
+"""Trees written out in full, so that the rules' tests do not depend on a parser."""
 
 from nli_jax.syntax.made.phrases import Clause
 from nli_jax.syntax.made.tree import Tree
 
 
 def tree(written):
-    """From word/tag/head/relation, with heads counted from 1."""
-    tokens, tags, heads, relations = zip(*(own.split("/") for own in written.split()), strict=True)
+    """Builds a tree from word/tag/head/relation entries, with heads counted from 1."""
+    tokens, tags, heads, relations = zip(*(w.split("/") for w in written.split()), strict=True)
     return Tree(tokens, tags, tuple(int(head) - 1 for head in heads), relations)
 
 
