@@ -25,9 +25,9 @@ def parser_tensors(layers=2, hidden=5, cell="", highway=True, seed=0):
         "tag_bilinear.bias": (len(LABELS),),
     }
     for role in ("head", "child"):
-        for kind, size in (("arc", arc), ("tag", label)):
-            shapes[f"{role}_{kind}_feedforward._linear_layers.0.weight"] = (size, 2 * hidden)
-            shapes[f"{role}_{kind}_feedforward._linear_layers.0.bias"] = (size,)
+        for task, size in (("arc", arc), ("tag", label)):
+            shapes[f"{role}_{task}_feedforward._linear_layers.0.weight"] = (size, 2 * hidden)
+            shapes[f"{role}_{task}_feedforward._linear_layers.0.bias"] = (size,)
     inputs, states = (6 * hidden, 5 * hidden) if highway else (4 * hidden, 4 * hidden)
     for layer in range(layers):
         for direction in ("forward", "backward"):

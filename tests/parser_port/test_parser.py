@@ -152,7 +152,7 @@ def test_a_parser_trains_on_a_treebank_without_fine_tags(assets, tmp_path):
             f"{i}\t{w}\t_\t{t}\t_\t_\t{h}\t{r}\t_\t_\n" for i, (w, t, h, r) in enumerate(words, 1)
         ]
         blocks.append("".join(lines))
-    path = tmp_path / "own.conllu"
+    path = tmp_path / "treebank.conllu"
     path.write_text("\n".join(blocks))
     config = samples.tiny_config("parser", assets, data__train=str(path), data__dev=str(path))
     config.data.test = ""

@@ -5,13 +5,19 @@ import numpy as np
 import pytest
 
 import parser_port
-from parser_port import InputError
+from parser_port import InputError, folder
 from tests import allennlp_archives as archives
 from tests.parser_port.test_decoding import best_by_enumeration
 from tests.samples import SHARED, needs_shared, softmax
 
 pytestmark = pytest.mark.usefixtures("torch")
 TOKENS, TAGS = ["The", "cat", "sees", "Zoë", "."], ["DT", "NN", "VBZ", "NNP", "DT"]
+
+
+@pytest.fixture
+def tiny_tagger(assets, monkeypatch):
+    """Gives converted parsers a tagger that loads and compiles faster than the bundled one."""
+    monkeypatch.setattr(folder, "BUNDLED", assets / "parser")
 
 
 @needs_shared
@@ -57,6 +63,7 @@ def expected_tree(tensors, states):
 @pytest.mark.parametrize(
     "shape", [{"layers": 1, "hidden": 9}, {"cell": "cell.", "layers": 3}, {"highway": False}]
 )
+@pytest.mark.usefixtures("tiny_tagger")
 def test_other_sizes_and_layouts_match_the_formulas(shape, tmp_path):
     tensors = archives.parser_tensors(**shape)
     parser = parser_port.load(archives.write_parser_archive(tmp_path / "model.tar.gz", tensors))
@@ -67,7 +74,7 @@ def test_other_sizes_and_layouts_match_the_formulas(shape, tmp_path):
 
 
 @pytest.mark.parametrize("tags", [archives.XPOS, ["@@UNKNOWN@@", "DET", "NOUN", "VERB"]])
-def test_the_bundled_tagger_supplies_the_kind_of_tag_that_the_parser_knows(tags, tmp_path):
+def test_the_bundled_tagger_supplies_the_tag_set_that_the_parser_knows(tags, tmp_path):
     path = archives.write_parser_archive(tmp_path / "a.tar.gz", archives.parser_tensors(), tags)
     with tarfile.open(path) as archive:
         archive.extractall(tmp_path / "unpacked", filter="data")
@@ -87,6 +94,7 @@ def test_the_bundled_tagger_supplies_the_kind_of_tag_that_the_parser_knows(tags,
         ({}, {"extra": {"../escape": b""}}, "outside its folder"),
     ],
 )
+@pytest.mark.usefixtures("tiny_tagger")
 def test_refusals_name_the_cause_and_write_nothing(changes, options, message, tmp_path, command):
     tensors = {n: a for n, a in (archives.parser_tensors() | changes).items() if a is not None}
     path = archives.write_parser_archive(tmp_path / "model.tar.gz", tensors, **options)
@@ -111,10 +119,11 @@ def test_convert_keeps_an_existing_output(tmp_path, command):
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize(("both_ways", "tagged"), [(True, True), (False, False)])
-def test_a_plain_lstm_matches_pytorch(both_ways, tagged, torch, command, tmp_path):
+@pytest.mark.parametrize(("bidirectional", "tagged"), [(True, True), (False, False)])
+@pytest.mark.usefixtures("tiny_tagger")
+def test_a_plain_lstm_matches_pytorch(bidirectional, tagged, torch, command, tmp_path):
     torch.manual_seed(0)
-    lstm = torch.nn.LSTM(7 + 3 * tagged, 5 if both_ways else 10, 2, bidirectional=both_ways)
+    lstm = torch.nn.LSTM(7 + 3 * tagged, 5 if bidirectional else 10, 2, bidirectional=bidirectional)
     tensors = {n: a for n, a in archives.parser_tensors().items() if not n.startswith("encoder.")}
     tensors |= {f"encoder._module.{n}": a.numpy() for n, a in lstm.state_dict().items()}
     words = tensors["text_field_embedder.token_embedder_tokens.weight"]

@@ -15,7 +15,7 @@ def read(tmp_path, content, encoding=""):
 @pytest.mark.parametrize(
     ("last", "encoding"),
     [
-        *(("Zoë paid 5 €", own) for own in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32")),
+        *(("Zoë paid 5 €", utf) for utf in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32")),
         ("It\u2019s a \u201cfine\u201d café \u2013 they said.\n", "cp1252"),
         ("Кошка спит на диване, а собака бежит по улице.\n", "cp1251"),  # noqa: RUF001
         ("Η γάτα κοιμάται στον καναπέ και ο σκύλος τρέχει.\n", "cp1253"),  # noqa: RUF001
@@ -28,7 +28,7 @@ def test_unicode_windows_1252_and_other_scripts_are_read(last, encoding, before,
     assert read(tmp_path, text.replace("\n", "\r\n").encode(encoding)) == text
 
 
-def test_any_short_latin_text_is_read_rightly_or_refused(tmp_path):
+def test_any_short_latin_text_is_read_correctly_or_refused(tmp_path):
     words = ["naïve", "5 €", "£3", "Müller", "it\u2019s", "20°C", "½", "µm", "Łódź", "koşuyor"]
     outcomes = set()
     for word, encoding in itertools.product(words, ("cp1252", "cp1250", "cp1254")):
@@ -65,7 +65,7 @@ def test_an_uncertain_or_mixed_encoding_is_refused(content, tmp_path):
         read(tmp_path, content)
 
 
-def test_a_named_encoding_is_used_and_held_to(tmp_path, caplog):
+def test_a_named_encoding_is_used_and_enforced(tmp_path, caplog):
     assert read(tmp_path, "Да\n".encode("cp1251"), "cp1251") == "Да\n"
     assert not caplog.text
     with pytest.raises(InputError, match=r"line 20001: .*utf-8"):

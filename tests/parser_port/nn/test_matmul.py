@@ -1,4 +1,4 @@
-"""Products in float32 and bfloat16, against NumPy."""
+"""Compares float32 and bfloat16 matmuls with NumPy."""
 
 import re
 
@@ -17,7 +17,7 @@ def value_and_gradients(values, kernel, gradient):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 2**-8)])
 @pytest.mark.parametrize("batch", [(), (6,), (3, 6)])
-def test_a_product_and_its_gradients_are_those_of_the_rounded_factors(batch, dtype, tolerance):
+def test_matmul_and_its_gradients_match_numpy_on_rounded_inputs(batch, dtype, tolerance):
     random = np.random.default_rng(0)
     given = [random.normal(size=s).astype("float32") for s in ((*batch, 5), (5, 7), (*batch, 7))]
     found = value_and_gradients(given[0], jnp.asarray(given[1], dtype), given[2])
@@ -25,8 +25,8 @@ def test_a_product_and_its_gradients_are_those_of_the_rounded_factors(batch, dty
     assert [array.dtype for array in found] == [jnp.float32, jnp.float32, dtype]
     np.testing.assert_allclose(found[0], values @ kernel, atol=1e-5)
     expected = gradient @ kernel.T, values.reshape(-1, 5).T @ gradient.reshape(-1, 7)
-    for ours, exact in zip(found[1:], expected, strict=True):
-        np.testing.assert_allclose(np.asarray(ours, "float64"), exact, rtol=tolerance, atol=1e-5)
+    for actual, exact in zip(found[1:], expected, strict=True):
+        np.testing.assert_allclose(np.asarray(actual, "float64"), exact, rtol=tolerance, atol=1e-5)
 
 
 def test_the_gradients_too_multiply_in_bfloat16_and_sum_in_float32():
