@@ -1,4 +1,4 @@
-"""Run by test_hosts in a process of its own, since the device count is fixed at start-up."""
+"""Checks the step on three devices. It is a script, as the device count is fixed at start-up."""
 
 import jax
 import numpy as np
@@ -39,7 +39,7 @@ assert before.params["kernel"].is_deleted(), "the state was not donated"
 
 
 def changes_of(model, losses, optimizer, batch, **options):
-    """The change that one step makes, which must be the same on every device."""
+    """Returns the change that one step makes, after checking that all devices agree on it."""
     start = jax.tree.map(np.array, Stacking(model).stacked(initial_state(model, optimizer)))
     step = make_step(model, losses, optimizer, **options)
     after, _ = step(replicate(jax.tree.map(np.copy, start)), bundle_of(batch))
@@ -51,12 +51,12 @@ def changes_of(model, losses, optimizer, batch, **options):
 
 
 def assert_same_changes(*given, **option):
-    plain, tuned = changes_of(*given), changes_of(*given, **option)
-    np.testing.assert_allclose(tuned, plain, atol=1e-5)
+    plain, optimised = changes_of(*given), changes_of(*given, **option)
+    np.testing.assert_allclose(optimised, plain, atol=1e-5)
     assert np.abs(plain).max() > 1e-2
 
 
-# Gradients that are summed within the loop over layers are those that are summed after it.
+# Summing gradients inside the loop over layers gives the same result as summing after it.
 ids, common = np.arange(2, 20).reshape(3, 6), (Syntax(), np.array([0, 1, 0]), np.ones(3, bool))
 sizes = {"classes": 2, "fusion": Fusion()}
 encoder = samples.TINY_BERT | {"num_hidden_layers": 3}
@@ -66,7 +66,7 @@ bert = samples.randomised(
 batch = Batch(PiecePairs(ids, 0 * ids, ids > 0), *common)
 assert_same_changes(bert, pair_losses, optax.sgd(1.0), batch, device_profile="accelerator")
 
-# Each device has other words, and all update the rows of all.
+# Each device sees different words, and must also update the rows that the others use.
 sizes |= {"words": 99, "vector_size": 4, "hidden_size": 3, "train_vectors": True}
 words = samples.randomised(lambda: OneSentence(sentence="premise", rngs=nnx.Rngs(0), **sizes), 0)
 batch = Batch(WordPairs(WordIds(ids), WordIds(ids[:, :2])), *common)

@@ -1,4 +1,4 @@
-"""All that a finished run leaves, but for its timings, to compare two runs bit by bit."""
+"""Collects everything that a finished run leaves, except timings, to compare runs bit by bit."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Takes the command's place in a sweep's tests: it writes a run's files at once, without JAX.
+"""Stands in for the command in the sweep's tests. It writes a run's files at once, without JAX.
 
 Dev accuracy is the learning rate, and test accuracy falls as that rises. Seed 13 fails. Seed 15
 sends its parent SIGINT the first time. Seeds 20 and 21 each wait for the other to start.

@@ -1,4 +1,4 @@
-"""The training step, driven without a run."""
+"""Helpers that drive the training step without a whole run."""
 
 import jax
 import numpy as np
@@ -6,7 +6,7 @@ import numpy as np
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
-from nli_jax.training.stacked_batches import Entry, Layout, StackedBatches
+from nli_jax.training.stacked_batches import Layout, StackedBatches, StepEntry
 from nli_jax.training.step import Objective, Step
 from parser_port.nn.device_profile import DEVICE_PROFILES
 
@@ -19,28 +19,40 @@ def make_step(
 
 
 def bundle_of(batch, number=0):
+    """Returns the input of a dispatch that runs `batch` as step `number`."""
     devices = jax.local_device_count()
     batch = jax.tree.map(lambda a: np.asarray(a, jax.dtypes.canonicalize_dtype(a.dtype)), batch)
-    layout, entry = Layout.of(batch, devices), Entry(0, 0, [0], [number], [np.sum(batch.real)])
-    return StackedBatches.of([(entry, [batch])], (layout,), 1, (devices, layout.size))
+    layout = Layout.of(batch, devices)
+    stacked = StackedBatches.blank((layout,), 1, 1, devices, layout.size)
+    stacked.write([(StepEntry(0, 0, [0], [number], [np.sum(batch.real)]), [batch])])
+    return stacked
 
 
 def first_batch(task, size=8, device_profile="cpu", micro_batches=1):
-    return Batches(
-        task.examples, size, 0, Cluster(DEVICE_PROFILES[device_profile]), micro_batches
-    ).build(0)
+    cluster = Cluster(DEVICE_PROFILES[device_profile])
+    return Batches(task.examples, size, 0, cluster, micro_batches).build(0)
 
 
-def before_each_call(monkeypatch, action):
-    """Calls `action(step)` as the call that starts with that step, counted from 0, is made."""
+def before_each_dispatch(monkeypatch, action):
+    """Calls `action(step)` before each dispatch, with its first step counted from 0."""
     call = Step.__call__
 
-    def watched(self, state, stacked_batches, signal=0):
-        action(int(StackedBatches.entry(_first_device(stacked_batches), 0).numbers[0]))
-        return call(self, state, stacked_batches, signal)
+    def watched(self, state, batches, signal=0):
+        first_device = jax.tree.map(lambda words: words[0], batches)
+        action(int(first_device.entry(0).step_numbers[0]))
+        return call(self, state, batches, signal)
 
     monkeypatch.setattr(Step, "__call__", watched)
 
 
-def _first_device(stacked_batches):
-    return jax.tree.map(lambda words: words[0], stacked_batches)
+def make_loss_nan(monkeypatch, seed, step):
+    """Gives one batch a target that is no class, whose class weight is 0 / 0."""
+    build = Batches.build
+
+    def poisoned(batches, number, shape):
+        batch = build(batches, number, shape)
+        if (batches.seed, number) == (seed, step):
+            batch.targets[:] = 99
+        return batch
+
+    monkeypatch.setattr(Batches, "build", poisoned)

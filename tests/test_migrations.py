@@ -1,4 +1,4 @@
-"""What a release wrote wrongly or under other rules still works. See `releases/migrations`."""
+"""Files that a release wrote wrongly or by older rules still work (`releases/migrations`)."""
 
 import json
 import tarfile
@@ -45,7 +45,7 @@ def test_seeds_that_shared_a_step_resume_and_keep_their_dev_split(unpack, comman
     assert len([line for line in figures.out.splitlines() if ",dev," in line]) == 2
 
 
-def test_a_classifier_that_the_first_release_converted_answers_as_its_source(unpack, torch):
+def test_a_classifier_that_the_first_release_converted_predicts_as_its_source(unpack, torch):
     unpack("b1329d1")
     texts = [("A cat", "No dog"), ("the cat sees a hen", "no big fox likes a cow .")]
     expected, _ = transformers_logits(torch, "source", texts)

@@ -1,4 +1,4 @@
-"""What a released version wrote still opens. `releases/make_workdirs.py` made the archives."""
+"""Workdirs from earlier releases still open. `releases/make_workdirs.py` made the archives."""
 
 import json
 import tarfile
@@ -23,14 +23,14 @@ def unpacked(request, tmp_path, monkeypatch):
 
 
 def saved_config(name):
-    """It extends nothing, and so lacks every later field, as a user's whole copy would."""
+    """Returns the workdir's config, which lacks all newer fields, as a user's old copy would."""
     values = json.loads(Path(name, "config.json").read_text())
     del values["format_version"]
     return ConfigDict(values)
 
 
 @pytest.mark.parametrize("name", ["da_sa", "esim_lf", "bert_sa"])
-def test_a_workdir_predicts_and_goes_on_as_it_did_in_its_release(name):
+def test_a_workdir_predicts_and_resumes_as_it_did_in_its_release(name):
     saved = samples.read_rows(Path(name, "predictions/test.jsonl").read_text())
     rows = samples.read_rows(Path("assets/test.jsonl").read_text())
     for prediction, row in zip(nli_jax.load(name).predict(rows), saved, strict=True):

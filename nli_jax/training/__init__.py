@@ -1,1 +1,1 @@
-"""One step, loop and checkpoint mechanism for every task."""
+"""Trains any task with one shared training step, loop and checkpoint format."""

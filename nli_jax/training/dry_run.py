@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from nli_jax.runtime import devices
@@ -18,36 +17,37 @@ from nli_jax.training.tasks.task import Task
 from parser_port.nn.device_profile import current_device_profile
 
 logger = logging.getLogger(__name__)
-_CLOSE_ENOUGH = 0.95  # The search for the largest batch ends once one fills so much of the memory.
-_MOST_TRIES = 5  # Each compiles the step again.
+_CLOSE_ENOUGH = 0.95  # The search for the largest batch stops at this share of the memory.
+_MAX_TRIES = 5  # Each try compiles the step again.
 
 
 def dry_run(
     config: ConfigDict, location: Location, accelerators: int | None, card: str | None = None
 ) -> dict[str, Any]:
-    """Plans the run for this machine's devices, or for so many `accelerators`.
+    """Returns a run's plan, for this machine's devices or for a number of `accelerators`.
 
-    With the name of a `card`, the step is compiled for that GPU, and must fit its memory.
+    If `card` names a GPU model, the step is compiled for that GPU. The plan then also says whether
+    the run fits in its memory, and gives the largest batch size that does.
     """
-    whole = read_settings(config)
-    settings, cluster = whole.train, devices.Cluster.present()
-    dtype = devices.chosen_dtype(settings.dtype)
+    settings = read_settings(config)
+    train, cluster = settings.train, devices.Cluster.present()
+    dtype = devices.chosen_dtype(train.dtype)
     if card:
         targets = compile_only_devices(CARDS[card], accelerators or 1)
         cluster = devices.Cluster.of(targets)
-        dtype = devices.chosen_dtype(settings.dtype, targets[0])
+        dtype = devices.chosen_dtype(train.dtype, targets[0])
     elif accelerators:
         cluster = devices.Cluster(current_device_profile("accelerator"), hosts=accelerators)
-        dtype = "bfloat16" if settings.dtype == "auto" else dtype
-    task, step = checked_task(whole, location, parse=False)
-    setup = Setup(task, settings, whole.optimizer, cluster, dtype)
-    batches = setup.batches(task, whole.seed)
+        dtype = "bfloat16" if train.dtype == "auto" else dtype
+    task, step = checked_task(settings, location, parse=False)
+    setup = Setup(task, train, settings.optimizer, cluster, dtype)
+    batches = setup.batches(task, settings.seed)
     loader, local_rows = setup.loader([batches]), batches.rows // cluster.devices
-    if filler := batches.rows - batches.order.largest:
+    if padding := batches.rows - batches.order.largest:
         logger.warning(
             "A batch of %d is not divisible by %d device(s) x %d micro-batch(es), so %d empty "
             "row(s) pad every step. train.batch_size=%d would take the same time.",
-            *(batches.order.largest, cluster.devices, settings.micro_batches, filler, batches.rows),
+            *(batches.order.largest, cluster.devices, train.micro_batches, padding, batches.rows),
         )
     plan = {
         "train_count": task.size,
@@ -55,7 +55,7 @@ def dry_run(
         "devices": cluster.devices,
         "dtype": dtype,
         "rows_a_device": local_rows,
-        "empty_rows": filler,
+        "empty_rows": padding,
         "shapes": loader.shapes.all,
         "steps_per_epoch": setup.step_schedule.steps_per_epoch,
         "steps": setup.step_schedule.last_step,
@@ -63,7 +63,7 @@ def dry_run(
         "steps_per_call": loader.steps_per_call,
     }
     if card:
-        return plan | _fit(task, whole, cluster, dtype, CARDS[card])
+        return plan | _memory_on_gpu(task, settings, cluster, dtype, CARDS[card])
     largest = jax.tree.map(lambda a: a[:local_rows], batches.empty(max(loader.shapes.all, key=sum)))
     return plan | {"memory_gb_a_device": _gigabytes(_estimated_memory(setup, largest))}
 
@@ -73,18 +73,19 @@ def _gigabytes(size: int) -> float:
 
 
 def _estimated_memory(setup: Setup, batch: Any) -> int:
-    """Adds the state and what this machine's compiler sets aside for one device's gradients."""
-    state = jax.eval_shape(
-        lambda state: setup.stacking.stacked(state, jnp.stack), setup.abstract_state
-    )
+    """Returns the bytes that one device needs for the training state and the gradients of `batch`.
+
+    The figure comes from this machine's compiler, so it is only an estimate for other devices.
+    """
+    state = setup.abstract_device_state(seeds=1)
     gradients = jax.jit(setup.objective.shares, keep_unused=True)
     return devices.program_memory(gradients.lower(state, jax.random.key(0), batch, 1).compile())
 
 
-def _fit(
+def _memory_on_gpu(
     task: Task, settings: Settings, cluster: devices.Cluster, dtype: str, card: Card
 ) -> dict[str, Any]:
-    """Compiles the largest shape for the card, at the run's batch size and then at others."""
+    """Returns the run's memory use on the GPU `card`, and the largest batch size that fits."""
 
     def memory(batch_size: int) -> int:
         logger.info("Compiling a batch of %d for %d x %s.", batch_size, cluster.devices, card.name)
@@ -94,43 +95,43 @@ def _fit(
         return devices.program_memory(setup.program(loader, max(loader.shapes.all, key=sum)))
 
     # The search counts the rows of one micro-batch on one device.
-    parts, examples = cluster.devices * settings.train.micro_batches, len(task.examples.buckets)
-    needed, most = memory(settings.train.batch_size), math.ceil(examples / parts)
-    known = {min(most, math.ceil(settings.train.batch_size / parts)): needed}
-    largest = parts * largest_fitting(lambda n: memory(n * parts), known, card.usable_bytes, most)
+    slices, examples = cluster.devices * settings.train.micro_batches, len(task.examples.buckets)
+    needed, max_rows = memory(settings.train.batch_size), math.ceil(examples / slices)
+    measured = {min(max_rows, math.ceil(settings.train.batch_size / slices)): needed}
+    rows = largest_fitting(lambda n: memory(n * slices), measured, card.usable_bytes, max_rows)
     if needed > card.usable_bytes:
         logger.warning(
             "The run does not fit. %s train.micro_batches and train.rematerialize save memory.",
-            f"train.batch_size={largest} would." if largest else "No batch size would.",
+            f"train.batch_size={rows * slices} would." if rows else "No batch size would.",
         )
     return {
         "card": card.name,
         "memory_gb_a_device": _gigabytes(needed),
         "card_memory_gb": _gigabytes(card.usable_bytes),
         "fits": needed <= card.usable_bytes,
-        "largest_batch_size": min(largest, examples),
+        "largest_batch_size": min(rows * slices, examples),
     }
 
 
 def largest_fitting(
-    memory: Callable[[int], int], known: dict[int, int], limit: int, most: int
+    memory: Callable[[int], int], known: dict[int, int], limit: int, max_size: int
 ) -> int:
-    """Finds nearly the largest size up to `most` whose `memory` is within `limit`, or else 0.
+    """Returns nearly the largest size up to `max_size` with `memory(size) <= limit`, or else 0.
 
-    `known` has the memory of at least one size. Memory grows about linearly, so a line through two
-    measured sizes points to the next one to try. The result is always one that was measured.
+    `known` maps at least one size to its memory. Memory grows about linearly, so a line through two
+    measured sizes predicts the next size to try. The size that is returned was always measured.
     """
     known, aim = dict(known), limit * (1 + _CLOSE_ENOUGH) / 2
     while True:
         low = max((size for size in known if known[size] <= limit), default=0)
-        high = min((size for size in known if size > low), default=most + 1)
+        high = min((size for size in known if size > low), default=max_size + 1)
         if high == low + 1 or (low and known[low] >= _CLOSE_ENOUGH * limit):
             return low
-        if low and len(known) > _MOST_TRIES:
+        if low and len(known) > _MAX_TRIES:
             return low
         (size, used), *others = sorted(known.items(), key=lambda item: abs(item[1] - aim))
         other_size, other_used = others[0] if others else (0, 0)
         slope = max(1.0, (used - other_used) / (size - other_size))
         guess = min(max(int(size + (aim - used) / slope), low + 1), high - 1)
-        guess = min(guess, high // 2) if len(known) > _MOST_TRIES else guess
+        guess = min(guess, high // 2) if len(known) > _MAX_TRIES else guess
         known[guess] = memory(guess)

@@ -1,4 +1,4 @@
-"""The authors' optimisers and learning-rate schedules."""
+"""Builds optimisers and learning-rate schedules as the papers had them, and freezes weights."""
 
 import math
 from collections.abc import Callable
@@ -16,6 +16,8 @@ from parser_port.io.weights import summarise, variables
 
 
 class OptimizerSettings(NamedTuple):
+    """Holds the fields of a config's `optimizer` section, which `configs/fields.md` explains."""
+
     name: str
     learning_rate: float
     schedule: str
@@ -31,9 +33,8 @@ class OptimizerSettings(NamedTuple):
 
 def _clip_each_tensor(limit: float) -> optax.GradientTransformation:
     def clip(gradient: jax.Array) -> jax.Array:
-        return gradient * jnp.minimum(
-            1, limit / (jnp.sqrt(jnp.vdot(gradient, gradient, precision="highest")) + 1e-6)
-        )
+        norm = jnp.sqrt(jnp.vdot(gradient, gradient, precision="highest"))
+        return gradient * jnp.minimum(1, limit / (norm + 1e-6))
 
     def clip_leaf(path: jax.tree_util.KeyPath, gradient: jax.Array) -> jax.Array:
         return (jax.vmap(clip) if is_stacked(path) else clip)(gradient)
@@ -41,12 +42,14 @@ def _clip_each_tensor(limit: float) -> optax.GradientTransformation:
     return optax.stateless(lambda gradients, _: jax.tree.map_with_path(clip_leaf, gradients))
 
 
-def _uncorrected(
+def _adam_like(
     beta1: float, track: Callable[[Any, Any], Any], divisor: Callable[[Any], Any]
 ) -> optax.GradientTransformation:
-    """A running mean of the gradients over a measure of their size, with no bias correction.
+    """Returns an Adam-like transformation without bias correction.
 
-    Optax's optimisers correct the bias or put epsilon elsewhere, so they would train otherwise.
+    `track(size, gradient)` updates a running measure of a gradient's size, and the momentum is
+    divided by `divisor(size)`. Optax's optimisers correct the bias or put epsilon elsewhere, so
+    they would not reproduce the papers' training.
     """
 
     def init(params: Any) -> dict[str, Any]:
@@ -65,45 +68,45 @@ def _uncorrected(
 
 OPTIMIZERS: dict[str, Callable[[float], optax.GradientTransformation]] = {
     "adam": lambda beta2: optax.scale_by_adam(b2=beta2),
-    "bert_adam": lambda beta2: _uncorrected(
+    "bert_adam": lambda beta2: _adam_like(
         0.9, lambda v, g: beta2 * v + (1 - beta2) * g * g, lambda v: jnp.sqrt(v) + 1e-6
     ),
-    "adamax": lambda beta2: _uncorrected(
+    "adamax": lambda beta2: _adam_like(
         0.9, lambda u, g: jnp.maximum(beta2 * u, jnp.abs(g) + 1e-6), lambda u: u + 1e-6
     ),
-    "adagrad": lambda _: _uncorrected(0, lambda v, g: v + g * g, lambda v: jnp.sqrt(v) + 1e-8),
-}
-
-
-def _cosine(passed: Any, warmup: float) -> Any:
-    angle = math.pi * (passed - warmup) / (1 - warmup)
-    return (1 + (math.cos(angle) if isinstance(angle, float) else jnp.cos(angle))) / 2
-
-
-# The rate's factor after warm-up. `passed` and `warmup` are shares of the whole schedule.
-SCHEDULES: dict[str, Callable[[Any, float, Any], Any]] = {
-    "constant": lambda passed, warmup, epoch: 1.0,
-    "linear": lambda passed, warmup, epoch: 1 - passed,
-    "cosine": lambda passed, warmup, epoch: _cosine(passed, warmup),
-    "halving": lambda passed, warmup, epoch: 0.5**epoch,
+    "adagrad": lambda _: _adam_like(0, lambda v, g: v + g * g, lambda v: jnp.sqrt(v) + 1e-8),
 }
 
 
 def _are_matrices(params: Any) -> Any:
-    """False for biases, norms' scales and any other weight of one axis."""
+    """Returns a weight-decay mask that is False for biases, norm scales and other 1-D weights."""
     return jax.tree.map_with_path(lambda path, weight: weight.ndim - is_stacked(path) > 1, params)
 
 
+def _cosine(elapsed: Any, warmup: float) -> Any:
+    angle = math.pi * (elapsed - warmup) / (1 - warmup)
+    return (1 + (math.cos(angle) if isinstance(angle, float) else jnp.cos(angle))) / 2
+
+
+# Each gives the learning rate's factor after warm-up. `elapsed` and `warmup` are shares of the run.
+SCHEDULES: dict[str, Callable[[Any, float, Any], Any]] = {
+    "constant": lambda elapsed, warmup, epoch: 1.0,
+    "linear": lambda elapsed, warmup, epoch: 1 - elapsed,
+    "cosine": lambda elapsed, warmup, epoch: _cosine(elapsed, warmup),
+    "halving": lambda elapsed, warmup, epoch: 0.5**epoch,
+}
+
+
 def make_schedule(settings: OptimizerSettings, total_steps: int, epochs: int = 1) -> optax.Schedule:
+    """Returns the learning rate as a function of the step: linear warm-up, then the schedule."""
+
     def rate(step: Any) -> Any:
-        passed = step / total_steps
-        factor = SCHEDULES[settings.schedule](
-            passed, settings.warmup, step // (total_steps // epochs)
-        )
+        elapsed, epoch = step / total_steps, step // (total_steps // epochs)
+        factor = SCHEDULES[settings.schedule](elapsed, settings.warmup, epoch)
         if settings.warmup:
-            # Plain arithmetic, so that logging the rate need not wait for a device.
-            warming = passed < settings.warmup
-            factor = warming * (passed / settings.warmup) + (1 - warming) * factor
+            # This avoids jnp.where, so that logging the rate need not wait for a device.
+            warming = elapsed < settings.warmup
+            factor = warming * (elapsed / settings.warmup) + (1 - warming) * factor
         return settings.learning_rate * factor
 
     return rate
@@ -112,38 +115,38 @@ def make_schedule(settings: OptimizerSettings, total_steps: int, epochs: int = 1
 def make_optimizer(
     settings: OptimizerSettings, total_steps: int, epochs: int = 1
 ) -> optax.GradientTransformation:
+    """Returns the chain of gradient clipping, optimiser, weight decay and learning rate."""
     # The chain always has the same links, since checkpoints name its state by position.
     skip = optax.identity()
-    decayed = None if settings.decay_biases_and_norms else _are_matrices
+    decay, mask = settings.weight_decay, None if settings.decay_biases_and_norms else _are_matrices
     return optax.chain(
         optax.clip(settings.clip_value) if settings.clip_value else skip,
         optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else skip,
         _clip_each_tensor(settings.clip_tensor_norm) if settings.clip_tensor_norm else skip,
         OPTIMIZERS[settings.name](settings.beta2),
-        optax.add_decayed_weights(settings.weight_decay, decayed)
-        if settings.weight_decay
-        else skip,
+        optax.add_decayed_weights(decay, mask) if decay else skip,
         optax.scale_by_learning_rate(make_schedule(settings, total_steps, epochs)),
     )
 
 
 def frozen_names(model: nnx.Module, patterns: str) -> frozenset[str]:
-    """The names of the weights that a list of patterns matches.
+    """Returns the names of the weights that the comma-separated `patterns` match.
 
-    Each pattern names a weight, or a module and so all of its weights. It may have wildcards.
+    A pattern names a weight or a whole module, and may have wildcards. Raises InputError if a
+    pattern matches nothing, or if no weight is left to train.
     """
-    named, frozen = variables(model), set[str]()
+    weights, frozen = variables(model), set[str]()
     for pattern in filter(None, map(str.strip, patterns.split(","))):
-        found = [name for name in named if fnmatchcase(f"{name}.", f"{pattern}.*")]
+        found = [name for name in weights if fnmatchcase(f"{name}.", f"{pattern}.*")]
         if not found:
             head = pattern.partition(".")[0]
-            inside = {".".join(n.split(".")[:2]) for n in named if n.startswith(f"{head}.")}
-            choices = inside or {name.partition(".")[0] for name in named}
+            inside = {".".join(n.split(".")[:2]) for n in weights if n.startswith(f"{head}.")}
+            choices = inside or {name.partition(".")[0] for name in weights}
             raise InputError(
                 f"train.freeze has {pattern!r}, which is no weight or part of this model. "
                 f"It has: {summarise(choices)}."
             )
         frozen.update(found)
-    if frozen and frozen >= {name for name, own in named.items() if isinstance(own, nnx.Param)}:
+    if frozen and frozen >= {name for name, v in weights.items() if isinstance(v, nnx.Param)}:
         raise InputError(f"train.freeze={patterns} leaves no weight to train.")
     return frozenset(frozen)

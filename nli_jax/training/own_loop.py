@@ -1,4 +1,4 @@
-"""A config's data and model, for a training loop that is not ours."""
+"""Provides a config's data and model to a training loop that the user writes."""
 
 import os
 from collections.abc import Iterator
@@ -21,7 +21,10 @@ from parser_port.nn.device_profile import current_device_profile
 
 
 class Prepared:
-    """Reads the config's data and vectors, and runs its parser or reads the cached syntax."""
+    """Provides a config's batches and initial model for a custom training loop.
+
+    Constructing it reads the data and word vectors, and parses the pairs or loads cached syntax.
+    """
 
     def __init__(self, config: ConfigDict):
         settings = read_settings(config)
@@ -33,15 +36,15 @@ class Prepared:
 
     @property
     def labels(self) -> list[str]:
-        """The classes, in the order of the logits and of a batch's `targets`."""
+        """Returns the class names, in the order of the logits and of a batch's `targets`."""
         return list(self._task.pipeline.spec.labels)
 
     def new_model(self) -> Any:
-        """The config's model as training would start it, with its pretrained parts."""
+        """Returns the config's model as it is before training, with its pretrained parts loaded."""
         return self._task.initial_model(nnx.Rngs(self._seed))
 
     def batches(self, split: str = "train", epoch: int = 0) -> Iterator[Batch]:
-        """Every pair of the split once, in an order that the config's seed and `epoch` fix."""
+        """Yields batches that hold each pair of `split` once, shuffled by the seed and `epoch`."""
         if split not in self._batches:
             examples, one_device = self._task.examples_of(split), Cluster(current_device_profile())
             self._batches[split] = Batches(examples, self._batch_size, self._seed, one_device)
@@ -50,8 +53,8 @@ class Prepared:
         return map(batches.build, range(epoch * steps, (epoch + 1) * steps))
 
     def save(self, model: nnx.Module, folder: str | os.PathLike[str]) -> None:
-        """Writes a model folder for `load` and the commands. `folder` must be new or empty."""
+        """Saves `model` for `nli_jax.load` and the commands. `folder` must be new or empty."""
         with folder_output(Path(folder)) as partial:
             self._task.save_description(partial)
             self._task.save_weights(model, partial)
-            model_folder.restore_model(self._task.pipeline, partial)  # Refuses another model.
+            model_folder.restore_model(self._task.pipeline, partial)  # Checks the architecture.

@@ -1,4 +1,4 @@
-"""A JAX profile of some steps, beside the run's TensorBoard events."""
+"""Records a JAX profile of the steps in `train.profile_steps`, for TensorBoard."""
 
 import logging
 from pathlib import Path
@@ -11,19 +11,21 @@ logger = logging.getLogger(__name__)
 
 
 class Profiler:
+    """Starts and stops JAX's profiler on process 0, around a range of steps."""
+
     def __init__(self, steps: range, folder: Path):
         self._steps, self._folder = steps, folder
         self._running = self._written = False
 
-    def changes_after(self, step: int) -> bool:
-        return self._running != (step in self._steps)
+    def should_toggle(self, steps_done: int) -> bool:
+        return self._running != (steps_done in self._steps)
 
-    def switch(self) -> None:
-        """The devices must be idle, or the profile would hold parts of other steps."""
+    def toggle(self) -> None:
+        """Starts or stops tracing. The devices must be idle, or other steps would leak in."""
         self._running, self._written = not self._running, True
         if hosts.is_process_zero() and self._running:
             options = jax.profiler.ProfileOptions()
-            options.python_tracer_level = 0  # Tracing Python would slow the feed that is measured.
+            options.python_tracer_level = 0  # Tracing Python would slow the data loader.
             jax.profiler.start_trace(self._folder.resolve(), profiler_options=options)
         elif hosts.is_process_zero():
             jax.profiler.stop_trace()
@@ -31,6 +33,6 @@ class Profiler:
 
     def close(self) -> None:
         if self._running:
-            self.switch()
+            self.toggle()
         if self._steps and not self._written:
             logger.warning("No profile was written: this run took none of train.profile_steps.")

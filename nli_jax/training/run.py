@@ -1,4 +1,4 @@
-"""A whole run, from a config to `results.json`."""
+"""Carries out a whole run, from a config to `results.json`."""
 
 import contextlib
 import logging
@@ -18,10 +18,9 @@ from nli_jax.models.registry import PARSER, model_kind
 from nli_jax.runtime import devices, hosts
 from nli_jax.runtime.locations import cache_folder
 from nli_jax.training.loop import train
-from nli_jax.training.resumption import require_same_data
 from nli_jax.training.settings import Settings, TrainSettings, read_settings
 from nli_jax.training.setup import Setup
-from nli_jax.training.supervisor import Run
+from nli_jax.training.supervisor import Run, require_same_data
 from nli_jax.training.tasks.multitask import MultiTaskTraining
 from nli_jax.training.tasks.nli import NliTask
 from nli_jax.training.tasks.parser import ParserTask
@@ -37,22 +36,23 @@ logger = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
 
 
-def make_task(settings: Settings, begun: Path | None = None, parse: bool = True) -> Task:
-    """Reads the data and makes the task that `model.name` calls for.
+def make_task(settings: Settings, resumed_model: Path | None = None, parse: bool = True) -> Task:
+    """Reads the data and returns the training task for the model in `settings`.
 
-    A resumed run takes its vocabulary, vectors and parser from its own model folder, `begun`.
+    A resumed run takes its vocabulary, vectors and parser from its model folder, `resumed_model`.
+    With `parse=False` the pairs are not parsed, which is enough to plan a run.
     """
     if settings.model.name == PARSER:
-        return ParserTask(settings.data, settings.model, begun)
+        return ParserTask(settings.data, settings.model, resumed_model)
     if model_kind(settings.model.name).multi_task:
-        return MultiTaskTraining(settings.data, settings.model, begun)
-    return NliTask(settings, begun, parse)
+        return MultiTaskTraining(settings.data, settings.model, resumed_model)
+    return NliTask(settings, resumed_model, parse)
 
 
 def train_and_evaluate(config: ConfigDict, workdir: Location) -> dict[str, Any]:
-    """Trains or resumes in `workdir`, and returns the best-on-dev model's results.
+    """Trains or resumes in `workdir`, and returns the results of the model that was best on dev.
 
-    On SIGTERM or Ctrl-C it saves, and then raises SystemExit or KeyboardInterrupt.
+    On SIGTERM or Ctrl-C it saves a checkpoint, and then raises SystemExit or KeyboardInterrupt.
     """
     (outcome,) = train_together([(config, workdir)])
     if isinstance(outcome, InputError):
@@ -61,43 +61,42 @@ def train_and_evaluate(config: ConfigDict, workdir: Location) -> dict[str, Any]:
 
 
 def train_together(
-    wanted: Sequence[tuple[ConfigDict, Location]],
+    jobs: Sequence[tuple[ConfigDict, Location]],
 ) -> list[dict[str, Any] | InputError]:
-    """Trains configs that differ only in their seed. Gives each one's results, or its error."""
+    """Trains several seeds of a config at once. Returns each seed's results, or its error."""
     require_unforked()
     hosts.require_joined()
     with contextlib.ExitStack() as claims:
         runs = []
-        for config, location in wanted:
+        for config, location in jobs:
             settings, workdir = read_settings(config), Workdir(location)
             identity = settings_digest(settings.saved) + devices.describe()
             hosts.require_same("config or devices", identity)
             claims.enter_context(workdir.claim(settings.saved))
-            settings = with_original_dev_split(
-                settings, hosts.on_process_zero(workdir.holds_dev_by_row)
-            )
-            runs.append(Run(task := make_task(settings, workdir.begun_model()), settings, workdir))
+            settings = _with_dev_by_row(settings, hosts.on_process_zero(workdir.uses_dev_by_row))
+            task = make_task(settings, workdir.resumed_model_folder())
+            runs.append(Run(task, settings, workdir))
             hosts.require_same("data", task.data_digest)
         outcomes: dict[int, dict[str, Any] | InputError] = {}
         # Only seeds with the same training split can share a step.
         for digest in dict.fromkeys(run.task.data_digest for run in runs):
-            alike = [run for run in runs if run.task.data_digest == digest]
-            outcomes |= dict(zip(map(id, alike), _train_alike(alike), strict=True))
+            group = [run for run in runs if run.task.data_digest == digest]
+            outcomes |= dict(zip(map(id, group), _train_group(group), strict=True))
         return [outcomes[id(run)] for run in runs]
 
 
 def checked_task(settings: Settings, location: Location, parse: bool) -> tuple[Task, int]:
-    """The task, and the step from which the run would go on. The workdir is only read."""
+    """Returns the task and the step it would resume from. Checks the workdir without writing."""
     workdir = Workdir(location)
-    begun, progress = workdir.inspect(settings.saved)
-    task = make_task(with_original_dev_split(settings, workdir.holds_dev_by_row()), begun, parse)
+    resumed_model, progress = workdir.inspect(settings.saved)
+    task = make_task(_with_dev_by_row(settings, workdir.uses_dev_by_row()), resumed_model, parse)
     if progress:
         require_same_data(progress, task, workdir)
     return task, progress.step if progress else 0
 
 
 def fill_caches(config: ConfigDict, location: Location) -> dict[str, Any]:
-    """Downloads, word vectors, the encoder's weights, and the syntax of train and dev."""
+    """Caches what a run needs: downloads, word vectors, encoder weights, train and dev syntax."""
     settings = read_settings(config)
     task, step = checked_task(settings, location, parse=True)
     if not step:
@@ -105,16 +104,15 @@ def fill_caches(config: ConfigDict, location: Location) -> dict[str, Any]:
     return {"train_count": task.size, "cache": str(cache_folder())}
 
 
-def with_original_dev_split(settings: Settings, dev_by_row: bool) -> Settings:
-    """Returns the settings with the data rules under which their run began."""
+def _with_dev_by_row(settings: Settings, dev_by_row: bool) -> Settings:
     return settings._replace(data=settings.data._replace(dev_by_row=dev_by_row))
 
 
-def _train_alike(runs: Sequence[Run]) -> list[dict[str, Any] | InputError]:
+def _train_group(runs: Sequence[Run]) -> list[dict[str, Any] | InputError]:
     task, settings, _ = runs[0]
     digests, dtype = split_digests(settings.data), devices.chosen_dtype(settings.train.dtype)
     setup = Setup(task, settings.train, settings.optimizer, devices.Cluster.present(), dtype)
-    with advice_if_out_of_memory(lambda: _smaller_batch(settings.train)):
+    with advice_if_out_of_memory(lambda: _out_of_memory_advice(settings.train)):
         outcomes = train(runs, setup)
     return [
         _results(run, outcome, digests, dtype) if isinstance(outcome, Progress) else outcome
@@ -122,17 +120,18 @@ def _train_alike(runs: Sequence[Run]) -> list[dict[str, Any] | InputError]:
     ]
 
 
-def _smaller_batch(settings: TrainSettings) -> str:
-    size, parts = settings.batch_size, settings.micro_batches
-    if size <= parts * jax.device_count():
+def _out_of_memory_advice(settings: TrainSettings) -> str:
+    size, micro_batches = settings.batch_size, settings.micro_batches
+    if size <= micro_batches * jax.device_count():
         return "A device has one example at a time, so only a smaller model or shorter text helps."
     return (
         f"Try --config.train.batch_size={size // 2}, or keep the batch size with "
-        f"--config.train.micro_batches={2 * parts}."
+        f"--config.train.micro_batches={2 * micro_batches}."
     )
 
 
 def _results(run: Run, progress: Progress, digests: dict[str, str], dtype: str) -> dict[str, Any]:
+    """Evaluates the best model and writes `results.json`, unless that file is up to date."""
     task, settings, workdir = run
     official = 0 if settings.data.train else official_count(settings.data.name, "train")
     summary = {
@@ -148,8 +147,8 @@ def _results(run: Run, progress: Progress, digests: dict[str, str], dtype: str) 
         "data_digests": digests,
     }
 
-    def on_process_zero() -> dict[str, Any]:
-        # Results still exist only if no step ran: the same test data is scored once.
+    def evaluate_once() -> dict[str, Any]:
+        # Training discards old results, so any that exist are this model's and can be reused.
         if workdir.results.exists() and not is_current(read_json(workdir.results), digests):
             logger.warning("A data file has changed, so the model is scored again.")
             discard_results(workdir)
@@ -158,4 +157,4 @@ def _results(run: Run, progress: Progress, digests: dict[str, str], dtype: str) 
             workdir.upload()
         return read_json(workdir.results)
 
-    return hosts.on_process_zero(on_process_zero)
+    return hosts.on_process_zero(evaluate_once)

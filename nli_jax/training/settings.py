@@ -1,7 +1,7 @@
 """Reads a config into typed settings, and refuses values that cannot work.
 
-A setting has the name and the meaning that it has in the config. Those with a default here are
-absent from some configs.
+Each setting has the name of its config field, which `configs/fields.md` explains. A setting has a
+default here only if some configs lack the field.
 """
 
 import functools
@@ -22,32 +22,10 @@ from parser_port.parser import MAX_PARSE_TOKENS
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-_CHOICES: dict[str, Collection[str]] = {
-    "model.attention_kernel": ("xla", "pallas"),
-    "model.wiring": ("released", "paper"),
-    "model.sentence": ("premise", "hypothesis"),
-    "model.arcs": ("parser", "chain"),
-    "model.pair_head": ("san", "linear"),
-    "train.dtype": DTYPES,
-    "optimizer.name": OPTIMIZERS,
-    "optimizer.schedule": SCHEDULES,
-    "syntax.fusion": FUSIONS,
-}
-# Fields are recognised by how their names end, so that a new model's are checked too.
-_POSITIVE = (
-    *("size", "sizes", "layers", "max_tokens"),
-    *("epochs", "learning_rate", "log_every", "micro_batches"),
-)
-_ZERO_IS_OFF = ("model.projection_size", "data.train_size")
-_FRACTIONS = ("dropout", "warmup", "beta2", "average_decay")
-_COUNTED = ("size", "sizes", "layers", "epochs", "micro_batches")  # A device counts these.
-_GIVEN_TO_MODELS = ("classes", "fusion", "rngs")
-_GIVEN_BY_INPUT = {"words": ("words", "vector_size"), "pieces": ("encoder",)}
-MOST_STEPS = 2**31  # The optimiser counts them in 32 bits.
-_MOST_STEPS_PER_CALL = 1024  # The host holds several calls' batches, and a stop waits for them.
-
 
 class SyntaxSettings(NamedTuple):
+    """Holds the fields of a config's `syntax` section."""
+
     fusion: str = "none"
     parser: str = "bundled"
     scale: float = 1.0
@@ -56,17 +34,17 @@ class SyntaxSettings(NamedTuple):
 
 
 class ModelSettings(NamedTuple):
-    """All that decides which model a run starts from.
+    """Holds the settings that decide which model a run starts from.
 
-    `fields` is the config's `model`, less its name. `asked` has the dotted fields that differ from
-    the model's plain config. `typed` has those that differ even from the nearest shipped config,
-    with their values: the user set them, and did not just choose a config.
+    `fields` is the config's `model` section without `name`. `non_default` has the dotted names of
+    the fields that differ from the model's base config. `overrides` maps the fields that differ
+    even from the closest shipped config to their values; the user must have set these by hand.
     """
 
     name: str
     fields: dict[str, Any]
-    asked: frozenset[str]
-    typed: Mapping[str, Any]
+    non_default: frozenset[str]
+    overrides: Mapping[str, Any]
     syntax: SyntaxSettings
     vectors: str = "random"
     encoder: str = ""
@@ -76,6 +54,8 @@ class ModelSettings(NamedTuple):
 
 
 class TrainSettings(NamedTuple):
+    """Holds the fields of a config's `train` section that steer the training loop."""
+
     batch_size: int
     epochs: int
     max_steps: int
@@ -96,10 +76,7 @@ class TrainSettings(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """A whole config.
-
-    `saved` is the whole config as plain data, for the workdir to keep and compare.
-    """
+    """Holds a whole config, typed. `saved` is the same config as plain data, for `config.json`."""
 
     seed: int
     data: DataSettings
@@ -109,22 +86,47 @@ class Settings(NamedTuple):
     saved: dict[str, Any]
 
 
-def _unsaved_rule(value: Any) -> str | None:
+_CHOICES: dict[str, Collection[str]] = {
+    "model.attention_kernel": ("xla", "pallas"),
+    "model.wiring": ("released", "paper"),
+    "model.sentence": ("premise", "hypothesis"),
+    "model.arcs": ("parser", "chain"),
+    "model.pair_head": ("san", "linear"),
+    "train.dtype": DTYPES,
+    "optimizer.name": OPTIMIZERS,
+    "optimizer.schedule": SCHEDULES,
+    "syntax.fusion": FUSIONS,
+}
+# Fields are matched by the ends of their names, so that a new model's fields are checked too.
+_POSITIVE = (
+    *("size", "sizes", "layers", "max_tokens"),
+    *("epochs", "learning_rate", "log_every", "micro_batches"),
+)
+_ZERO_IS_OFF = ("model.projection_size", "data.train_size")
+_FRACTIONS = ("dropout", "warmup", "beta2", "average_decay")
+_INT32 = ("size", "sizes", "layers", "epochs", "micro_batches")
+# Training passes these arguments to a model's constructor, so a config cannot.
+_SUPPLIED_ARGUMENTS = ("classes", "fusion", "rngs")
+_SUPPLIED_BY_INPUT = {"words": ("words", "vector_size"), "pieces": ("encoder",)}
+MAX_STEPS = 2**31  # The optimiser counts steps in 32 bits.
+_MAX_STEPS_PER_CALL = 1024  # The host holds several dispatches, and a stop waits for them.
+
+
+def _broken_rule(field: str, value: Any, is_user_model: bool) -> str | None:
+    """Returns the words that complete "`field` must be ...", or None if `value` is valid."""
     try:
         json.dumps(value)
     except TypeError:
         return "a number, text, true or false, or a list of those, so that it can be saved"
-    return None
-
-
-def _unmet_rule(field: str, value: Any) -> str | None:
+    if is_user_model and field.startswith("model."):  # Only its author knows what is valid.
+        return None
     if field in _CHOICES:
         return None if value in _CHOICES[field] else " or ".join(_CHOICES[field])
     if field == "train.profile_steps":
         in_order = isinstance(value, list) and len(value) == 2 and 0 <= value[0] <= value[1] > 0
         return None if in_order or not value else "a first and a last step, such as 20,30"
-    if field == "train.steps_per_call" and value > _MOST_STEPS_PER_CALL:
-        return f"at most {_MOST_STEPS_PER_CALL}"
+    if field == "train.steps_per_call" and value > _MAX_STEPS_PER_CALL:
+        return f"at most {_MAX_STEPS_PER_CALL}"
     if field == "data.made_pairs" and value > MOST_MADE_PAIRS:
         return f"a share of the training pairs, such as 0.5, and at most {MOST_MADE_PAIRS}"
     if field == "data.ways" and value not in (0, 2, 3):
@@ -142,19 +144,18 @@ def _unmet_rule(field: str, value: Any) -> str | None:
             return "at least 0 and below 1"
         if not 0 <= number < (2**32 if field == "seed" else math.inf):
             return "at least 0 and below 2**32" if field == "seed" else "finite and at least 0"
-        if isinstance(number, int) and field.endswith(_COUNTED) and number >= MOST_STEPS:
+        if isinstance(number, int) and field.endswith(_INT32) and number >= MAX_STEPS:
             return "below 2**31"
     return None
 
 
-def validate(config: Mapping[str, Any]) -> None:
+def _validate(config: Mapping[str, Any]) -> None:
+    """Raises InputError if a field's value is out of range or does not suit the model."""
     fields = flatten(config)
     name = str(fields.get("model.name"))
     kind = None if name == PARSER else model_kind(name)
     for field, value in fields.items():
-        # What the fields of a user's own model may hold is theirs to say.
-        theirs = kind and kind.registered_by and field.startswith("model.")
-        if rule := _unsaved_rule(value) or (None if theirs else _unmet_rule(field, value)):
+        if rule := _broken_rule(field, value, is_user_model=bool(kind and kind.registered_by)):
             raise InputError(f"{field} must be {rule}, not {value!r}.")
     check_encoding(fields.get("data.encoding", ""))
     for field in ("train.class_weights", "data.made_pairs", "data.train_size"):
@@ -162,9 +163,9 @@ def validate(config: Mapping[str, Any]) -> None:
             raise InputError(f"{field} is for a model with one set of classes, not {name}.")
     if fields.get("data.ways") and not kind:
         raise InputError("data.ways is for NLI's labels, not for the parser.")
-    given = _GIVEN_TO_MODELS + _GIVEN_BY_INPUT[kind.reads] if kind else ()
-    if taken := [own for own in given if f"model.{own}" in fields]:
-        raise InputError(f"model.{taken[0]} cannot be a field: every model is given its own.")
+    for argument in _SUPPLIED_ARGUMENTS + _SUPPLIED_BY_INPUT[kind.reads] if kind else ():
+        if f"model.{argument}" in fields:
+            raise InputError(f"model.{argument} cannot be a field: training sets it. Remove it.")
     fusion = fields.get("syntax.fusion", "none")
     if kind and fusion not in kind.fusions:
         raise InputError(f"{name} takes syntax.fusion {' or '.join(kind.fusions)}.")
@@ -179,30 +180,30 @@ def _shipped_fields(name: str) -> dict[str, Any]:
     return flatten(get_config(name).to_dict())
 
 
-def _typed_fields(fields: dict[str, Any], plain: dict[str, Any]) -> dict[str, Any]:
-    """Returns the fields that differ from the nearest shipped config of the same model."""
-    shipped = [own for own in map(_shipped_fields, config_names()) if own != plain]
-    changes = (
-        {field: value for field, value in fields.items() if value != own.get(field)}
-        for own in (plain, *shipped)
-        if own is plain or own["model.name"] == fields["model.name"]
+def _overrides(fields: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
+    """Returns the fields that differ from the closest shipped config of the same model."""
+    shipped = map(_shipped_fields, config_names())
+    variants = [config for config in shipped if config["model.name"] == fields["model.name"]]
+    differences = (
+        {field: value for field, value in fields.items() if value != config.get(field)}
+        for config in (base, *variants)
     )
-    return min(changes, key=len)
+    return min(differences, key=len)
 
 
 def read_settings(config: "ConfigDict") -> Settings:
-    """Refuses a config that cannot work."""
+    """Returns the typed settings of `config`. Raises InputError if the config cannot work."""
     saved = with_added_fields(config).to_dict()
-    validate(saved)
-    fields = json.loads(json.dumps(saved["model"]))  # As a model folder will give them back.
+    _validate(saved)
+    fields = json.loads(json.dumps(saved["model"]))  # Tuples become lists, as in a model folder.
     name = fields.pop("name")
-    plain = _shipped_fields(PARSER if name == PARSER else model_kind(name).config)
+    base = _shipped_fields(PARSER if name == PARSER else model_kind(name).config)
     model = saved["data"] | saved["train"] | saved
     model |= {
         "name": name,
         "fields": fields,
-        "asked": frozenset(f for f, value in flatten(saved).items() if value != plain.get(f)),
-        "typed": _typed_fields(flatten(saved), plain) if saved["train"].get("init_from") else {},
+        "non_default": frozenset(f for f, value in flatten(saved).items() if value != base.get(f)),
+        "overrides": _overrides(flatten(saved), base) if saved["train"].get("init_from") else {},
         "syntax": named_tuple_from(SyntaxSettings, saved.get("syntax", {})),
     }
     return Settings(

@@ -1,4 +1,4 @@
-"""Hashes of what a run starts from that its config only names: weights, and a user's model code."""
+"""Hashes the inputs of a run that its config only names: weights, vectors and a model's code."""
 
 import contextlib
 from collections.abc import Mapping
@@ -22,10 +22,10 @@ MODEL_CODE = "model.code"
 
 
 def start_digests(config: Mapping[str, Any], *, download: bool = False) -> dict[str, str]:
-    """Returns a hash for each field that names starting weights, and for a registered model's code.
+    """Returns a hash for each field that names starting weights, and for a user's model code.
 
-    A source that cannot be reached has none, since a run that has begun needs it no longer. A
-    bucket or the Hugging Face hub is asked only with `download`.
+    A source that cannot be reached is left out, since a resumed run no longer needs it. A bucket or
+    the Hugging Face hub is contacted only if `download` is set.
     """
     fields = flatten(config)
     kind = find_model(fields["model.name"])
@@ -56,5 +56,5 @@ def _model_digest(source: str, download: bool) -> str | None:
 
 
 def changed_fields(saved: Mapping[str, str], present: Mapping[str, str]) -> list[str]:
-    """Returns the fields whose hashes are known on both sides and differ."""
+    """Returns the fields that have a hash in both `saved` and `present`, if the hashes differ."""
     return sorted(field for field in saved.keys() & present if saved[field] != present[field])

@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C as a request to save and exit, which all hosts grant at the same step."""
+"""Turns SIGTERM and Ctrl-C into a request to save and exit, at the same step on all hosts."""
 
 import signal
 import threading
@@ -10,9 +10,10 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class StopSignals:
-    """Catches the signals to stop while training runs.
+    """Catches SIGTERM and SIGINT while it is open as a context manager.
 
-    `received` is this host's signal, and `agreed` the one that a step brought to all hosts.
+    `received` is the signal that this host got. `agreed` is the signal that the training step has
+    passed on to all hosts. Both are 0 until there is a signal.
     """
 
     def __init__(self) -> None:
@@ -35,9 +36,10 @@ class StopSignals:
         self.received = number
 
     @property
-    def granted(self) -> int:
-        """The signal to stop on, or 0. One host need not wait for a step to bring its own back."""
+    def stop_signal(self) -> int:
+        """Returns the signal to stop on, or 0. A single host acts on its signal at once."""
         return self.agreed if jax.process_count() > 1 else self.received
 
     def exit(self) -> NoReturn:
-        raise KeyboardInterrupt if self.granted == signal.SIGINT else SystemExit(128 + self.granted)
+        number = self.stop_signal
+        raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)

@@ -1,4 +1,4 @@
-"""Dry runs for a GPU that is not there, and what a run does when its device is full."""
+"""Tests dry runs for a GPU that is not present, and runs that exhaust the device's memory."""
 
 import json
 
@@ -27,13 +27,13 @@ def run(command, assets, tmp_path):
 
 @pytest.fixture
 def programs(monkeypatch):
-    """The programs whose memory is asked for."""
+    """Collects the compiled programs whose memory the dry run measures."""
     seen, memory = [], devices.program_memory
-    monkeypatch.setattr(devices, "program_memory", lambda own: seen.append(own) or memory(own))
+    monkeypatch.setattr(devices, "program_memory", lambda p: seen.append(p) or memory(p))
     return seen
 
 
-def test_a_dry_run_compiles_the_step_for_several_cards(h100, run, programs, tmp_path):
+def test_a_dry_run_compiles_the_step_for_several_gpus(h100, run, programs, tmp_path):
     words = "--dry-run", "--card=h100", "--devices=8"
     plan = json.loads(run("hypothesis_only", *words, train__batch_size=32).out)
     assert (plan["devices"], plan["dtype"], plan["fits"]) == (8, "bfloat16", True)
@@ -54,7 +54,7 @@ def test_a_dry_run_says_when_nothing_fits(h100, run, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_the_search_finds_nearly_the_largest_batch_in_few_tries(seed):
-    fixed, each, start, most = np.random.default_rng(seed).integers(1, [1100, 40, 200, 600])
+    fixed, each, start, limit = np.random.default_rng(seed).integers(1, [1100, 40, 200, 600])
     tried = []
 
     def memory(size):
@@ -64,8 +64,8 @@ def test_the_search_finds_nearly_the_largest_batch_in_few_tries(seed):
         tried.append(size)
         return memory(size)
 
-    found = largest_fitting(measured, {start: memory(start)}, 1000, max(most, start))
-    best = max((n for n in range(1, max(most, start) + 1) if memory(n) <= 1000), default=0)
+    found = largest_fitting(measured, {start: memory(start)}, 1000, max(limit, start))
+    best = max((n for n in range(1, max(limit, start) + 1) if memory(n) <= 1000), default=0)
     assert found == best or (found < best and memory(found) >= 950)
     assert len(tried) <= 4
 

@@ -1,4 +1,4 @@
-"""From flat arrays to the batches of a call, against plain loops."""
+"""Checks padding, batch shapes and the data loader against plain loops."""
 
 import itertools
 
@@ -43,39 +43,39 @@ def test_arrays_of_one_shape_are_padded_too(shape):
 
 
 def test_a_wide_matrix_without_rows_is_padded_too():
-    """It is +SA's term for an empty premise."""
+    """An empty premise gives +SA such an attention bias."""
     assert not RaggedArray.of([np.ones((0, 5))]).padded(np.array([0, FILLER]), 8, 8).any()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_term_by_pieces_is_what_a_loop_over_cells_gives(seed):
-    random, owners, terms = np.random.default_rng(seed), [], []
+def test_the_subword_attention_bias_is_what_a_loop_over_cells_gives(seed):
+    random, owners, biases = np.random.default_rng(seed), [], []
     for sizes in random.integers(0, 4, (9, 2)):
         first, second = (np.arange(1, n + 1).repeat(random.integers(0, 3, n)) for n in sizes)
         owners.append(np.array([[0, *first, 0, *0 * second], [0, *0 * first, 0, *second]]))
-        terms.append(random.normal(size=sizes).astype(np.float32))
+        biases.append(random.normal(size=sizes).astype(np.float32))
     encoded = EncodedSubwords(
-        RaggedArray.of([own[0] for own in owners]), np.zeros(9), RaggedArray.of(owners)
+        RaggedArray.of([pair[0] for pair in owners]), np.zeros(9), RaggedArray.of(owners)
     )
     indices, expected = np.array([*random.permutation(9), FILLER]), np.zeros((10, 16, 16))
     for row, index in zip(expected, indices[:-1], strict=False):
         for (i, p), (j, h) in itertools.product(*map(enumerate, owners[index])):
             if p and h:
-                row[i, j] = row[j, i] = terms[index][p - 1, h - 1]
-    found = encoded.place_term(indices, RaggedArray.of(terms), indices, (16,))
+                row[i, j] = row[j, i] = biases[index][p - 1, h - 1]
+    found = encoded.place_term(indices, RaggedArray.of(biases), indices, (16,))
     np.testing.assert_array_equal(found, expected)
 
 
 def numbered(seed, count=2000):
-    """Examples whose rows are their own numbers and lengths, and padding of the batch's shape."""
+    """Returns examples whose rows repeat the example's index, as wide as the padded shape."""
     tokens = np.random.default_rng(seed).negative_binomial(5, (0.2, 0.3), (count, 2))
 
-    def stack(request):
+    def collate(request):
         indices = request.indices.astype(np.int32)
         values = indices[:, None].repeat(sum(request.shape), 1).astype(np.float32)
         return Batch(values, Syntax(), indices, indices >= 0)
 
-    return Examples(bucket_lengths(tokens), stack, tokens)
+    return Examples(bucket_lengths(tokens), collate, tokens)
 
 
 @pytest.mark.parametrize("device_profile", DEVICE_PROFILES)
@@ -89,13 +89,13 @@ def test_every_devices_rows_fit_their_shape_in_any_epoch(seed, device_profile):
     for step in range(10 * batches.order.steps_per_epoch):
         tokens, shape = examples.tokens[batches.order[step]], loader.shape([step])
         assert (tokens <= shape[:2]).all()
-        for own in (tokens[:64], tokens[64:]):
-            assert (own.sum(axis=0) <= 64 * np.array(shape[2:])).all()
+        for local in (tokens[:64], tokens[64:]):
+            assert (local.sum(axis=0) <= 64 * np.array(shape[2:])).all()
         packed += shape[2:] != shape[:2]
     assert packed > step / 2
 
 
-def test_a_room_is_the_fullest_slices_mean_rounded_up():
+def test_a_token_budget_is_the_fullest_slices_mean_rounded_up():
     tokens = np.array([[9]] * 32 + [[16]] * 31 + [[17]])
     assert token_budgets_needed(tokens, 1, np.array([32])) == 14
     assert token_budgets_needed(tokens, 2, np.array([32])) == 18
@@ -115,7 +115,7 @@ def test_rare_shapes_join_larger_ones_at_little_cost(seed):
     assert len(set(padded)) < 0.8 * len(set(tight))
 
 
-def test_each_host_builds_only_its_own_rows():
+def test_each_host_builds_only_its_local_rows():
     hosts = [
         Batches(numbered(0), 10, 3, Cluster(DEVICE_PROFILES["cpu"], 3, n, 2)) for n in range(3)
     ]
@@ -126,20 +126,24 @@ def test_each_host_builds_only_its_own_rows():
 
 
 @pytest.mark.parametrize("steps_per_call", [1, 5])
-def test_calls_hold_every_seeds_batches_in_order_and_end_at_each_pause(steps_per_call):
+def test_dispatches_hold_every_seeds_batches_in_order_and_end_at_each_pause(steps_per_call):
     cluster = Cluster(DEVICE_PROFILES["accelerator"], local_devices=2)
     seeds = [Batches(numbered(0, 90), 7, seed, cluster) for seed in (0, 2**32 - 1)]
     steps, ends = [0, 3], []
-    for call in DataLoader(seeds, steps_per_call).ahead(steps, 20, lambda n: n - n % 8 + 8):
-        own = [jax.tree.map(lambda words, n=n: words[n], call.stacked_batches) for n in range(2)]
-        for place in range(own[0].steps):
-            entry = own[0].entry(place)
-            assert entry.seeds.tolist() == [0, 2**32 - 1] and entry.numbers.tolist() == steps
-            parts = [device.batches(device.layouts[entry.layout], entry.start) for device in own]
-            values, _, indices, real = jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)
+    for dispatch in DataLoader(seeds, steps_per_call).ahead(steps, 20, lambda n: n - n % 8 + 8):
+        devices = [
+            jax.tree.map(lambda words, n=n: words[n], dispatch.stacked_batches) for n in range(2)
+        ]
+        for index in range(devices[0].steps):
+            entry = devices[0].entry(index)
+            assert entry.seeds.tolist() == [0, 2**32 - 1] and entry.step_numbers.tolist() == steps
+            parts = [
+                device.batches(device.layouts[entry.layout], entry.offset) for device in devices
+            ]
+            values, _, indices, mask = jax.tree.map(lambda *x: np.concatenate(x, axis=1), *parts)
             assert (values == indices[..., None]).all()
             for number, (seed, step) in enumerate(zip(seeds, steps, strict=True)):
-                np.testing.assert_array_equal(indices[number, real[number]], seed.order[step])
+                np.testing.assert_array_equal(indices[number, mask[number]], seed.order[step])
             steps = [step + 1 for step in steps]
         ends.append(steps[0])
     assert ends[-1] == 20 and {5, 8, 13, 16} <= set(ends)

@@ -1,4 +1,4 @@
-"""What is there for speed changes no result, and compiles few programs."""
+"""Checks that speed optimisations change no result, and that few programs are compiled."""
 
 import jax
 import numpy as np
@@ -30,7 +30,7 @@ from tests.stepping import bundle_of, make_step
 
 @pytest.fixture(scope="module")
 def uneven(tmp_path_factory):
-    """One batch of 64, in which most sentences are much shorter than the longest."""
+    """Writes one batch of 64 pairs, in which most sentences are much shorter than the longest."""
     random = np.random.default_rng(0)
     sentences = [" ".join(random.choice(samples.WORDS, n)) for n in random.integers(1, 15, 128)]
     rows = [
@@ -56,8 +56,8 @@ def test_packing_and_joined_lstms_change_no_gradient_even_under_dropout(name, as
         step = make_step(model, task.losses, optax.sgd(1.0), device_profile)
         return jax.tree.leaves(step(state, bundle_of(batches.build(0, shape))))
 
-    for plain, tuned in zip(after(lengths, "cpu"), after(need, "accelerator"), strict=True):
-        np.testing.assert_allclose(tuned, plain, atol=2e-5, rtol=1e-4)
+    for plain, optimised in zip(after(lengths, "cpu"), after(need, "accelerator"), strict=True):
+        np.testing.assert_allclose(optimised, plain, atol=2e-5, rtol=1e-4)
 
 
 def test_stacked_layers_train_as_separate_ones_do(assets):
@@ -74,8 +74,8 @@ def test_stacked_layers_train_as_separate_ones_do(assets):
         return task.losses(model, examples, None)
 
     gradients = jax.jit(jax.grad(lambda p: losses(nnx.merge(graph, p), batch).mean()))
-    changes, _ = optimizer.update(gradients(params), optimizer.init(params), params)
-    expected = nnx.to_pure_dict(optax.apply_updates(params, changes))
+    changes, _ = jax.jit(optimizer.update)(gradients(params), optimizer.init(params), params)
+    expected = nnx.to_pure_dict(jax.jit(optax.apply_updates)(params, changes))
     state = Stacking(model).stacked(jax.tree.map(np.array, initial_state(model, optimizer)))
     assert state.params["encoder"]["stacked_layers"]["query"]["kernel"].shape == (3, 8, 8)
     after, _ = make_step(model, losses, optimizer)(replicate(state), bundle_of(batch))
@@ -83,8 +83,8 @@ def test_stacked_layers_train_as_separate_ones_do(assets):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
 
 
-@pytest.mark.parametrize(("device_profile", "most"), [("cpu", 100), ("accelerator", 4)])
-def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, device_profile, most):
+@pytest.mark.parametrize(("device_profile", "limit"), [("cpu", 100), ("accelerator", 4)])
+def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, device_profile, limit):
     lengths = np.random.default_rng(0).geometric(0.03, (1500, 2)).tolist()
     rows = [
         {"premise_tokens": ["a"] * p, "hypothesis_tokens": ["a"] * h, "label": "neutral"}
@@ -96,17 +96,17 @@ def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, device_prof
         samples.task(config).examples, 16, 1, Cluster(DEVICE_PROFILES[device_profile])
     )
     loader, steps = DataLoader([batches], 1), range(2 * batches.order.steps_per_epoch)
-    assert 1 < len({loader.call([step], 1).stacked_batches.layouts for step in steps}) <= most
+    assert 1 < len({loader.call([step], 1).stacked_batches.layouts for step in steps}) <= limit
 
 
-def test_an_unknown_tuning_is_refused(trained, monkeypatch):
+def test_an_unknown_device_profile_is_refused(trained, monkeypatch):
     predictor = nli_jax.load(trained("da"))
     monkeypatch.setenv("NLI_JAX_TUNING", "fast")
     with pytest.raises(nli_jax.InputError, match="cpu or accelerator, not 'fast'"):
         predictor.predict([("a", "cat")])
 
 
-def test_dropout_masks_are_independent_across_places_calls_and_seeds():
+def test_dropout_masks_are_independent_across_positions_calls_and_seeds():
     masks = np.array(
         [
             dropout(np.ones((256, 256)), 0.3, rngs) != 0
@@ -158,9 +158,10 @@ def test_updating_only_the_used_rows_is_exact(assets, seeds, monkeypatch):
         loader = setup.loader([setup.batches(task, seed) for seed in range(seeds)])
         state = jax.tree.map(np.array, joint_state([setup.initial_state(model)] * seeds))
         stacked_batches = loader.call([0] * seeds, 6).stacked_batches
-        text = jax.jit(setup.step()).lower(state, stacked_batches).as_text()
+        lowered = jax.jit(setup.step()).lower(state, stacked_batches)
+        text = lowered.as_text()
         whole_table = any("sqrt" in line and "200x5x" in line for line in text.splitlines())
-        return whole_table, jax.tree.leaves(setup.step()(replicate(state), stacked_batches)[0])
+        return whole_table, jax.tree.leaves(lowered.compile()(state, stacked_batches)[0])
 
     whole_table, sparse = after_steps()
     assert not whole_table
@@ -187,8 +188,8 @@ def test_both_sentences_at_once_get_the_dropout_of_one_after_the_other():
     vectors = [random.normal(size=(*side.ids.shape, 3)) for side in words]
     together, apart = nnx.Rngs(dropout=1), nnx.Rngs(dropout=1)
     found = layers.for_sentences(join_sentences(vectors, words), words, together)
-    for ours, own, side in zip(found, vectors, words, strict=True):
-        np.testing.assert_allclose(ours, layers(own, apart, side.places), atol=1e-6)
+    for joint, side_vectors, side in zip(found, vectors, words, strict=True):
+        np.testing.assert_allclose(joint, layers(side_vectors, apart, side.places), atol=1e-6)
     assert together.dropout() == apart.dropout()
 
 

@@ -55,8 +55,10 @@ def test_decay_spares_exactly_the_biases_and_norms_even_when_stacked(bert):
     settings.update(learning_rate=1.0, warmup=0.0, decay_biases_and_norms=False)
     stacking, optimizer = Stacking(bert), make_optimizer(settings, 10)
     params = nnx.to_pure_dict(nnx.state(bert))
-    own = stacking.stacked(params)
-    changes, _ = jax.jit(optimizer.update)(optax.tree.zeros_like(own), optimizer.init(own), own)
+    stacked = stacking.stacked(params)
+    changes, _ = jax.jit(optimizer.update)(
+        optax.tree.zeros_like(stacked), optimizer.init(stacked), stacked
+    )
     changes = jax.tree.leaves(stacking.by_layer(jax.device_get(changes)))
     for (path, weight), change in zip(jax.tree.leaves_with_path(params), changes, strict=True):
         decay = 0 if path[-1].key in ("bias", "scale") else 0.01
@@ -65,19 +67,19 @@ def test_decay_spares_exactly_the_biases_and_norms_even_when_stacked(bert):
 
 def test_the_halving_schedule_halves_after_each_epoch():
     settings = nli_jax.get_config("ngram").optimizer
-    ours, expected = make_schedule(settings, 9, 3), np.repeat([1e-3, 5e-4, 2.5e-4], 3)
-    np.testing.assert_allclose([ours(step) for step in range(9)], expected)
-    np.testing.assert_allclose(jax.jit(ours)(np.arange(9)), expected, rtol=1e-6)
+    schedule, expected = make_schedule(settings, 9, 3), np.repeat([1e-3, 5e-4, 2.5e-4], 3)
+    np.testing.assert_allclose([schedule(step) for step in range(9)], expected)
+    np.testing.assert_allclose(jax.jit(schedule)(np.arange(9)), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("warmup", [0.0, 0.25])
 def test_the_cosine_schedule_is_optaxs(warmup):
     settings = nli_jax.get_config("bert").optimizer
     settings.update(schedule="cosine", warmup=warmup, learning_rate=2.0)
-    ours, steps = make_schedule(settings, 40), np.arange(40)
+    schedule, steps = make_schedule(settings, 40), np.arange(40)
     expected = optax.warmup_cosine_decay_schedule(0, 2.0, int(40 * warmup), 40)(steps)
-    np.testing.assert_allclose([ours(step) for step in range(40)], expected, atol=1e-6)
-    np.testing.assert_allclose(jax.jit(ours)(steps), expected, atol=1e-6)
+    np.testing.assert_allclose([schedule(step) for step in range(40)], expected, atol=1e-6)
+    np.testing.assert_allclose(jax.jit(schedule)(steps), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What a run reuses is what it came from, and what it replaces is its own."""
+"""A run never reuses stale files, and never replaces files that it did not write."""
 
 import json
 import shutil

@@ -1,3 +1,5 @@
+"""Checks the optimisers against PyTorch's and against their formulas."""
+
 import numpy as np
 import optax
 
@@ -8,7 +10,7 @@ STEPS = 20
 GRADIENTS = np.random.default_rng(0).normal(0, [[6], [0.1]], (STEPS, 2, 5)).astype(np.float32)
 
 
-def our_weights(settings):
+def trained_weights(settings):
     optimizer = make_optimizer(settings, STEPS)
     params = [np.ones(5, np.float32)] * 2
     state = optimizer.init(params)
@@ -25,7 +27,7 @@ def test_da_uses_pytorchs_adam_with_clipped_elements(torch):
     for gradients in GRADIENTS:
         params.grad = torch.tensor(gradients).double().clamp(-5, 5)
         optimizer.step()
-    np.testing.assert_allclose(our_weights(settings), params.detach(), atol=1e-6)
+    np.testing.assert_allclose(trained_weights(settings), params.detach(), atol=1e-6)
 
 
 def test_bert_adam_follows_its_formula():
@@ -38,7 +40,7 @@ def test_bert_adam_follows_its_formula():
         passed = step / STEPS
         rate = 0.1 * (passed / 0.1 if passed < 0.1 else 1 - passed)
         params -= rate * (mean / (np.sqrt(square) + 1e-6) + 0.01 * params)
-    np.testing.assert_allclose(our_weights(settings), params, atol=1e-5)
+    np.testing.assert_allclose(trained_weights(settings), params, atol=1e-5)
 
 
 def test_deiste_uses_pytorchs_adagrad(torch):
@@ -48,7 +50,7 @@ def test_deiste_uses_pytorchs_adagrad(torch):
         params.grad = torch.tensor(gradients).double()
         optimizer.step()
     np.testing.assert_allclose(
-        our_weights(get_config("deiste").optimizer), params.detach(), atol=1e-6
+        trained_weights(get_config("deiste").optimizer), params.detach(), atol=1e-6
     )
 
 
@@ -60,4 +62,4 @@ def test_mtdnn_adamax_follows_its_formula():
         gradients = gradients / max(1, np.linalg.norm(gradients))
         mean, peak = 0.9 * mean + 0.1 * gradients, np.maximum(0.999 * peak, abs(gradients) + 1e-6)
         params -= 0.1 * (mean / (peak + 1e-6) + 0.01 * params)
-    np.testing.assert_allclose(our_weights(settings), params, atol=1e-5)
+    np.testing.assert_allclose(trained_weights(settings), params, atol=1e-5)

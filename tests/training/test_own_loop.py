@@ -1,4 +1,4 @@
-"""What a user's own loop is given."""
+"""Tests the data and model that `Prepared` gives to a custom training loop."""
 
 import numpy as np
 import pytest
@@ -17,9 +17,9 @@ def test_batches_hold_every_pair_once_with_its_label_and_syntax(assets, tmp_path
         [data.labels.index(r["label"]), *f.ravel()] for r, f in zip(rows, finals, strict=True)
     ]
     found = [
-        [target, *own.ravel()]
+        [target, *features.ravel()]
         for batch in data.batches("dev")
-        for target, own in zip(batch.targets[batch.real], batch.syntax.finals, strict=False)
+        for target, features in zip(batch.targets[batch.real], batch.syntax.finals, strict=False)
     ]
     np.testing.assert_allclose(np.sort(found, axis=0), np.sort(expected, axis=0), atol=1e-5)
     first, again, second = (next(data.batches("train", n)).inputs.premise.ids for n in (0, 0, 1))
@@ -31,8 +31,8 @@ def test_batches_hold_every_pair_once_with_its_label_and_syntax(assets, tmp_path
     assert not any(tmp_path.iterdir())
 
 
-def test_the_term_is_the_dot_products_of_the_parsers_states(assets):
+def test_the_attention_bias_is_the_dot_products_of_the_parsers_states(assets):
     parser, pair = parser_port.load(assets / "parser"), ("The cat sees a dog", "A cat")
     premise, hypothesis = parser.encode(pair)
-    (term,) = nli_jax.syntax_features([pair], parser=parser)
-    np.testing.assert_allclose(term, premise @ hypothesis.T, atol=1e-6)
+    (bias,) = nli_jax.syntax_features([pair], parser=parser)
+    np.testing.assert_allclose(bias, premise @ hypothesis.T, atol=1e-6)

@@ -1,4 +1,4 @@
-"""Whatever stops a run, the same command ends with the same bits."""
+"""Whatever stops a run, repeating its command ends with the same bits."""
 
 import errno
 import json
@@ -12,16 +12,17 @@ import pytest
 
 import nli_jax
 from nli_jax import InputError
+from nli_jax.syntax import cache
 from nli_jax.training.workdir.checkpoints import Checkpoints
 from nli_jax.training.workdir.recorder import Recorder
 from tests.outcomes import outcome
 from tests.processes import Process, tokenised_config
-from tests.stepping import before_each_call
+from tests.stepping import before_each_dispatch
 
 
-def eventful(assets, folder):
+def eventful(name, assets, folder):
     """Dropout, a schedule, averaging, a falling rate and early stopping all bear on the outcome."""
-    config = tokenised_config(assets, folder, train__epochs=40, train__patience=4)
+    config = tokenised_config(assets, folder, name, train__epochs=40, train__patience=2)
     config.train.update(log_every=3, checkpoint_every=3, average_decay=0.5)
     config.optimizer.update(learning_rate=0.02, schedule="linear", warmup=0.1, plateau_factor=0.9)
     return config
@@ -29,29 +30,22 @@ def eventful(assets, folder):
 
 @pytest.fixture(scope="module")
 def config(assets, tmp_path_factory):
-    return eventful(assets, tmp_path_factory.mktemp("data"))
+    return eventful("da", assets, tmp_path_factory.mktemp("data"))
 
 
 @pytest.fixture(scope="module")
-def whole(config, tmp_path_factory):
-    """Run as the killed processes are, since a shard's size bears on its bits."""
-    workdir = tmp_path_factory.mktemp("whole") / "run"
-    process = Process(config, workdir)
-    process.wait_for((workdir / "config.json").exists)
-    process.finish()
-    results = outcome(workdir)[0]
-    assert results["best_step"] < results["steps"] < 160, "the run should stop early"
-    return workdir
-
-
-@pytest.fixture(scope="module")
-def in_process(config, tmp_path_factory):
-    workdir = tmp_path_factory.mktemp("in_process")
+def uninterrupted(config, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("uninterrupted")
     nli_jax.train_and_evaluate(config, workdir)
     return workdir
 
 
-def test_kills_during_the_cache_fill_a_save_and_an_export(config, whole, tmp_path):
+def test_kills_during_the_cache_fill_a_save_and_an_export(assets, tmp_path, monkeypatch):
+    config, whole = eventful("da_sa", assets, tmp_path), tmp_path / "whole"
+    monkeypatch.setenv("NLI_JAX_CACHE", str(tmp_path / "whole_cache"))
+    monkeypatch.setattr(cache, "SHARD_PAIRS", 8)  # As in `Process`. It bears on the parser's bits.
+    results = nli_jax.train_and_evaluate(config, whole)
+    assert results["best_step"] < results["steps"] < 160, "the run should stop early"
     for moment in (r"syntax/.*\.bin:3", "checkpoints/6$:1", "run/model/weights.safetensors:1"):
         killed = Process(config, tmp_path / "run", KILL_AT=moment)
         assert killed.wait() == -signal.SIGKILL, killed.read("err")
@@ -63,15 +57,15 @@ def test_kills_during_the_cache_fill_a_save_and_an_export(config, whole, tmp_pat
 @pytest.mark.parametrize(
     ("number", "error"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)]
 )
-def test_a_signal_saves_and_exits(config, in_process, tmp_path, monkeypatch, number, error):
+def test_a_signal_saves_and_exits(config, uninterrupted, tmp_path, monkeypatch, number, error):
     handler = signal.getsignal(number)
     with monkeypatch.context() as patch, pytest.raises(error):
-        before_each_call(patch, lambda step: step == 6 and signal.raise_signal(number))
+        before_each_dispatch(patch, lambda step: step == 6 and signal.raise_signal(number))
         nli_jax.train_and_evaluate(config, tmp_path)
-    assert Checkpoints(tmp_path / "checkpoints").steps() == [6, 8], "the call under way ends"
+    assert Checkpoints(tmp_path / "checkpoints").steps() == [6, 8], "the dispatch under way ends"
     assert signal.getsignal(number) is handler
     nli_jax.train_and_evaluate(config, tmp_path)
-    assert outcome(tmp_path) == outcome(in_process)
+    assert outcome(tmp_path) == outcome(uninterrupted)
 
 
 def test_training_goes_on_while_a_checkpoint_is_written(config, tmp_path, monkeypatch):
@@ -82,7 +76,7 @@ def test_training_goes_on_while_a_checkpoint_is_written(config, tmp_path, monkey
         save(*arguments)
 
     monkeypatch.setattr(Checkpoints, "save", slow_save)
-    before_each_call(monkeypatch, lambda step: step == 3 and went_on.set())
+    before_each_dispatch(monkeypatch, lambda step: step == 3 and went_on.set())
     assert nli_jax.train_and_evaluate(config, tmp_path)["steps"] > 3
 
 
@@ -108,9 +102,9 @@ def alter_progress(checkpoint):
     ],
 )
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(
-    config, in_process, tmp_path, caplog, damage
+    config, uninterrupted, tmp_path, caplog, damage
 ):
-    workdir = shutil.copytree(in_process, tmp_path / "run")
+    workdir = shutil.copytree(uninterrupted, tmp_path / "run")
     before, newest = Checkpoints(workdir / "checkpoints").steps()
     damage(workdir / f"checkpoints/{newest}")
     left = {path.name for path in (workdir / f"checkpoints/{newest}").iterdir()}
@@ -118,13 +112,13 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     assert f"step {newest} is damaged" in caplog.text
     assert f"using step {before}'s" in caplog.text
     assert {p.name for p in (workdir / f"checkpoints/{newest}.unreadable-1").iterdir()} == left
-    assert outcome(workdir) == outcome(in_process)
+    assert outcome(workdir) == outcome(uninterrupted)
 
 
-def test_a_passing_read_error_leaves_the_checkpoint_in_place(
-    config, in_process, tmp_path, monkeypatch
+def test_a_transient_read_error_leaves_the_checkpoint_in_place(
+    config, uninterrupted, tmp_path, monkeypatch
 ):
-    workdir, opened = shutil.copytree(in_process, tmp_path / "run"), Path.open
+    workdir, opened = shutil.copytree(uninterrupted, tmp_path / "run"), Path.open
     steps = Checkpoints(workdir / "checkpoints").steps()
 
     def failing(path, *arguments, **options):
@@ -137,11 +131,13 @@ def test_a_passing_read_error_leaves_the_checkpoint_in_place(
         nli_jax.train_and_evaluate(config, workdir)
     assert Checkpoints(workdir / "checkpoints").steps() == steps
     nli_jax.train_and_evaluate(config, workdir)
-    assert outcome(workdir) == outcome(in_process)
+    assert outcome(workdir) == outcome(uninterrupted)
 
 
-def test_checkpoints_that_are_all_damaged_or_too_new_are_left_alone(config, in_process, tmp_path):
-    workdir = shutil.copytree(in_process, tmp_path / "run")
+def test_checkpoints_that_are_all_damaged_or_too_new_are_left_alone(
+    config, uninterrupted, tmp_path
+):
+    workdir = shutil.copytree(uninterrupted, tmp_path / "run")
     files = sorted(workdir.glob("checkpoints/*/progress.json"))
     for content, complaint in [("", "No checkpoint"), ('{"format_version": 99}', "Upgrade")]:
         for path in files:
@@ -151,7 +147,7 @@ def test_checkpoints_that_are_all_damaged_or_too_new_are_left_alone(config, in_p
         assert sorted(workdir.glob("checkpoints/*/progress.json")) == files
 
 
-def test_a_full_disk_loses_nothing(config, in_process, tmp_path, monkeypatch):
+def test_a_full_disk_loses_nothing(config, uninterrupted, tmp_path, monkeypatch):
     save, limits = Checkpoints.save, resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def on_a_full_disk(checkpoints, state, progress):
@@ -173,4 +169,4 @@ def test_a_full_disk_loses_nothing(config, in_process, tmp_path, monkeypatch):
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["4", "6"]
     assert nli_jax.load(tmp_path).labels == ["entailment", "neutral"]
     nli_jax.train_and_evaluate(config, tmp_path)
-    assert outcome(tmp_path) == outcome(in_process)
+    assert outcome(tmp_path) == outcome(uninterrupted)

@@ -1,4 +1,4 @@
-"""Dry runs, cache fills, profiles and the choice of checkpoints."""
+"""Tests dry runs, cache fills, profiles and which checkpoints are kept."""
 
 import json
 import shutil
@@ -19,12 +19,12 @@ from tests import samples
 
 @pytest.fixture
 def config(assets):
-    return samples.tiny_config("da_sa", assets, train__epochs=3)
+    return samples.tiny_config("hypothesis_only", assets, train__epochs=3)
 
 
 @pytest.fixture
 def run(command, tmp_path, monkeypatch):
-    """The command, with an empty cache."""
+    """Runs the command with an empty cache."""
     monkeypatch.setenv("NLI_JAX_CACHE", str(tmp_path / "cache"))
 
     def run(config, *words):
@@ -35,18 +35,18 @@ def run(command, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["da_sa", "bert_sa"])
-def test_a_dry_run_foretells_the_run_and_trains_nothing(
+def test_a_dry_run_predicts_the_run_and_trains_nothing(
     name, assets, trained, run, tmp_path, monkeypatch
 ):
-    real = trained(name)
+    finished = trained(name)
     monkeypatch.setattr(cache, "compute_features", lambda *_: pytest.fail("it parsed"))
     monkeypatch.delattr(Step, "__call__")
     plan = json.loads(run(samples.tiny_config(name, assets), "--dry-run").out)
     assert not (tmp_path / "run").exists()
-    arrays = weights.read_arrays(real / "model/weights.safetensors")
+    arrays = weights.read_arrays(finished / "model/weights.safetensors")
     trainable = sum(a.size for n, a in arrays.items() if n != "embedding.table")  # DA's is frozen.
     assert plan["parameters"] == trainable
-    assert plan["steps"] == json.loads((real / "results.json").read_text())["steps"]
+    assert plan["steps"] == json.loads((finished / "results.json").read_text())["steps"]
     assert plan["shapes"] and plan["memory_gb_a_device"] > 4 * 4 * trainable / 1e9
 
 
@@ -71,7 +71,8 @@ def test_a_dry_run_refuses_what_the_run_would(assets, trained, tmp_path):
         dry_run(config, tmp_path / "new", None)
 
 
-def test_after_prepare_a_run_parses_only_its_test_split(config, run, tmp_path, monkeypatch):
+def test_after_prepare_a_run_parses_only_its_test_split(assets, run, tmp_path, monkeypatch):
+    config = samples.tiny_config("da_sa", assets, train__epochs=3)
     assert run(config, "--prepare").status == 0
     assert not (tmp_path / "run").exists()
     compute = cache.compute_features
@@ -113,13 +114,13 @@ def test_a_bad_setting_is_named(config, run, setting):
 
 
 @pytest.mark.parametrize(("kept", "steps"), [(1, [12]), (0, [4, 8, 12])])
-def test_so_many_checkpoints_are_kept(config, tmp_path, kept, steps):
+def test_keep_checkpoints_keeps_the_newest(config, tmp_path, kept, steps):
     config.train.keep_checkpoints = kept
     nli_jax.train_and_evaluate(config, tmp_path)
     assert Checkpoints(tmp_path / "checkpoints").steps() == steps
 
 
-def test_the_clock_saves_between_scorings_and_changes_nothing(config, tmp_path):
+def test_timed_saves_between_evaluations_change_nothing(config, tmp_path):
     config.train.update(eval_every=99, keep_checkpoints=0, steps_per_call=1)
     nli_jax.train_and_evaluate(config, tmp_path / "plain")
     config.train.checkpoint_minutes = 1e-9

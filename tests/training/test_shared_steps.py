@@ -1,4 +1,4 @@
-"""Several steps in one call, and several seeds in one step, end as single ones do."""
+"""Several steps in one dispatch, or several seeds in one step, train as single ones do."""
 
 import json
 
@@ -8,12 +8,11 @@ import pytest
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax.training.batches import Batches
 from nli_jax.training.run import train_together
 from nli_jax.training.workdir.checkpoints import Checkpoints
 from parser_port.io import weights
 from tests import samples
-from tests.stepping import before_each_call
+from tests.stepping import before_each_dispatch, make_loss_nan
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +23,7 @@ def eventful(assets, tmp_path_factory):
         row["premise"] += " . The big hen sees no fox"
     train = samples.write_rows(tmp_path_factory.mktemp("data") / "train.jsonl", rows)
 
-    def config(name="da_sa", **changes):
+    def config(name="da", **changes):
         made = samples.tiny_config(name, assets, data__train=str(train), **changes)
         made.train.update(epochs=12, patience=3, log_every=3, eval_every=7, average_decay=0.5)
         made.optimizer.update(learning_rate=0.01, schedule="linear", warmup=0.1, plateau_factor=0.9)
@@ -46,34 +45,34 @@ def alone(eventful, tmp_path_factory):
 
 
 def assert_same_run(workdir, other):
-    ours, theirs = (samples.read_rows((w / "metrics.jsonl").read_text()) for w in (workdir, other))
-    for row, expected in zip(ours, theirs, strict=True):
+    found, wanted = (samples.read_rows((w / "metrics.jsonl").read_text()) for w in (workdir, other))
+    for row, expected in zip(found, wanted, strict=True):
         assert row == pytest.approx(expected, abs=1e-4)
-    ours, theirs = (json.loads((w / "results.json").read_text()) for w in (workdir, other))
+    found, wanted = (json.loads((w / "results.json").read_text()) for w in (workdir, other))
     for name in ("steps", "best_step", "test"):
-        assert ours[name] == pytest.approx(theirs[name], abs=1e-4)
-    ours, theirs = (weights.read_arrays(w / "model/weights.safetensors") for w in (workdir, other))
-    for name, expected in theirs.items():
-        np.testing.assert_allclose(ours[name], expected, atol=1e-3, err_msg=name)
-    ours, theirs = ({path.name for path in w.glob("checkpoints/*")} for w in (workdir, other))
-    assert max(map(int, ours)) == max(map(int, theirs))
+        assert found[name] == pytest.approx(wanted[name], abs=1e-4)
+    found, wanted = (weights.read_arrays(w / "model/weights.safetensors") for w in (workdir, other))
+    for name, expected in wanted.items():
+        np.testing.assert_allclose(found[name], expected, atol=1e-3, err_msg=name)
+    found, wanted = ({path.name for path in w.glob("checkpoints/*")} for w in (workdir, other))
+    assert max(map(int, found)) == max(map(int, wanted))
 
 
-def test_steps_that_share_a_call_log_score_and_stop_alike(eventful, alone, tmp_path, monkeypatch):
+def test_steps_in_one_dispatch_log_evaluate_and_stop_alike(eventful, alone, tmp_path, monkeypatch):
     starts = []
-    before_each_call(monkeypatch, starts.append)
+    before_each_dispatch(monkeypatch, starts.append)
     nli_jax.train_and_evaluate(eventful(train__steps_per_call=5), tmp_path)
     assert starts[:5] == [0, 5, 7, 12, 14]
     assert_same_run(tmp_path, alone[0])
 
 
-def test_a_run_resumes_with_other_steps_a_call(eventful, alone, tmp_path):
+def test_a_run_resumes_with_another_steps_per_call(eventful, alone, tmp_path):
     nli_jax.train_and_evaluate(eventful(train__steps_per_call=5, train__max_steps=14), tmp_path)
     nli_jax.train_and_evaluate(eventful(train__steps_per_call=1), tmp_path)
     assert_same_run(tmp_path, alone[0])
 
 
-def test_seeds_that_share_a_step_resume_from_their_own_steps(eventful, alone, tmp_path):
+def test_seeds_that_share_a_step_resume_from_different_steps(eventful, alone, tmp_path):
     nli_jax.train_and_evaluate(eventful(seed=1, train__max_steps=7), tmp_path / "1")
     train_together([(eventful(seed=seed), tmp_path / str(seed)) for seed in range(3)])
     for seed in range(3):
@@ -104,14 +103,7 @@ def test_checkpoints_of_seeds_that_shared_a_step_resume(
 
 
 def test_a_seed_that_diverges_leaves_the_others_alone(eventful, alone, tmp_path, monkeypatch):
-    build = Batches.build
-
-    def poisoned(batches, step, shape):
-        made = build(batches, step, shape)
-        made.syntax.term[...] *= np.nan if (batches.seed, step) == (0, 9) else 1
-        return made
-
-    monkeypatch.setattr(Batches, "build", poisoned)
+    make_loss_nan(monkeypatch, seed=0, step=9)
     error, *_ = train_together([(eventful(seed=n), tmp_path / str(n)) for n in range(3)])
     assert isinstance(error, InputError) and "at step 10" in str(error)
     for seed in (1, 2):
@@ -119,16 +111,18 @@ def test_a_seed_that_diverges_leaves_the_others_alone(eventful, alone, tmp_path,
 
 
 @pytest.mark.parametrize("name", ["esim_lf", "deiste_sa", "bert_sa"])
-def test_every_family_draws_its_own_dropout_beside_another_seed(name, eventful, tmp_path):
-    configs = [eventful(name, seed=seed, train__max_steps=4) for seed in (0, 1)]
+def test_a_second_seed_does_not_change_any_familys_dropout(name, eventful, tmp_path):
+    configs = [eventful(name, seed=seed, train__max_steps=4, data__test="") for seed in (0, 1)]
     train_together([(config, tmp_path / str(config.seed)) for config in configs])
     nli_jax.train_and_evaluate(configs[1], tmp_path / "alone")
-    ours, theirs = ((tmp_path / w / "metrics.jsonl").read_text() for w in ("1", "alone"))
-    for row, expected in zip(samples.read_rows(ours), samples.read_rows(theirs), strict=True):
+    found, wanted = ((tmp_path / w / "metrics.jsonl").read_text() for w in ("1", "alone"))
+    for row, expected in zip(samples.read_rows(found), samples.read_rows(wanted), strict=True):
         assert row == pytest.approx(expected, abs=1e-4)
 
 
-def test_calls_of_fixed_length_end_alike_and_resume_exactly(eventful, alone, tmp_path, monkeypatch):
+def test_fixed_length_dispatches_end_alike_and_resume_exactly(
+    eventful, alone, tmp_path, monkeypatch
+):
     monkeypatch.setenv("NLI_JAX_TUNING", "accelerator")
     nli_jax.train_and_evaluate(eventful(train__steps_per_call=3), tmp_path / "whole")
     assert_same_run(tmp_path / "whole", alone[0])

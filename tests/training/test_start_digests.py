@@ -1,4 +1,4 @@
-"""A run stands for its starting weights and its model's code, as well as its settings and data."""
+"""A run is identified by its starting weights and model code, besides its settings and data."""
 
 import logging
 import shutil
@@ -12,6 +12,7 @@ from nli_jax.runtime.user_code import run_file
 from parser_port import folder as parser_folder
 from parser_port.io import weights
 from tests import samples
+from tests.processes import tokenised_config
 from tests.training.test_resume import REGISTERED
 
 
@@ -89,8 +90,11 @@ def test_only_the_code_that_a_model_uses_counts(old, new, counts, tmp_path):
     assert (digest("one", str) != digest("two", lambda text: text.replace(old, new))) == counts
 
 
-def test_changed_code_neither_resumes_nor_replaces_a_record(assets, command, tmp_path):
-    config = samples.tiny_config("majority", assets, model__name="gated")
+def test_changed_code_neither_resumes_nor_replaces_a_record(assets, command, tmp_path, monkeypatch):
+    # tensorboardX imports PyTorch if it can, which would cost each of the sweep's runs seconds.
+    (tmp_path / "torch.py").write_text("raise ImportError")
+    monkeypatch.syspath_prepend(tmp_path)
+    config = tokenised_config(assets, tmp_path, "majority", model__name="gated")
     file = samples.write_config(tmp_path / "mine.py", config, REGISTERED)
     words = ["sweep", f"--configs={file}", f"--record={tmp_path / 'records'}"]
     assert command(*words, f"--runs={tmp_path / 'first'}").status == 0

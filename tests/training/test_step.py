@@ -28,16 +28,12 @@ FAMILIES = ["da_sa", "esim_lf", "deiste_sa", "bert_sa", "mtdnn_multitask"]
 
 @pytest.fixture(scope="module")
 def tasks(assets):
-    @functools.cache
-    def task(name):
-        config = samples.tiny_config(name, assets)
-        return samples.task(config), config
-
-    return task
+    return functools.cache(lambda name: samples.task(samples.tiny_config(name, assets)))
 
 
+@functools.cache
 def gradients(task, *, dropout, **options):
-    """The loss, and the change that plain gradient descent at rate 1 makes."""
+    """Returns the loss, and the change that plain gradient descent at rate 1 makes."""
     model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
     losses = task.losses if dropout else lambda model, rows, _: task.losses(model, rows, None)
     step = make_step(model, losses, optax.sgd(1.0), **options)
@@ -50,8 +46,8 @@ def gradients(task, *, dropout, **options):
     return loss.item(), np.concatenate([np.ravel(leaf) for leaf in change])
 
 
-def test_micro_batches_give_the_mean_gradient_of_the_real_pairs(tasks):
-    task, _ = tasks("da_sa")
+def test_micro_batches_give_the_mean_gradient_of_the_non_padding_rows(tasks):
+    task = tasks("da_sa")
     loss, whole = gradients(task, dropout=False)
     same_loss, in_parts = gradients(task, dropout=False, micro_batches=3)
     assert same_loss == pytest.approx(loss, rel=1e-5)
@@ -60,17 +56,17 @@ def test_micro_batches_give_the_mean_gradient_of_the_real_pairs(tasks):
 
 
 def test_rematerialisation_changes_no_gradient_even_under_dropout(tasks):
-    task, _ = tasks("bert_sa")
-    kept, redone = (gradients(task, dropout=True, rematerialize=r)[1] for r in (False, True))
+    task = tasks("bert_sa")
+    _, kept = gradients(task, dropout=True)
+    _, redone = gradients(task, dropout=True, rematerialize=True)
     np.testing.assert_allclose(redone, kept, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["esim_lf", "bert_sa"])
 def test_bfloat16_follows_float32_closely(tasks, name):
-    task, _ = tasks(name)
-    (loss, exact), (rough_loss, rough) = (
-        gradients(task, dropout=True, dtype=dtype) for dtype in ("float32", "bfloat16")
-    )
+    task = tasks(name)
+    loss, exact = gradients(task, dropout=True)
+    rough_loss, rough = gradients(task, dropout=True, dtype="bfloat16")
     assert rough_loss == pytest.approx(loss, rel=0.03)
     assert 1e-4 < np.linalg.norm(rough - exact) / np.linalg.norm(exact) < 0.1
 
@@ -90,27 +86,35 @@ def test_the_average_is_the_plain_mean_at_first_and_then_decays():
     np.testing.assert_allclose(assemble(graph, state).kernel[...], expected, rtol=1e-5)
 
 
-def lowered(task, config, platforms, **options):
-    optimizer = make_optimizer(config.optimizer, 10)
-    model = nnx.eval_shape(lambda: task.build(nnx.Rngs(0)))
-    state = jax.eval_shape(
-        lambda: Stacking(model).stacked(
-            initial_state(task.build(nnx.Rngs(0)), optimizer), jax.numpy.stack
+@pytest.fixture(scope="module")
+def lowered(tasks, assets):
+    """Exports a config's step for a platform. Each step is traced once, for all platforms."""
+
+    @functools.cache
+    def step_and_inputs(name, **options):
+        task = tasks(name)
+        optimizer = make_optimizer(samples.tiny_config(name, assets).optimizer, 10)
+        model = nnx.eval_shape(lambda: task.build(nnx.Rngs(0)))
+        stacking = Stacking(model)
+        state = jax.eval_shape(
+            lambda model: stacking.stacked(initial_state(model, optimizer), jax.numpy.stack), model
         )
-    )
-    step = make_step(model, task.losses, optimizer, "accelerator", **options)
-    loader = DataLoader(
-        [Batches(task.examples, 8, 0, Cluster(DEVICE_PROFILES["accelerator"]), 2)], 4
-    )
-    return jax.export.export(jax.jit(step), platforms=platforms)(
-        state, loader.call([0], 4).stacked_batches
-    )
+        step = make_step(model, task.losses, optimizer, "accelerator", **options)
+        batches = Batches(task.examples, 8, 0, Cluster(DEVICE_PROFILES["accelerator"]), 2)
+        return jax.jit(step), state, DataLoader([batches], 4).call([0], 4).stacked_batches
+
+    @functools.cache
+    def export(name, platform, **options):
+        step, *inputs = step_and_inputs(name, **options)
+        return jax.export.export(step, platforms=[platform])(*inputs)
+
+    return export
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
 @pytest.mark.parametrize("name", [*FAMILIES, "premise_only"])
-def test_the_step_lowers_with_bfloat16_products_and_float32_softmax(tasks, name, platform):
-    exported = lowered(*tasks(name), [platform], dtype="bfloat16", micro_batches=2)
+def test_the_step_lowers_with_bfloat16_matmuls_and_float32_softmax(lowered, name, platform):
+    exported = lowered(name, platform, dtype="bfloat16", micro_batches=2)
     assert exported.platforms == (platform,)
     text = exported.mlir_module()
     assert re.search(r"dot_general.*bf16>, tensor<[\dx]*bf16>", text)
@@ -119,17 +123,16 @@ def test_the_step_lowers_with_bfloat16_products_and_float32_softmax(tasks, name,
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_float32_asks_a_tpu_for_float32_products_and_never_branches(tasks, name):
-    text = lowered(*tasks(name), ["tpu"]).mlir_module()
-    products = re.findall(r"stablehlo\.dot_general.*", text)
-    assert products and all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+def test_float32_asks_a_tpu_for_float32_matmuls_and_never_branches(lowered, name):
+    text = lowered(name, "tpu").mlir_module()
+    matmuls = re.findall(r"stablehlo\.dot_general.*", text)
+    assert matmuls and all("precision = [HIGHEST, HIGHEST]" in line for line in matmuls)
     assert "stablehlo.case" not in text, "on a GPU, a branch would wait for the host"
 
 
-def test_rematerialisation_computes_the_layers_again(tasks):
-    plain, redone = (
-        lowered(*tasks("bert_sa"), ["tpu"], rematerialize=r).mlir_module() for r in (False, True)
-    )
+def test_rematerialisation_computes_the_layers_again(lowered):
+    plain = lowered("bert_sa", "tpu").mlir_module()
+    redone = lowered("bert_sa", "tpu", rematerialize=True).mlir_module()
     assert redone.count("dot_general") > plain.count("dot_general")
 
 

@@ -1,3 +1,5 @@
+"""Tests whole runs: learning, early stopping, resuming, and what a workdir refuses."""
+
 import json
 import shutil
 
@@ -7,18 +9,17 @@ import pytest
 import nli_jax
 from nli_jax import InputError
 from nli_jax.data.batching import BatchOrder
-from nli_jax.training.batches import Batches
 from nli_jax.training.tasks.nli import NliTask
 from nli_jax.training.workdir.folder import Workdir
 from parser_port.io import weights
 from tests import samples
-from tests.stepping import before_each_call
+from tests.stepping import before_each_dispatch, make_loss_nan
 
 
 @pytest.fixture
 def config(assets):
-    """Four steps an epoch."""
-    return samples.tiny_config("da_sa", assets, train__epochs=3, train__log_every=3)
+    """Returns the config of a cheap model, with four steps an epoch."""
+    return samples.tiny_config("hypothesis_only", assets, train__epochs=3, train__log_every=3)
 
 
 def logged(workdir, split):
@@ -32,7 +33,7 @@ def checkpoint_steps(workdir):
 
 
 def script_dev_scores(monkeypatch, accuracies):
-    """Returns the weights that each scoring saw."""
+    """Returns the weights that each evaluation saw."""
     seen = []
 
     def score_dev(self, model):
@@ -56,7 +57,8 @@ def test_batches_cover_each_epoch_once_and_depend_only_on_seed_and_step():
     assert len({tuple(BatchOrder(same, 50, seed)[step]) for seed in (0, 1) for step in (0, 1)}) == 4
 
 
-def test_a_run_learns_and_fills_its_workdir(config, tmp_path, capsys):
+def test_a_run_learns_and_fills_its_workdir(assets, tmp_path, capsys):
+    config = samples.tiny_config("da_sa", assets, train__log_every=3)
     config.train.epochs, config.optimizer.learning_rate, config.train.eval_every = 30, 0.03, 50
     config.model.aggregate_dropout = 0.0
     results = nli_jax.train_and_evaluate(config, tmp_path)
@@ -69,7 +71,8 @@ def test_a_run_learns_and_fills_its_workdir(config, tmp_path, capsys):
     assert "pairs/s" in capsys.readouterr().err
 
 
-def test_an_interrupted_run_resumes_to_the_same_bits(config, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_to_the_same_bits(assets, tmp_path, monkeypatch):
+    config = samples.tiny_config("da", assets, train__epochs=3, train__log_every=3)
     config.train.checkpoint_every, config.train.steps_per_call = 5, 1
     whole = nli_jax.train_and_evaluate(config, tmp_path / "whole")
     steps = []
@@ -79,7 +82,7 @@ def test_an_interrupted_run_resumes_to_the_same_bits(config, tmp_path, monkeypat
         if len(steps) == 8:
             raise KeyboardInterrupt
 
-    before_each_call(monkeypatch, interrupt)
+    before_each_dispatch(monkeypatch, interrupt)
     with pytest.raises(KeyboardInterrupt):
         nli_jax.train_and_evaluate(config, tmp_path / "resumed")
     resumed = nli_jax.train_and_evaluate(config, tmp_path / "resumed")
@@ -101,12 +104,12 @@ def test_early_stopping_keeps_the_best_model(config, tmp_path, monkeypatch):
     assert not np.array_equal(saved["output.kernel"], seen[4]["output.kernel"])
 
 
-def test_the_rate_falls_after_each_scoring_without_gain(config, tmp_path, monkeypatch):
+def test_the_rate_falls_after_each_evaluation_without_gain(config, tmp_path, monkeypatch):
     seen = script_dev_scores(monkeypatch, [0.5, 0.4, 0.6])
     config.optimizer.plateau_factor, config.train.log_every = 0.0, 4
     nli_jax.train_and_evaluate(config, tmp_path)
     rates = [row["learning_rate"] for row in logged(tmp_path, "train")]
-    assert rates == pytest.approx([3.1378e-4, 3.1378e-4, 0])
+    assert rates == pytest.approx([config.optimizer.learning_rate] * 2 + [0])
     first, second, third = (arrays["output.kernel"] for arrays in seen)
     assert not np.array_equal(first, second)
     assert np.array_equal(second, third)
@@ -126,16 +129,9 @@ def test_a_finished_run_is_not_scored_again_but_goes_on_under_a_higher_limit(
 
 @pytest.mark.parametrize(("saving", "kept"), [(1, [4, 5]), (0, [4])])
 def test_a_loss_that_is_not_finite_stops_the_run(config, tmp_path, monkeypatch, saving, kept):
-    build = Batches.build
-
-    def poisoned(batches, step, shape):
-        made = build(batches, step, shape)
-        made.syntax.term[...] *= np.nan if step == 5 else 1
-        return made
-
     config.train.checkpoint_every = saving
     with monkeypatch.context() as patch:
-        patch.setattr(Batches, "build", poisoned)
+        make_loss_nan(patch, seed=0, step=5)
         with pytest.raises(InputError, match=rf"not finite \(nan\) at step 6.*of step {kept[-1]}"):
             nli_jax.train_and_evaluate(config, tmp_path)
     assert checkpoint_steps(tmp_path) == kept

@@ -1,1 +1,1 @@
-"""What is trained: its data, starting weights, loss and scores."""
+"""Defines the training tasks. Each has its data, starting weights, loss and evaluation."""

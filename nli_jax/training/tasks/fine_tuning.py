@@ -1,4 +1,7 @@
-"""Copies a saved model's weights into a model that may have other labels, heads or fusion."""
+"""Checks a config against the saved model that it fine-tunes, and copies that model's weights.
+
+The saved model is called the source. The new model may have other labels, heads or fusion.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -23,8 +26,8 @@ from parser_port.io.storage import read_json
 
 logger = logging.getLogger(__name__)
 
-_NOT_IN_WEIGHTS = ("dropout", "train_vectors", "attention_kernel")
-_SIZES = ("size", "sizes", "layers")
+_NOT_IN_WEIGHTS = ("dropout", "train_vectors", "attention_kernel")  # Free to change.
+_SIZE_FIELDS = ("size", "sizes", "layers")
 
 
 def _conflict(field: str, wanted: Any, found: Any) -> InputError:
@@ -34,37 +37,40 @@ def _conflict(field: str, wanted: Any, found: Any) -> InputError:
     )
 
 
-def refuse_unread(settings: ModelSettings, folder: Path, source: Pipeline) -> None:
-    """Refuses `vectors` or `encoder`, unless they name what the source in `folder` started from."""
+def refuse_unused_sources(settings: ModelSettings, folder: Path, source: Pipeline) -> None:
+    """Raises InputError if the user set `vectors` or `encoder`, which fine-tuning would ignore.
+
+    A value is accepted if the source model in `folder` was itself trained with it.
+    """
     workdir = WorkdirPaths(folder.resolve().parent)
     is_run = workdir.model == folder.resolve() and workdir.config.is_file()
-    of_source = read_json(workdir.config) if is_run else {}
+    source_config = read_json(workdir.config) if is_run else {}
     if (vectors := getattr(source.featurizer, "vectors", None)) and not vectors.words:
-        of_source["vectors"] = "random"
-    for field in settings.typed.keys() & {"vectors", "encoder"}:
-        if settings.typed[field] not in (of_source.get(field), settings.init_from, ""):
+        source_config["vectors"] = "random"
+    for field in settings.overrides.keys() & {"vectors", "encoder"}:
+        if settings.overrides[field] not in (source_config.get(field), settings.init_from, ""):
             raise InputError(
-                f"{field} is {settings.typed[field]!r}, but the model in train.init_from brings "
-                "its own. Remove one of the two settings."
+                f"{field} is {settings.overrides[field]!r}, but the model in train.init_from "
+                "brings its own. Remove one of the two settings."
             )
 
 
 def word_architecture(settings: ModelSettings, source: Pipeline) -> dict[str, Any]:
-    """The source's architecture, with the config's dropout and like fields.
+    """Returns the source's architecture, with the config's dropout and other weightless fields.
 
-    A size that the user set otherwise is refused. So is that of a variant's config, unless the
-    source is a converted model, which no config of ours describes.
+    Raises InputError if the config conflicts with the source's weights, except that default sizes
+    give way to the source's. No shipped config describes a converted source, so there every size
+    that the user did not set by hand gives way.
     """
     architecture, inherited = dict(source.spec.architecture), []
     converted = getattr(source.featurizer, "vectors", None) is None
+    chosen = settings.overrides if converted else settings.non_default
     for name, wanted in flatten(settings.fields).items():
         found, field = flatten(architecture).get(name, wanted), f"model.{name}"
         if "." not in name and name.endswith(_NOT_IN_WEIGHTS):
             architecture[name] = wanted
         elif found != wanted:
-            if not name.endswith(_SIZES) or field in (
-                settings.typed if converted else settings.asked
-            ):
+            if not name.endswith(_SIZE_FIELDS) or field in chosen:
                 raise _conflict(field, wanted, repr(found))
             inherited.append(f"{field} is {found}, not {wanted}")
     if inherited:
@@ -73,13 +79,13 @@ def word_architecture(settings: ModelSettings, source: Pipeline) -> dict[str, An
 
 
 def require_same_syntax(settings: ModelSettings, source: Pipeline, seed: int) -> None:
-    """Refuses a config that asks for another parser or scale than its fused source has."""
+    """Raises InputError if the config asks for another parser or syntax scale than the source's."""
     syntax = settings.syntax
     for name in ("scale", "learn_scale"):
         found = getattr(source.spec.fusion, name)
-        if f"syntax.{name}" in settings.asked and getattr(syntax, name) != found:
+        if f"syntax.{name}" in settings.non_default and getattr(syntax, name) != found:
             raise _conflict(f"syntax.{name}", getattr(syntax, name), repr(found))
-    if source.parser and "syntax.parser" in settings.asked:
+    if source.parser and "syntax.parser" in settings.non_default:
         asked = open_parser(syntax.parser, seed)
         if asked.fingerprint != source.parser.fingerprint:
             raise _conflict("syntax.parser", syntax.parser, "another parser")
@@ -87,7 +93,7 @@ def require_same_syntax(settings: ModelSettings, source: Pipeline, seed: int) ->
 
 
 def _labels_of(name: str, spec: ModelSpec) -> Sequence[str] | None:
-    """The labels along the last axis of an output layer's weight; None for any other weight."""
+    """Returns the labels on the last axis of an output layer's weight, or None for the rest."""
     match name.split("."):
         case ["output", _] | ["node_output" | "edge_output", "layers", "0", _]:
             return spec.labels
@@ -96,8 +102,8 @@ def _labels_of(name: str, spec: ModelSpec) -> Sequence[str] | None:
     return None
 
 
-def _with_rows_for_swrs(kernel: np.ndarray, model: nnx.Module, width: int) -> np.ndarray:
-    """Adds rows of zeros for the SWRs, so that a model which gains +LF starts as it was."""
+def _widened_for_late_fusion(kernel: np.ndarray, model: nnx.Module, width: int) -> np.ndarray:
+    """Adds zero rows to `kernel` for the parser's features, so gaining +LF changes no output."""
     interleave = getattr(model, "interleaves_swrs", False)
     parts = jnp.split(jnp.asarray(kernel.T), 2 if interleave else 1, axis=1)
     zeros = Syntax(finals=np.zeros((kernel.shape[1], 2, width), np.float32))
@@ -105,7 +111,7 @@ def _with_rows_for_swrs(kernel: np.ndarray, model: nnx.Module, width: int) -> np
 
 
 def _as_single_task(arrays: dict[str, np.ndarray], source: ModelSpec) -> dict[str, np.ndarray]:
-    """Renames a multi-task model's answering head, if it is linear, to be an output layer."""
+    """Renames a multi-task source's default head to `output`, if that head is a linear layer."""
     if not source.heads or source.heads[task := source.architecture["task"]]["kind"] != "linear":
         return arrays
     return {name.removeprefix(f"heads.{task}."): array for name, array in arrays.items()}
@@ -116,27 +122,26 @@ def transfer_weights(
     source: ModelSpec,
     model: nnx.Module,
     spec: ModelSpec,
-    whole: bool,
+    whole_model: bool,
 ) -> None:
-    """Copies into `model` each of the source's weights that fits it.
+    """Copies into `model` each of the source's `arrays` whose name and shape fit.
 
-    Labels and heads are matched by name. Without `whole`, only the encoder is taken.
+    Labels and heads are matched by name. Unless `whole_model` is set, only the encoder is copied.
     """
     if spec.heads is None:
         arrays = _as_single_task(arrays, source)
-    gains_swrs = spec.fusion.kind == "lf" and source.fusion.kind != "lf"
+    gains_late_fusion = spec.fusion.kind == "lf" and source.fusion.kind != "lf"
     new, used, lost_classes = [], set(), set()
     for name, variable in weights.variables(model).items():
         array, labels = arrays.get(name), _labels_of(name, spec)
-        if (
-            array is not None
-            and gains_swrs
-            and variable.shape[0] == spec.fusion.widened(len(array))
-        ):
-            array = _with_rows_for_swrs(array, model, spec.fusion.width)
-        wanted = whole or name.startswith(("encoder.", "pooler.", "pooler_norm."))
+        if array is None:
+            new.append(name)
+            continue
+        if gains_late_fusion and variable.shape[0] == spec.fusion.widened(len(array)):
+            array = _widened_for_late_fusion(array, model, spec.fusion.width)
+        wanted = whole_model or name.startswith(("encoder.", "pooler.", "pooler_norm."))
         kept_axes = slice(None if labels is None else -1)  # An output layer may change its labels.
-        if array is None or not wanted or array.shape[kept_axes] != variable.shape[kept_axes]:
+        if not wanted or array.shape[kept_axes] != variable.shape[kept_axes]:
             new.append(name)
             continue
         if labels is not None:
@@ -150,11 +155,8 @@ def transfer_weights(
                     new.append(f"{name} for {label}")
         variable.set_value(jnp.asarray(array))
         used.add(name)
+    dropped = ", ".join([*sorted(lost_classes), weights.summarise(arrays.keys() - used)])
     logger.info(
         "Loaded %d tensors. Dropped: %s. Newly initialised: %s.",
-        len(used),
-        ", ".join([*sorted(lost_classes), weights.summarise(arrays.keys() - used)]).removesuffix(
-            ", nothing"
-        ),
-        weights.summarise(new),
+        *(len(used), dropped.removesuffix(", nothing"), weights.summarise(new)),
     )

@@ -1,4 +1,4 @@
-"""Training an NLI model on labelled pairs."""
+"""Trains and evaluates a classifier of sentence pairs."""
 
 import itertools
 import logging
@@ -48,12 +48,17 @@ from nli_jax.training.tasks.starting_point import StartingPoint, SubwordStart, W
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)
+_STARTS: dict[str, type[StartingPoint]] = {"words": WordStart, "pieces": SubwordStart}
+_TOO_MANY_FOR_CHANCE = 200  # A three-way split of this many pairs would have a contradiction.
 
 
-def added_pairs(
+def _made_pairs(
     settings: Settings, train: Sequence[Pair], labels: list[str], parse: bool
 ) -> list[Pair]:
-    """Without `parse`, real pairs stand in for them, so that a run can be planned at once."""
+    """Returns the extra training pairs that `data.made_pairs` asks the syntactic rules to make.
+
+    With `parse=False`, copies of training pairs stand in, so that a dry run need not parse.
+    """
     if not (share := settings.data.made_pairs):
         return []
     if ENTAILMENT not in labels or not NLI_LABELS.issuperset(labels):
@@ -66,37 +71,33 @@ def added_pairs(
     # The untrained parser is a control for the model's input, so it must not change the data.
     source = settings.model.syntax.parser
     parser = open_parser("bundled" if source == "untrained" else source)
-    # No run's seed changes them, so that seeds can share a step and the syntax cache.
-    made = [own.pair for own in make_pairs(train, parser, share, seed=0)]
+    # The seed is fixed, so that all of a config's seeds can share a step and the syntax cache.
+    made = [item.pair for item in make_pairs(train, parser, share, seed=0)]
     hosts.require_same("made pairs", digest(made))
     logger.info("Made %d pairs from the trees of %d.", len(made), len(train))
     return made
 
 
-_STARTS: dict[str, type[StartingPoint]] = {"words": WordStart, "pieces": SubwordStart}
-_TOO_MANY_FOR_CHANCE = 200
-
-
 def ways_by_split(labels: list[str], splits: Splits, data: DataSettings) -> dict[str, metrics.Ways]:
-    """Decides how each split is scored. One that could not be is refused now, not after training.
+    """Returns for each split whether it is scored two-way (2) or by label name (None).
 
-    A split without a contradiction is as three-way as train is, unless it is a file of the user's
-    and too large for that to be chance.
+    Raises InputError before training if a split cannot be scored. A split without a contradiction
+    counts as three-way, unless it is the user's file and too large for that to be chance.
     """
-    found = {}
+    ways = {}
     for name, pairs in splits.items():
         may_be_two_way = name in user_files(data) and len(pairs) >= _TOO_MANY_FOR_CHANCE
-        usual: Any = data.ways or (2 if data.dev_by_row else None if may_be_two_way else 3)
+        if_in_doubt: Any = data.ways or (2 if data.dev_by_row else None if may_be_two_way else 3)
         try:
             is_named = name not in user_files(data) and not data.train
-            found[name] = ways_to_score(labels, pairs, data.name if is_named else "It", usual)
-            metrics.compare_labels(labels, gold_labels(pairs), found[name])
+            ways[name] = ways_to_score(labels, pairs, data.name if is_named else "It", if_in_doubt)
+            metrics.compare_labels(labels, gold_labels(pairs), ways[name])
         except InputError as error:
             raise InputError(f"The {name} split cannot be scored. {error}") from None
-    return found
+    return ways
 
 
-def saved_scores(
+def final_scores(
     log_probabilities: np.ndarray,
     labels: list[str],
     gold: list[str],
@@ -104,16 +105,16 @@ def saved_scores(
     name: str,
     left_out: int,
 ) -> dict[str, Any]:
-    """A split's entry in `results.json`."""
+    """Returns a split's scores and caveats for `results.json`, and logs the caveats."""
     names = metrics.compare_labels(labels, gold, ways)
-    answers = metrics.Predictions.of(labels, log_probabilities)
-    scores = metrics.score_predictions(answers, gold, names) | caveats(names.merged, left_out)
+    predictions = metrics.Predictions.of(labels, log_probabilities)
+    scores = metrics.score_predictions(predictions, gold, names) | caveats(names.merged, left_out)
     announce(scores, name, as_read=True)
     return scores
 
 
 class PipelineTask:
-    """What single-task and multi-task training share: they build and save through a pipeline."""
+    """Builds and saves a model through a `Pipeline`, for single-task and multi-task training."""
 
     unit = "pairs"
     pipeline: Pipeline
@@ -129,24 +130,25 @@ class PipelineTask:
 
 
 class NliTask(PipelineTask):
+    """Trains one classifier on labelled pairs, and selects the best model by dev accuracy."""
+
     metric = "accuracy"
 
-    def __init__(self, settings: Settings, begun: Path | None = None, parse: bool = True):
+    def __init__(self, settings: Settings, resumed_model: Path | None = None, parse: bool = True):
         self._start = _STARTS[model_kind(settings.model.name).reads](settings.model, settings.seed)
         splits, self._left_out = read_counted_splits(settings.data)
-        self._splits = splits
-        self._dev_name = dev_split(splits)
+        self._splits, self._dev_name = splits, dev_split(splits)
         self.data_digest = digest(splits["train"] + splits[self._dev_name])
-        saved = load_pipeline(begun) if begun else None
+        saved = load_pipeline(resumed_model) if resumed_model else None
         named = parse_label_names(settings.data.labels)
         labels = saved.spec.labels if saved else label_set(splits["train"], named)
         self._ways = ways_by_split(labels, splits, settings.data)
         self._label_counts = np.bincount(class_numbers(labels, gold_labels(splits["train"])))
         self.size = len(splits["train"])
-        splits["train"] += added_pairs(settings, splits["train"], labels, parse)
+        splits["train"] += _made_pairs(settings, splits["train"], labels, parse)
         self.pipeline = saved or self._start.pipeline(splits, labels)
-        shortened = self._start.for_training(self.pipeline)
-        train = shortened.prepare(splits["train"], cache=True, parse=parse)
+        truncating = self._start.for_training(self.pipeline)
+        train = truncating.prepare(splits["train"], cache=True, parse=parse)
         self._dev = self.pipeline.prepare(splits[self._dev_name], cache=True, parse=parse)
         self.examples = pair_examples(train)
         self._weights = class_weights(settings.train.class_weights, labels, self._label_counts)
@@ -155,7 +157,7 @@ class NliTask(PipelineTask):
         return pair_losses(model, batch, rngs, self._weights)
 
     def examples_of(self, split: str) -> Examples:
-        """Any split, as training would read it."""
+        """Returns the examples of any labelled split, prepared as the training examples are."""
         if split == "train":
             if pair_targets(self.pipeline.spec.labels, self._splits["train"]).min() < 0:
                 raise InputError(
@@ -188,10 +190,10 @@ class NliTask(PipelineTask):
         for name, pairs in self._splits.items():
             if name == "train":
                 continue
-            scores = np.array([own for _, own in scorer.score(pairs, cache=True)])
+            scores = np.array([row for _, row in scorer.score(pairs, cache=True)])
             if gold := gold_labels(pairs):
                 ways, left_out = self._ways[name], self._left_out.get(name, 0)
-                results[name] = saved_scores(scores, scorer.labels, gold, ways, name, left_out)
+                results[name] = final_scores(scores, scorer.labels, gold, ways, name, left_out)
             predicted = zip(pairs, map(scorer.prediction, scores), strict=True)
             file = predictions / NAMES.split_predictions(name).name
             write_predictions(predicted, scorer.labels, file)

@@ -1,4 +1,4 @@
-"""Training a tagger and a parser together on a treebank."""
+"""Trains a part-of-speech tagger and a dependency parser together on a treebank."""
 
 import hashlib
 from pathlib import Path
@@ -17,7 +17,7 @@ from nli_jax.data.sets.named import require_official, treebank_files, user_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.vectors.files import read_vectors
 from nli_jax.models.inputs import Batch, Syntax
-from nli_jax.training.batches import Examples, Request
+from nli_jax.training.batches import BatchRequest, Examples
 from nli_jax.training.settings import ModelSettings
 from parser_port import folder as parser_folder
 from parser_port import treebank
@@ -30,7 +30,7 @@ from parser_port.parser import Parser, ParserSpec
 from parser_port.scorer import arc_log_probabilities
 from parser_port.tagger import Tagger, TaggerSpec
 
-_BUCKETS = sorted({4, 12, 20, 40, *BUCKETS})  # Treebank sentences are short, so padding tells.
+_BUCKETS = sorted({4, 12, 20, 40, *BUCKETS})  # Finer than usual, as treebank sentences are short.
 
 
 class _Targets(NamedTuple):
@@ -40,6 +40,7 @@ class _Targets(NamedTuple):
 
 
 def _learn_specs(trees: list[treebank.Tree], model: ModelSettings) -> tuple[TaggerSpec, ParserSpec]:
+    """Builds the tagger's and parser's lexicon, tag sets and labels from the training trees."""
     settings = model.fields["lexicon"]
     vectors = CompactVectors.empty()
     if model.vectors != "random":
@@ -58,33 +59,36 @@ def _learn_specs(trees: list[treebank.Tree], model: ModelSettings) -> tuple[Tagg
 
 
 def _positions(entries: list[str], names: list[str]) -> np.ndarray:
-    """Each entry's position in `names`, which is sorted and holds them all."""
+    """Returns each entry's index in `names`, which must be sorted and contain every entry."""
     return np.searchsorted(names, entries).astype(np.int32)
 
 
 class ParserTask:
+    """Trains a tagger and a parser on the sum of their tag, head and label losses."""
+
     unit = "sentences"
     metric = "las"
 
-    def __init__(self, data: DataSettings, model: ModelSettings, begun: Path | None):
+    def __init__(self, data: DataSettings, model: ModelSettings, resumed_model: Path | None):
         files, encoding = treebank_files(data), data.encoding
         splits = {name: treebank.read_treebank(*file, encoding) for name, file in files.items()}
         for name in () if data.dev_by_row else splits.keys() - user_files(data):
             require_official(data.name, name, len(splits[name]))
         self._splits = with_dev(splits, lambda tree: ([tuple(tree.tokens)], None), data.dev_by_row)
         self._train = self._splits.pop("train")
-        self.data_digest = hashlib.sha256(
-            repr([self._train, self._splits["dev"]]).encode()
-        ).hexdigest()
-        self._tagger, self._parser = (
-            parser_folder.load_specs(begun) if begun else _learn_specs(self._train, model)
-        )
+        train_and_dev = repr([self._train, self._splits["dev"]])
+        self.data_digest = hashlib.sha256(train_and_dev.encode()).hexdigest()
+        if resumed_model:
+            self._tagger, self._parser = parser_folder.load_specs(resumed_model)
+        else:
+            self._tagger, self._parser = _learn_specs(self._train, model)
         self._dropout = model.fields["dropout"]
         lengths = [len(tree.tokens) for tree in self._train]
         self._mean_length = float(np.mean(lengths))
         buckets = bucket_lengths(lengths, _BUCKETS)[:, None]
-        self.examples, self.size = Examples(buckets, self._stack), len(lengths)
-        self._flat = jax.tree.map(lambda *own: RaggedArray.of(own), *map(self._encode, self._train))
+        self.examples, self.size = Examples(buckets, self._collate), len(lengths)
+        encoded = map(self._encode, self._train)
+        self._flat = jax.tree.map(lambda *arrays: RaggedArray.of(arrays), *encoded)
 
     def build(self, rngs: nnx.Rngs) -> Networks:
         return Networks(
@@ -101,7 +105,7 @@ class ParserTask:
             _positions(tree.labels, self._parser.labels),
         )
 
-    def _stack(self, request: Request) -> Batch:
+    def _collate(self, request: BatchRequest) -> Batch:
         words, targets = jax.tree.map(
             lambda flat: flat.padded(request.indices, *request.shape, *flat.shapes[0, 1:]),
             self._flat,
@@ -139,8 +143,8 @@ class ParserTask:
         self._parser.save(folder)
 
     def save_weights(self, model: Networks, folder: Path) -> None:
-        halved = {name: a.astype(np.float16) for name, a in weights.to_arrays(model).items()}
-        weights.write_arrays(folder / parser_folder.WEIGHTS, halved)
+        float16 = {name: a.astype(np.float16) for name, a in weights.to_arrays(model).items()}
+        weights.write_arrays(folder / parser_folder.WEIGHTS, float16)
 
     def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
         parser = parser_folder.load(folder)

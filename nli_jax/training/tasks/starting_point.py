@@ -1,4 +1,4 @@
-"""What a new run starts from: pretrained parts, or a whole model to fine-tune."""
+"""Builds a new run's pipeline and initial weights, from pretrained parts or a saved model."""
 
 import abc
 import dataclasses
@@ -29,7 +29,7 @@ from nli_jax.runtime.buckets import is_remote
 from nli_jax.syntax.source import open_parser
 from nli_jax.training.settings import ModelSettings
 from nli_jax.training.tasks.fine_tuning import (
-    refuse_unread,
+    refuse_unused_sources,
     require_same_syntax,
     transfer_weights,
     word_architecture,
@@ -41,9 +41,10 @@ logger = logging.getLogger(__name__)
 
 
 class StartingPoint(abc.ABC):
-    """There is one subclass for each kind of input that a model reads.
+    """Builds a new run's pipeline and model. Subclasses handle word and subword inputs.
 
-    It opens its sources only when asked, since a resumed run needs none of them.
+    The source is the saved model that the run takes weights from, if any. It and the pretrained
+    files are opened lazily, since a resumed run needs none of them.
     """
 
     def __init__(self, settings: ModelSettings, seed: int):
@@ -53,20 +54,22 @@ class StartingPoint(abc.ABC):
             raise InputError(self._kind.start_advice)
 
     @abc.abstractmethod
-    def _featurizer_and_architecture(self, splits: Splits) -> tuple[Featurizer, dict[str, Any]]: ...
+    def _featurizer_and_architecture(self, splits: Splits) -> tuple[Featurizer, dict[str, Any]]:
+        """Returns the featurizer, and the arguments for the model's constructor."""
 
     @abc.abstractmethod
     def _load_pretrained(self, model: nnx.Module, featurizer: Any) -> None:
-        """Fills the parts of a new model that are not learnt from nothing."""
+        """Loads pretrained word vectors or encoder weights into a new `model`."""
 
     @abc.abstractmethod
     def _accepts(self, source: ModelSpec) -> bool:
-        """Whether this model can take that one's weights."""
+        """Says whether the new model can take the weights of the saved model `source`."""
 
     def pipeline(self, splits: Splits, labels: list[str]) -> Pipeline:
+        """Returns the new model's pipeline: its architecture, featurizer and parser."""
         settings = self._settings
         featurizer, architecture = self._featurizer_and_architecture(splits)
-        parser, fusion = self._syntax()
+        parser, fusion = self._parser_and_fusion()
         if self._kind.structure == "trees" and parser:
             architecture |= {"relations": len(parser.spec.labels)}
         max_tokens = settings.max_tokens
@@ -77,12 +80,15 @@ class StartingPoint(abc.ABC):
         return Pipeline(spec, featurizer, parser if spec.needs_parser else None)
 
     def for_training(self, pipeline: Pipeline) -> Pipeline:
-        """A fine-tuned model predicts at its source's length, which training need not pay for."""
-        return pipeline.truncating_at(
-            None, min(self._settings.max_tokens, pipeline.spec.max_tokens)
-        )
+        """Returns `pipeline` truncating at the config's length, to make training cheaper.
+
+        A fine-tuned model still predicts at its source's length, which may be greater.
+        """
+        max_tokens = min(self._settings.max_tokens, pipeline.spec.max_tokens)
+        return pipeline.truncating_at(None, max_tokens)
 
     def model(self, pipeline: Pipeline, label_counts: np.ndarray | None, rngs: nnx.Rngs) -> Any:
+        """Builds the model at step 0, with the source's weights or its pretrained parts."""
         model = pipeline.build(rngs)
         if self._kind.set_label_counts:
             self._kind.set_label_counts(model, label_counts)
@@ -93,7 +99,7 @@ class StartingPoint(abc.ABC):
             self._load_pretrained(model, pipeline.featurizer)
         return model
 
-    def _syntax(self) -> tuple[Parser | None, Fusion]:
+    def _parser_and_fusion(self) -> tuple[Parser | None, Fusion]:
         syntax, source = self._settings.syntax, self._source
         if source and self._fine_tunes and (source.parser or source.spec.noise):
             if (source.spec.fusion.kind, source.spec.noise) != (syntax.fusion, syntax.noise):
@@ -101,13 +107,13 @@ class StartingPoint(abc.ABC):
             require_same_syntax(self._settings, source, self._seed)
             return source.parser, source.spec.fusion
         if syntax.fusion == "none":
-            opens = self._kind.structure and not source
-            return open_parser(syntax.parser, self._seed) if opens else None, Fusion()
+            needs_parser = self._kind.structure and not source
+            return open_parser(syntax.parser, self._seed) if needs_parser else None, Fusion()
         parser = open_parser(syntax.parser, self._seed)
         return parser, Fusion(syntax.fusion, parser.width, syntax.scale, syntax.learn_scale)
 
     def _source_name(self) -> str:
-        """The model folder or workdir to take weights from, if there is one."""
+        """Returns the model folder or workdir to take weights from, or an empty string."""
         return self._settings.init_from
 
     @functools.cached_property
@@ -122,7 +128,7 @@ class StartingPoint(abc.ABC):
         if self._kind.starts_from and not (source and source.spec.name in self._kind.starts_from):
             raise InputError(self._kind.start_advice)
         if source and self._folder and self._fine_tunes:
-            refuse_unread(self._settings, self._folder, source)
+            refuse_unused_sources(self._settings, self._folder, source)
         return source
 
     def _refuse(self, source: ModelSpec) -> NoReturn:
@@ -135,28 +141,27 @@ class StartingPoint(abc.ABC):
 
 
 class WordStart(StartingPoint):
+    """Starts a model that reads words, from word vectors or a saved model of the same type."""
+
     def _featurizer_and_architecture(self, splits: Splits) -> tuple[Featurizer, dict[str, Any]]:
         settings = self._settings
         if self._source:
             return self._source.featurizer, word_architecture(settings, self._source)
         for name, pairs in splits.items():  # In place, so that they are tokenised once.
             splits[name] = tokenized(pairs, settings.max_tokens)
-        everything, deviation = itertools.chain(*splits.values()), self._kind.invented_deviation
+        all_pairs, deviation = itertools.chain(*splits.values()), self._kind.invented_deviation
         featurizer = WordFeaturizer.learn(
-            splits["train"], everything, settings.vectors, deviation, not self._kind.keeps_case
+            splits["train"], all_pairs, settings.vectors, deviation, not self._kind.keeps_case
         )
         size = featurizer.vectors.size if featurizer.vectors else 0
-        return featurizer, settings.fields | {
-            "words": len(featurizer.vocabulary),
-            "vector_size": size,
-        }
+        sizes = {"words": len(featurizer.vocabulary), "vector_size": size}
+        return featurizer, settings.fields | sizes
 
     def _load_pretrained(self, model: nnx.Module, featurizer: Any) -> None:
-        embeddings = [own for _, own in nnx.iter_modules(model) if isinstance(own, WordEmbedding)]
+        embeddings = [m for _, m in nnx.iter_modules(model) if isinstance(m, WordEmbedding)]
         for embedding in embeddings:
-            embedding.table.set_value(
-                jnp.asarray(featurizer.vectors.lookup(featurizer.vocabulary.entries))
-            )
+            table = featurizer.vectors.lookup(featurizer.vocabulary.entries)
+            embedding.table.set_value(jnp.asarray(table))
         if featurizer.vectors.words and not embeddings:
             logger.warning("The model has no nli_jax.WordEmbedding, so it does not use vectors.")
 
@@ -165,12 +170,14 @@ class WordStart(StartingPoint):
 
 
 class SubwordStart(StartingPoint):
+    """Starts a transformer from a Hugging Face checkpoint or from a saved model."""
+
     def featurizer_and_sizes(
         self, hypothesis_first: bool = False
     ) -> tuple[SubwordFeaturizer, dict[str, Any]]:
-        """The tokenizer, and the encoder's sizes.
+        """Returns the subword featurizer and the encoder's sizes.
 
-        A fine-tuned model keeps its source's order of sentences.
+        A fine-tuned model ignores `hypothesis_first`, and keeps its source's order of sentences.
         """
         if self._source and isinstance(self._source.featurizer, SubwordFeaturizer):
             featurizer = self._source.featurizer
@@ -181,22 +188,20 @@ class SubwordStart(StartingPoint):
         length = min(max(asked, featurizer.max_pieces if self._fine_tunes else 0), sizes.max_pieces)
         if asked > featurizer.max_pieces:
             logger.warning(
-                "data.max_pieces is %d, and the source cuts pairs at %d. This model does at %d.",
+                "data.max_pieces is %d, and the source truncates at %d. This model's limit is %d.",
                 *(asked, featurizer.max_pieces, length),
             )
-        featurizer = dataclasses.replace(
-            featurizer,
-            max_pieces=length,
-            hypothesis_first=featurizer.hypothesis_first if self._fine_tunes else hypothesis_first,
-        )
+        featurizer = dataclasses.replace(featurizer, max_pieces=length)
+        if not self._fine_tunes:
+            featurizer = dataclasses.replace(featurizer, hypothesis_first=hypothesis_first)
         return featurizer, dataclasses.asdict(sizes)
 
     def for_training(self, pipeline: Pipeline) -> Pipeline:
         assert isinstance(pipeline.featurizer, SubwordFeaturizer)
         longest = pipeline.featurizer.max_pieces
-        if (pieces := min(longest, self._settings.max_pieces)) < longest:
-            logger.info("Training cuts pairs at %d pieces, and prediction at %d.", pieces, longest)
-        return super().for_training(pipeline).truncating_at(pieces)
+        if (length := min(longest, self._settings.max_pieces)) < longest:
+            logger.info("Training truncates at %d subwords, and prediction at %d.", length, longest)
+        return super().for_training(pipeline).truncating_at(length)
 
     def _featurizer_and_architecture(self, splits: Splits) -> tuple[Featurizer, dict[str, Any]]:
         featurizer, sizes = self.featurizer_and_sizes()
@@ -206,12 +211,12 @@ class SubwordStart(StartingPoint):
         self._checkpoint.load_into(model)
 
     def _accepts(self, source: ModelSpec) -> bool:
-        return model_kind(source.name).reads == "pieces"  # They all have the same encoder.
+        return model_kind(source.name).reads == "pieces"  # All subword models share an encoder.
 
     def _source_name(self) -> str:
-        encoder = self._settings.encoder
-        ours = encoder and (is_remote(encoder) or model_folder.is_model(Path(encoder).expanduser()))
-        return self._settings.init_from or (encoder if ours else "")
+        name = self._settings.encoder
+        is_saved = name and (is_remote(name) or model_folder.is_model(Path(name).expanduser()))
+        return self._settings.init_from or (name if is_saved else "")
 
     @functools.cached_property
     def _checkpoint(self) -> Checkpoint:

@@ -1,4 +1,4 @@
-"""What the loop needs to know of the thing that it trains."""
+"""Defines the interface between the training loop and what it trains."""
 
 from __future__ import annotations
 
@@ -15,31 +15,34 @@ if TYPE_CHECKING:
 
 
 class Task(Protocol):
+    """Gives the training loop a model, its training examples, its loss and its evaluation."""
+
     unit: str  # What an example is called in the progress bar.
     metric: str  # The dev score that picks the best model; higher is better.
     data_digest: str  # Changes when the training or dev data does.
-
-    size: int  # Of the training split. Made pairs do not count, or a subset could pass for more.
+    size: int  # The training split's size without made pairs, which would disguise a subset.
     examples: Examples
 
     def build(self, rngs: nnx.Rngs) -> Any:
-        """The model with random weights. It is also called abstractly, for shapes alone."""
+        """Returns the model with random weights. It must also work under `nnx.eval_shape`."""
 
     def initial_model(self, rngs: nnx.Rngs) -> Any:
-        """The model at step 0, pretrained parts included."""
+        """Returns the model at step 0, with its pretrained parts loaded."""
 
-    def losses(self, model: Any, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]: ...
+    def losses(self, model: Any, batch: Batch, rngs: nnx.Rngs) -> Float[Array, " batch"]:
+        """Returns the loss of each row of `batch`, padding rows included."""
 
     def score_dev(self, model: Any) -> dict[str, float]:
-        """The scores on dev.
-
-        All hosts call it together. The methods below run on the leader alone.
-        """
+        """Returns the model's scores on the dev split. All hosts must call it together."""
 
     def save_description(self, folder: Path) -> None:
-        """Writes all of the model folder but its weights."""
+        """Writes every file of the model folder except the weights. Only process 0 calls it."""
 
-    def save_weights(self, model: Any, folder: Path) -> None: ...
+    def save_weights(self, model: Any, folder: Path) -> None:
+        """Writes the weights into the model folder. Only process 0 calls it."""
 
     def final_results(self, folder: Path, predictions: Path) -> dict[str, Any]:
-        """Scores the saved model, by split. It may write files into the folder `predictions`."""
+        """Returns the scores by split of the model saved in `folder`. Only process 0 calls it.
+
+        It may write prediction files into the folder `predictions`.
+        """

@@ -1,1 +1,1 @@
-"""A run's folder, and all that is written into it."""
+"""Manages a run's folder: its lock, config, logs, checkpoints and results."""

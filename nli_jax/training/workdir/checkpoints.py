@@ -1,4 +1,4 @@
-"""Checkpoints: a folder for each step, with Orbax's arrays and the loop's progress."""
+"""Saves and restores checkpoints. Each is a folder with Orbax's arrays and `progress.json`."""
 
 import contextlib
 import dataclasses
@@ -21,24 +21,24 @@ from parser_port.io.storage import atomic_folder, check_version, read_json, writ
 
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2  # Version 1 has one level of dotted names in place of the tree, and no timing.
-_DATA_FILE_BYTES = 2**26  # So that a bucket gets several files, side by side.
+_DATA_FILE_BYTES = 2**26  # Several smaller files can be uploaded to a bucket in parallel.
 _PROGRESS = "progress.json"
 
 
 @dataclasses.dataclass
 class Progress:
-    """The loop's memory. Data position, random keys and learning rate follow from `step`."""
+    """Holds the loop's counters. Data position, random keys and schedule follow from `step`."""
 
     data_digest: str
     step: int = 0
-    scored_step: int = 0
+    scored_step: int = 0  # The step of the last dev evaluation.
     best_step: int = 0
     best_score: float | None = None
     scorings_without_gain: int = 0
     unlogged_losses: list[float] = dataclasses.field(default_factory=list)
     seconds: float = 0.0
     compile_seconds: float = 0.0
-    timed_seconds: float = 0.0  # Of steps alone: no compilation, scoring or saving.
+    timed_seconds: float = 0.0  # Time in steps, without compilation, evaluation or saving.
     timed_rows: int = 0
 
     @property
@@ -47,14 +47,11 @@ class Progress:
 
 
 class _DamagedError(Exception):
-    pass
+    """Says why a checkpoint's content is unusable."""
 
 
 def _by_name(state: Any) -> dict[str, Any]:
-    """A state's arrays under dotted names.
-
-    Plain names keep the files independent of Flax's and Optax's classes.
-    """
+    """Flattens `state` to dotted names, which do not depend on Flax's or Optax's classes."""
     return {
         jax.tree_util.keystr(path, simple=True, separator="."): leaf
         for path, leaf in jax.tree.leaves_with_path(state)
@@ -68,17 +65,14 @@ def _checksum(arrays: dict[str, np.ndarray], progress: dict[str, Any]) -> int:
     return checksum
 
 
-def _orbax() -> Any:
-    """A checkpointer for this host alone.
-
-    All devices hold the whole state, so one host saves it and waits for no other.
-    """
+def _local_checkpointer() -> Any:
+    """Returns a checkpointer that waits for no other host, as each host has the whole state."""
     import orbax.checkpoint as ocp
 
     index = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    local = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=local)
+    return ocp.Checkpointer(handler, multiprocessing_options=local)
 
 
 def _first_line(error: Exception) -> str:
@@ -86,7 +80,7 @@ def _first_line(error: Exception) -> str:
 
 
 def _read_progress(path: Path) -> tuple[dict[str, Any], Any]:
-    """The fields of `Progress`, and the checksum."""
+    """Returns the fields of `Progress` and the checksum from the checkpoint at `path`."""
     try:
         values = read_json(path / _PROGRESS)
         version = values.pop("format_version")
@@ -98,7 +92,7 @@ def _read_progress(path: Path) -> tuple[dict[str, Any], Any]:
 
 
 def _require_readable(path: Path) -> None:
-    """Stops the run if the system cannot read a checkpoint's files, which may well be sound."""
+    """Raises InputError if reading the checkpoint gives an I/O error, as it may still be intact."""
 
     def fail(error: OSError) -> None:
         raise error
@@ -117,43 +111,49 @@ def _require_readable(path: Path) -> None:
 
 
 class Checkpoints:
-    """The newest `kept` stay, or with 0 all. Orbax's `CheckpointManager` can open the folder."""
+    """Manages a folder of checkpoints, keeping the newest `max_to_keep`, or all if that is 0.
 
-    def __init__(self, folder: Path, kept: int = 0):
-        self._folder, self._kept = folder, kept
+    Orbax's `CheckpointManager` can open the folder.
+    """
+
+    def __init__(self, folder: Path, max_to_keep: int = 0):
+        self._folder, self._max_to_keep = folder, max_to_keep
 
     def steps(self) -> list[int]:
         found = (path.name for path in self._folder.glob("*"))
         return sorted(int(name) for name in found if name.isdecimal())
 
     def save(self, state: TrainState, progress: Progress) -> None:
-        """Takes host arrays. An old checkpoint goes only once the new one is whole."""
+        """Writes `state`, which is host arrays, and only then deletes the oldest checkpoints."""
         from orbax.checkpoint.args import PyTreeSave
 
         path, arrays = self._folder / str(progress.step), _by_name(state)
         values = dataclasses.asdict(progress)
         values["checksum"] = _checksum(arrays, values)
-        if path.exists():  # A step has only one state, but it can be scored later.
+        if path.exists():  # A step has only one state, but it can be evaluated later.
             write_versioned(path / _PROGRESS, FORMAT_VERSION, values)
             return
         try:
-            with atomic_folder(path) as partial, _orbax() as orbax:
+            with atomic_folder(path) as partial, _local_checkpointer() as checkpointer:
                 tree = unflatten_dict(arrays, sep=".")
                 saving = PyTreeSave(tree, ocdbt_target_data_file_size=_DATA_FILE_BYTES)
-                orbax.save(partial / "state", args=saving)
+                checkpointer.save(partial / "state", args=saving)
                 write_versioned(partial / _PROGRESS, FORMAT_VERSION, values)
         except Exception as error:  # Orbax reports a full disk as a ValueError.
             raise InputError(
                 f"The checkpoint {path} could not be written ({_first_line(error)}). The earlier "
-                "ones are kept. If the disk is full, make room; the same command resumes."
+                "ones are kept. If the disk is full, free some space; the same command resumes."
             ) from error
-        for step in self.steps()[: -self._kept]:
-            self._remove(step)
+        # CheckpointManager's retention does not fit. It prunes only in its own save, whose items
+        # are folders, so progress.json would miss the atomic commit. It also deletes in place, so a
+        # kill could leave half a checkpoint under a step's name. Renaming first prevents that.
+        for step in self.steps()[: -self._max_to_keep]:
+            shutil.rmtree((self._folder / str(step)).rename(self._folder / f".{step}.old.partial"))
 
     def restore(self, abstract: TrainState) -> tuple[TrainState, Progress] | None:
-        """Returns the newest sound checkpoint, as host arrays in the structure of `abstract`.
+        """Returns the newest intact checkpoint as host arrays shaped like `abstract`, or None.
 
-        Newer ones that are damaged are renamed, out of the way of the run, and never deleted.
+        Newer checkpoints that are damaged are renamed to `STEP.unreadable-N`, and never deleted.
         """
         damaged = {}
         for step in reversed(self.steps()):
@@ -171,7 +171,7 @@ class Checkpoints:
                 f"No checkpoint in {self._folder} can be read ({reasons}). The best model so far "
                 "is untouched. Remove that folder to train from the start."
             )
-        self._set_aside(damaged, "starting anew")  # A first upload to a bucket was cut short.
+        self._set_aside(damaged, "starting anew")  # The first upload was interrupted.
         return None
 
     def _set_aside(self, damaged: dict[int, str], instead: str) -> None:
@@ -184,7 +184,7 @@ class Checkpoints:
             )
 
     def newest_progress(self) -> Progress | None:
-        """The newest checkpoint's progress, without reading its arrays or checking their sum."""
+        """Returns the newest checkpoint's progress, without reading or verifying its arrays."""
         for step in reversed(self.steps()):
             with contextlib.suppress(_DamagedError, TypeError):
                 return Progress(**_read_progress(self._folder / str(step))[0])
@@ -195,13 +195,14 @@ class Checkpoints:
 
         (values, checksum), target = _read_progress(path), _by_name(abstract)
         try:
-            with _orbax() as orbax:  # Either version's tree gives the same names.
-                arrays = _by_name(orbax.restore((path / "state").resolve(), args=PyTreeRestore()))
+            with _local_checkpointer() as checkpointer:
+                tree = checkpointer.restore((path / "state").resolve(), args=PyTreeRestore())
         except MemoryError:
             raise
         except Exception as error:  # Orbax reports unreadable arrays as a bare Exception.
             raise _DamagedError(_first_line(error)) from error
-        # Seeds that shared a step once saved their counts as scalars, which Orbax widens.
+        arrays = _by_name(tree)  # Both format versions give the same names.
+        # An earlier release saved some counters as scalars, which Orbax restores in a wider dtype.
         for name in arrays.keys() & target.keys():
             if np.isscalar(arrays[name]):
                 arrays[name] = np.asarray(arrays[name], target[name].dtype)
@@ -211,8 +212,3 @@ class Checkpoints:
             raise _DamagedError("its arrays are another model's")
         leaves = [arrays[name] for name in target]
         return jax.tree.unflatten(jax.tree.structure(abstract), leaves), Progress(**values)
-
-    def _remove(self, step: int) -> None:
-        # Renamed first, so that a kill leaves no half of a checkpoint.
-        doomed = self._folder / f".{step}.old.partial"
-        shutil.rmtree((self._folder / str(step)).rename(doomed))

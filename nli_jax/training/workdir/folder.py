@@ -1,4 +1,4 @@
-"""A run's folder, and the rule that it belongs to one config."""
+"""Locks a run's folder, checks that it belongs to the config, and syncs it with a bucket."""
 
 import contextlib
 import os
@@ -23,6 +23,7 @@ from parser_port.folder import WEIGHTS
 from parser_port.io.storage import atomic_folder, move_files, read_versioned, write_versioned
 
 FORMAT_VERSION = 1
+# A resumed run may change these fields.
 _MAY_CHANGE = (
     "train.epochs",
     "train.max_steps",
@@ -35,19 +36,20 @@ _MAY_CHANGE = (
     "train.profile_steps",
 )
 # These say how to read the data. The pairs that result must stay the same, which is checked later.
-READ_OPTION_FIELDS = ("data.columns", "data.encoding", "data.labels")
-# A run that filled its device before it saved anything may start again with less.
+_READ_OPTION_FIELDS = ("data.columns", "data.encoding", "data.labels")
+# A run that ran out of memory before its first save may restart with other values for these.
 _MAY_CHANGE_UNTIL_SAVED = ("train.batch_size", "train.micro_batches", "train.rematerialize")
 
 
 def default_workdir(config_name: str, config: ConfigDict) -> Path:
+    """Returns `runs/NAME-HASH`, where the hash identifies the config's settings."""
     return Path("runs", f"{config_name}-{settings_digest(config.to_dict())[:8]}")
 
 
 class Workdir(WorkdirPaths):
-    """A workdir in use: its lock, its config, and its way to a bucket.
+    """Manages a run's folder, which may be local or in a bucket.
 
-    Its paths are always local. For a bucket they are a copy's, which `upload` keeps in step.
+    Its paths are always local. For a bucket they point into a copy, which `upload` pushes back.
     """
 
     def __init__(self, location: str | os.PathLike[str]):
@@ -61,28 +63,31 @@ class Workdir(WorkdirPaths):
 
     @contextlib.contextmanager
     def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
-        """Keeps other runs out, once it is known that the folder is free or this config's."""
+        """Locks the workdir. Raises InputError if it is in use or holds another config's run."""
         with contextlib.ExitStack() as held:
 
             def enter() -> None:
                 held.enter_context(self._lock())
                 if self._mirror:
                     self._mirror.pull()
-                self._check(config)
+                self._require_same_run(config)
                 self._remove_unfinished_writes()
 
             hosts.on_process_zero(enter)
             yield
 
     def inspect(self, config: Mapping[str, Any]) -> tuple[Path | None, Progress | None]:
-        """Checks as `claim` does, but writes nothing. Gives a local model, and the progress."""
+        """Checks the workdir against `config` as `claim` does, but without locking or writing.
+
+        Returns the local model folder to resume with and the newest progress. Either may be None.
+        """
         if self._mirror:
             self._mirror.pull(names=(self.config.name, self.start.name, self.metrics.name, *SEALS))
         else:
             self._require_writable()
-        self._check(config)
-        begun = self.model if self._has_begun() and not self._mirror else None
-        return begun, Checkpoints(self.checkpoints).newest_progress()
+        self._require_same_run(config)
+        model = self.model if self._is_resumable() and not self._mirror else None
+        return model, Checkpoints(self.checkpoints).newest_progress()
 
     def _require_writable(self) -> None:
         nearest = next(filter(Path.exists, (self.path, *self.path.absolute().parents)))
@@ -91,22 +96,22 @@ class Workdir(WorkdirPaths):
         if not os.access(nearest, os.W_OK):
             raise InputError(f"The workdir {self} cannot be written: {nearest} is read-only.")
 
-    def _has_begun(self) -> bool:
-        """Whether there is a checkpoint. Before one, the model folder may be of other data."""
+    def _is_resumable(self) -> bool:
+        """Says whether there is a checkpoint, without which the model folder may be stale."""
         return self.model.exists() and self._has_checkpoints()
 
-    def describe_model(self, save: Callable[[Path], None]) -> None:
-        """Has `save` write the model folder but for its weights, unless the run has begun."""
-        if self._has_begun():
+    def save_model_description(self, save: Callable[[Path], None]) -> None:
+        """Calls `save` to write the model folder without weights, unless the run is resuming."""
+        if self._is_resumable():
             return
         (self.model / WEIGHTS).unlink(missing_ok=True)
         with atomic_folder(scratch := self.scratch(self.model)) as folder:
             save(folder)
         move_files(scratch, self.model)
 
-    def begun_model(self) -> Path | None:
-        """The model folder that an earlier run's checkpoints belong to."""
-        if not hosts.on_process_zero(self._has_begun):
+    def resumed_model_folder(self) -> Path | None:
+        """Returns the model folder that existing checkpoints belong to, or None in a new run."""
+        if not hosts.on_process_zero(self._is_resumable):
             return None
         if self._mirror and not hosts.is_process_zero():
             self._mirror.pull(self.model.name)
@@ -115,11 +120,12 @@ class Workdir(WorkdirPaths):
     def _has_checkpoints(self) -> bool:
         return bool(Checkpoints(self.checkpoints).steps())
 
-    def holds_dev_by_row(self) -> bool:
-        """Says whether the run here has begun, with the data rules of `DataSettings.dev_by_row`."""
+    def uses_dev_by_row(self) -> bool:
+        """Says whether the run here began under the old data rules, `DataSettings.dev_by_row`."""
         return self._has_checkpoints() and read_start(self).dev_by_row
 
     def upload(self) -> None:
+        """Pushes the local copy to the bucket. Does nothing for a local workdir."""
         if self._mirror:
             self._mirror.push(before_each_write=self._confirm_lock)
 
@@ -148,35 +154,32 @@ class Workdir(WorkdirPaths):
                     self.path.rmdir()
 
     def _remove_unfinished_writes(self) -> None:
-        if not self.config.exists():  # Until then the folder may be anybody's.
+        if not self.config.exists():  # Without a config, the files may not be a run's.
             return
         for folder in (self.path, self.checkpoints, self.model, self.predictions):
             for path in folder.glob(".*.partial"):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def save_config(self, config: Mapping[str, Any]) -> None:
-        """Writes the config, and the hashes of what the run starts from unless they are known."""
+        """Writes `config.json`, and `start.json` unless a resumed run already has that file."""
         write_versioned(self.config, FORMAT_VERSION, config)
-        begun = self._has_checkpoints()
-        if not (begun and self.start.exists()):
-            write_start(self, Start(start_digests(config, download=not begun), dev_by_row=begun))
+        is_resuming = self._has_checkpoints()
+        if not (is_resuming and self.start.exists()):
+            digests = start_digests(config, download=not is_resuming)
+            write_start(self, Start(digests, dev_by_row=is_resuming))
 
-    def reads_data_otherwise(self, config: Mapping[str, Any]) -> bool:
-        """Says whether `config` changes one of the saved config's `READ_OPTION_FIELDS`."""
+    def changes_read_options(self, config: Mapping[str, Any]) -> bool:
+        """Says whether `config` has other data columns, encoding or labels than the saved one."""
         if not self.config.exists():
             return False
         saved, wanted = flatten(read_versioned(self.config, FORMAT_VERSION)), flatten(config)
-        return any(saved.get(field, "") != wanted.get(field, "") for field in READ_OPTION_FIELDS)
+        return any(saved.get(field, "") != wanted.get(field, "") for field in _READ_OPTION_FIELDS)
 
-    def _check(self, config: Mapping[str, Any]) -> None:
+    def _require_same_run(self, config: Mapping[str, Any]) -> None:
+        """Raises InputError unless the workdir is unused, or holds a run that `config` resumes."""
         if not self.config.exists():
-            for path in (
-                self.metrics,
-                self.checkpoints,
-                self.model,
-                self.predictions,
-                self.results,
-            ):
+            outputs = self.metrics, self.checkpoints, self.model, self.predictions, self.results
+            for path in outputs:
                 if path.exists():
                     raise InputError(
                         f"{self} holds {path.name} but no {self.config.name}, so it is not a run "
@@ -187,11 +190,11 @@ class Workdir(WorkdirPaths):
         saved = added | flatten(read_versioned(self.config, FORMAT_VERSION))
         wanted = added | flatten(config)
         has_saved = (self.model / WEIGHTS).exists() or self._has_checkpoints()
-        began_from = read_start(self).digests if self._has_checkpoints() else {}
-        # A run that is under way does not wait for the network to compare its sources.
-        sources = start_digests(config, download=self.results.exists()) if began_from else {}
-        moved = [field for field, digest in sources.items() if began_from.get(field) == digest]
-        may_change = [*_MAY_CHANGE, *READ_OPTION_FIELDS, *moved]
+        saved_digests = read_start(self).digests if self._has_checkpoints() else {}
+        # An unfinished run resumes without waiting for the network to compare its sources.
+        digests = start_digests(config, download=self.results.exists()) if saved_digests else {}
+        moved = [field for field, digest in digests.items() if saved_digests.get(field) == digest]
+        may_change = [*_MAY_CHANGE, *_READ_OPTION_FIELDS, *moved]
         may_change += () if has_saved else _MAY_CHANGE_UNTIL_SAVED
         differences = [
             f"  {field}: {saved.get(field, 'absent')!r} there, {wanted.get(field, 'absent')!r} now"
@@ -201,7 +204,7 @@ class Workdir(WorkdirPaths):
         if differences:
             lines = [f"The workdir {self} holds a run with a different config:", *differences]
             raise InputError("\n".join([*lines, "Use those settings, or another workdir."]))
-        for field in changed_fields(began_from, sources):
+        for field in changed_fields(saved_digests, digests):
             what = (
                 f"The code of the model {wanted['model.name']}"
                 if field == MODEL_CODE

@@ -1,4 +1,4 @@
-"""A lock for a workdir in a bucket, which has no file locks: a file that its holder renews."""
+"""Locks a workdir in a bucket, which has no file locks, by renewing a lease file."""
 
 import contextlib
 import functools
@@ -15,24 +15,27 @@ from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)
 RENEWAL_SECONDS = 10.0
-_MISSED_RENEWALS = 3  # After so many, the holder is taken for dead. No clocks are compared.
+_MISSED_RENEWALS = 3  # After this many, the holder counts as dead. No clocks are compared.
 
 
 @contextlib.contextmanager
 def lease(file: Any, refusal: str) -> Iterator[Callable[[], None]]:
-    """Yields a check to make before each write: a run that was paused may have lost its lock."""
+    """Holds the lock `file`, or raises InputError with the message `refusal` if another run does.
+
+    Yields a check to call before each write, since a run that was paused may have lost the lock.
+    """
     owner, released = uuid.uuid4().hex, threading.Event()
-    using = threading.Lock()  # A read during our own write could find the file empty.
+    file_access = threading.Lock()  # A read during our own write could find the file empty.
 
     def read() -> str:
-        # Storage libraries remember listings, and with them a file's size; so it never changes.
         return file.read_text() if file.exists() else ""
 
     def write(renewal: int) -> None:
+        # Storage libraries cache a file's size, so the content always has the same length.
         file.write_text(f"{owner} {renewal:012}")
 
     def confirm(then: Callable[[], None] = lambda: None) -> None:
-        with using, reaching(file):
+        with file_access, reaching(file):
             if not read().startswith(owner):
                 raise InputError(f"{refusal} It has taken over the lock, so this one stops.")
             then()
@@ -41,7 +44,7 @@ def lease(file: Any, refusal: str) -> Iterator[Callable[[], None]]:
         for renewal in itertools.count(1):
             if released.wait(RENEWAL_SECONDS):
                 return
-            with contextlib.suppress(InputError):  # The next may get through.
+            with contextlib.suppress(InputError):  # The next renewal may succeed.
                 confirm(then=functools.partial(write, renewal))
 
     with reaching(file.parent):

@@ -1,4 +1,4 @@
-"""A finished run's `results.json` and predictions. A file that we did not write is never lost."""
+"""Writes a finished run's `results.json` and predictions, without losing a user's files."""
 
 import filecmp
 import itertools
@@ -12,11 +12,11 @@ from nli_jax.training.workdir.folder import Workdir
 from parser_port.io.storage import atomic_folder, move_files, read_json, write_json
 
 logger = logging.getLogger(__name__)
-WRITTEN = "prediction_digests"
+WRITTEN = "prediction_digests"  # The key in results.json for the prediction files' hashes.
 
 
 def discard_results(workdir: Workdir) -> None:
-    """Removes the results, and those of their predictions that are still as written."""
+    """Deletes `results.json`, and the prediction files that nobody has edited since."""
     if not workdir.results.exists():
         return
     written = read_json(workdir.results).get(WRITTEN, {})
@@ -27,18 +27,18 @@ def discard_results(workdir: Workdir) -> None:
 
 
 def write_results(workdir: Workdir, score: Callable[[Path], dict[str, Any]]) -> None:
-    """Writes `results.json` and the predictions.
+    """Writes `results.json` and the predictions. A different file in the way is renamed.
 
-    `score` gives the results, and writes predictions into the folder that it is given.
+    `score(folder)` must write prediction files into `folder` and return the results.
     """
     with atomic_folder(scratch := workdir.scratch(workdir.predictions)) as folder:
         results = score(folder)
     written = {path.name: file_digest(path) for path in sorted(scratch.iterdir())}
     for name in written:
-        there = workdir.predictions / name
-        if there.exists() and not filecmp.cmp(there, scratch / name, shallow=False):
-            free = (there.with_name(f"{name}.{number}") for number in itertools.count(1))
-            kept = there.rename(next(path for path in free if not path.exists()))
-            logger.warning("%s may be yours, so it is kept as %s.", there, kept.name)
+        target = workdir.predictions / name
+        if target.exists() and not filecmp.cmp(target, scratch / name, shallow=False):
+            free = (target.with_name(f"{name}.{number}") for number in itertools.count(1))
+            kept = target.rename(next(path for path in free if not path.exists()))
+            logger.warning("%s may be yours, so it is kept as %s.", target, kept.name)
     move_files(scratch, workdir.predictions)
     write_json(workdir.results, results | {WRITTEN: written})

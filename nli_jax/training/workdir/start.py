@@ -1,4 +1,4 @@
-"""A workdir's `start.json`, which holds what its run started from beyond its config."""
+"""Reads and writes a workdir's `start.json`, which records the inputs that a run began with."""
 
 from typing import NamedTuple
 
@@ -9,14 +9,14 @@ FORMAT_VERSION = 1
 
 
 class Start(NamedTuple):
-    """The hashes that `start_digests` gave, and `DataSettings.dev_by_row`."""
+    """Holds the hashes of a run's starting weights and code, and its `DataSettings.dev_by_row`."""
 
     digests: dict[str, str]
     dev_by_row: bool
 
 
 def read_start(workdir: WorkdirPaths) -> Start:
-    """Reads how a begun run started. One that a9703d9 or an earlier release began has no file."""
+    """Reads `start.json`. A run from release a9703d9 or earlier has none, and gets no hashes."""
     if not workdir.start.exists():
         return Start({}, dev_by_row=True)
     saved = read_versioned(workdir.start, FORMAT_VERSION)
