@@ -19,7 +19,7 @@ from tests import samples
 
 @pytest.fixture
 def config(assets):
-    return samples.tiny_config("hypothesis_only", assets, train__epochs=3)
+    return samples.tiny_config("hypothesis_only", assets, train__epochs=3, train__eval_every=0)
 
 
 @pytest.fixture

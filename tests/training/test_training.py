@@ -19,7 +19,9 @@ from tests.stepping import before_each_dispatch, make_loss_nan
 @pytest.fixture
 def config(assets):
     """Returns the config of a cheap model, with four steps an epoch."""
-    return samples.tiny_config("hypothesis_only", assets, train__epochs=3, train__log_every=3)
+    config = samples.tiny_config("hypothesis_only", assets)
+    config.train.update(epochs=3, log_every=3, eval_every=0)
+    return config
 
 
 def logged(workdir, split):
