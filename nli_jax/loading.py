@@ -18,46 +18,6 @@ from parser_port.errors import InputError
 from parser_port.folder import WEIGHTS
 
 
-def find_folder(path: str | os.PathLike[str]) -> Path:
-    """The model folder of a path, a bucket's address or `OWNER/NAME[@REVISION]` on the hub."""
-    refuse_file_or_address(str(path))
-    name = HubName.of(path) if isinstance(path, str) else None
-    if name and not name.may_be_a_path:
-        return converted_folder(name)
-    given = download_model(path) if is_remote(path) else Path(path).expanduser()
-    if not given.is_dir():
-        raise InputError(
-            f"There is no model at {given}: it is not a folder. The hub was not asked; "
-            "for a model there, give OWNER/NAME or OWNER/NAME@main."
-        )
-    for folder in (given, WorkdirPaths(given).model):
-        if (folder / "parser.json").is_file():
-            raise InputError(
-                f"{given} holds a parser, not an NLI model. Use parse --parser={given}."
-            )
-        if (folder / SPEC).is_file():
-            if not (folder / WEIGHTS).is_file():
-                raise InputError(
-                    f"{folder} has no {WEIGHTS}. A run writes it when it first scores dev."
-                )
-            return folder
-    cure = ""
-    if any(given.glob("*config.json")) and not WorkdirPaths(given).metrics.exists():
-        cure = (
-            f" Convert a checkpoint first: convert --source={shlex.quote(str(given))} --output=DIR"
-        )
-    raise InputError(f"{given} is neither a workdir nor a model folder: it has no {SPEC}.{cure}")
-
-
-def _with_max_pieces(pipeline: Pipeline, max_pieces: int) -> Pipeline:
-    if not isinstance(pipeline.featurizer, SubwordFeaturizer):
-        raise InputError(f"max_pieces is for the BERT family, and this is {pipeline.spec.name}.")
-    most = saved_sizes(pipeline.spec.architecture["encoder"]).max_pieces
-    if max_pieces not in range(1, most + 1):
-        raise InputError(f"max_pieces must be a whole number up to {most}, not {max_pieces!r}.")
-    return pipeline.truncating_at(max_pieces)
-
-
 def load(
     path: str | os.PathLike[str],
     task: str | None = None,
@@ -66,11 +26,18 @@ def load(
     dtype: str = "float32",
     max_pieces: int | None = None,
 ) -> Predictor:
-    """Opens a model folder, a workdir's best model, or a classifier on the Hugging Face hub.
+    """Loads a trained model for prediction. Raises InputError if `path` holds no usable model.
 
-    `task` picks a multi-task model's head. `batch_size` is the most pairs in one call to the
-    devices, and by default suits them. With `dtype` set to `bfloat16` or `auto`, products are as in
-    training. `max_pieces` replaces the length at which a transformer cuts a pair.
+    Args:
+        path: A model folder, or a workdir, whose best model is used; either may be in a bucket. Or
+            `OWNER/NAME[@REVISION]`, a sequence classifier on the Hugging Face hub, which is
+            downloaded, converted and cached.
+        task: The head to use, for a multi-task model.
+        batch_size: The most pairs in one batch, over all devices. By default it suits the device.
+        dtype: The precision of matmuls: `float32`, `bfloat16`, or `auto`, which is bfloat16 on
+            devices that support it.
+        max_pieces: For a transformer, the number of subword tokens to which a pair is truncated.
+            The default is the limit that was saved with the model.
     """
     folder = find_folder(path)
     pipeline = load_pipeline(folder)
@@ -89,3 +56,39 @@ def load(
     elif task is not None:
         raise InputError(f"{folder} has one head, so it takes no task.")
     return Predictor(pipeline, restore_model(pipeline, folder), batch_size=batch_size, dtype=dtype)
+
+
+def find_folder(path: str | os.PathLike[str]) -> Path:
+    """Returns the local model folder for a path, a bucket's URL or a name on the hub."""
+    refuse_file_or_address(str(path))
+    name = HubName.of(path) if isinstance(path, str) else None
+    if name and not name.may_be_a_path:
+        return converted_folder(name)
+    root = download_model(path) if is_remote(path) else Path(path).expanduser()
+    if not root.is_dir():
+        raise InputError(
+            f"There is no model at {root}: it is not a folder. The hub was not asked; "
+            "for a model there, give OWNER/NAME or OWNER/NAME@main."
+        )
+    for folder in (root, WorkdirPaths(root).model):
+        if (folder / "parser.json").is_file():
+            raise InputError(f"{root} holds a parser, not an NLI model. Use parse --parser={root}.")
+        if (folder / SPEC).is_file():
+            if not (folder / WEIGHTS).is_file():
+                raise InputError(
+                    f"{folder} has no {WEIGHTS}. A run writes it at its first evaluation on dev."
+                )
+            return folder
+    fix = ""
+    if any(root.glob("*config.json")) and not WorkdirPaths(root).metrics.exists():
+        fix = f" Convert a checkpoint first: convert --source={shlex.quote(str(root))} --output=DIR"
+    raise InputError(f"{root} is neither a workdir nor a model folder: it has no {SPEC}.{fix}")
+
+
+def _with_max_pieces(pipeline: Pipeline, max_pieces: int) -> Pipeline:
+    if not isinstance(pipeline.featurizer, SubwordFeaturizer):
+        raise InputError(f"max_pieces is for the BERT family, and this is {pipeline.spec.name}.")
+    limit = saved_sizes(pipeline.spec.architecture["encoder"]).max_pieces
+    if max_pieces not in range(1, limit + 1):
+        raise InputError(f"max_pieces must be a whole number up to {limit}, not {max_pieces!r}.")
+    return pipeline.truncating_at(max_pieces)

@@ -1,1 +1,1 @@
-"""A saved model at work: its readers, pipeline, predictor and folder."""
+"""Turns text into logits with a trained model, and reads and writes the model folder."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,43 +30,42 @@ from parser_port.sentence_batches import sentence_shapes
 if TYPE_CHECKING:
     from jaxtyping import ArrayLike, Float
 
-MOST_PROGRAMS = 24  # That a model and its parser compile together, whatever the requests.
+_MAX_PROGRAMS = 24  # A model and its parser compile at most this many programs between them.
 BLANK_PAIR = Pair(Sentence(""), Sentence(""))
 
 
 class Outputs(NamedTuple):
-    """All that a request can ask of a model, so that one program serves `predict` and `embed`."""
+    """Holds a model's logits and pair vectors, so that one program serves `predict` and `embed`."""
 
     logits: Float[ArrayLike, "pairs classes"]
     vectors: Float[ArrayLike, "pairs size"] | None
 
 
 def _outputs(model: Any, batch: Batch) -> Outputs:
-    given = batch.inputs, batch.syntax
-    vectors = model.represent(*given) if hasattr(model, "represent") else None
+    arguments = batch.inputs, batch.syntax
+    vectors = model.represent(*arguments) if hasattr(model, "represent") else None
     # A `Classifier`'s logits follow from its vectors. Any other model is called twice, and XLA
     # merges the work that the two calls have in common.
-    plain = vectors is not None and type(model).__call__ is Classifier.__call__
-    logits = model.output(vectors) if plain else model(*given)
+    from_vectors = vectors is not None and type(model).__call__ is Classifier.__call__
+    logits = model.output(vectors) if from_vectors else model(*arguments)
     return jax.tree.map(lambda array: array.astype(np.float32), Outputs(logits, vectors))
 
 
-def _for_prediction(model: nnx.Module, dtype: str, device_profile: DeviceProfile) -> nnx.Module:
+def _for_prediction(model: nnx.Module, dtype: str, profile: DeviceProfile) -> nnx.Module:
+    """Returns a copy of the model with fixed weights, and stacked layers if the device scans."""
     model = nnx.clone(model)
-    set_form(model, dtype, device_profile)
+    set_form(model, dtype, profile)
     fix_weights(model)
-    if not device_profile.scans_prediction:
+    if not profile.scans_prediction:
         return model
-    stacking = Stacking(model)
-    return nnx.merge(
-        stacking.graph, stacking.stacked(nnx.to_pure_dict(nnx.state(model)), jnp.stack)
-    )
+    stacking, state = Stacking(model), nnx.to_pure_dict(nnx.state(model))
+    return nnx.merge(stacking.graph, stacking.stacked(state, jnp.stack))
 
 
 class BatchedModel:
-    """A model in the form that suits prediction on its device.
+    """Runs a model on this host's devices, in the dtype and layout that suit prediction there.
 
-    With a `target` device it only compiles, and the model may hold shapes in place of weights.
+    Given a `target` device, it only compiles for that device, and the model may be abstract.
     """
 
     def __init__(
@@ -77,71 +77,65 @@ class BatchedModel:
         target: Any = None,
     ):
         self._pipeline, self._batch_size, self._target = pipeline, batch_size, target
-        device_profile, dtype = (
-            current_device_profile(device=target),
-            devices.chosen_dtype(dtype, target),
-        )
-        convert = functools.partial(_for_prediction, dtype=dtype, device_profile=device_profile)
-        running = jax.eval_shape(convert, model) if target else convert(model)
-        # Accelerators round float32 matmuls by default, and a score should not depend on one.
-        rounded = dtype == "bfloat16" and device_profile.bfloat16_precision
-        self._forward = Forward(
-            running, rounded or device_profile.prediction_precision, target and [target]
-        )
+        profile, dtype = current_device_profile(device=target), devices.chosen_dtype(dtype, target)
+        convert = functools.partial(_for_prediction, dtype=dtype, profile=profile)
+        converted = jax.eval_shape(convert, model) if target else convert(model)
+        # Accelerators round float32 matmuls by default, and scores should not vary by device.
+        lowered = profile.bfloat16_precision if dtype == "bfloat16" else None
+        precision = lowered or profile.prediction_precision
+        self._forward = Forward(converted, precision, target and [target])
 
     def run(self, dataset: Dataset, shared: bool = False) -> Iterator[tuple[np.ndarray, Outputs]]:
-        """Yields the indices and the outputs of each batch's pairs.
+        """Yields the indices and the outputs of each batch's pairs, without the padding rows.
 
-        If the work is `shared`, this host runs only its own part of the batches.
+        With `shared`, the batches are divided among all hosts, and this host runs only its part.
         """
-        calls = self.calls(dataset)
-        stack = functools.partial(_stack, dataset)
-        own = hosts.local_share(calls) if shared else calls
-        with advice_if_out_of_memory(lambda: _smaller_batch(calls)):
-            for (indices, _), outputs in self._forward.run(_outputs, own, stack):
-                real = indices != FILLER
-                yield indices[real], jax.tree.map(lambda array, real=real: array[real], outputs)
+        batches, stack = self.calls(dataset), functools.partial(_stack, dataset)
+        local_batches = hosts.local_share(batches) if shared else batches
+        with advice_if_out_of_memory(lambda: _memory_advice(batches)):
+            for (indices, _), outputs in self._forward.run(_outputs, local_batches, stack):
+                mask = indices != FILLER
+                yield indices[mask], jax.tree.map(operator.itemgetter(mask), outputs)
 
     def calls(self, dataset: Dataset) -> list[PlannedBatch]:
-        device_profile = current_device_profile(device=self._target)
-        lengths, shapes = dataset.encoded.lengths, self._shapes(dataset, device_profile)
-        return list(plan_batches(lengths, shapes, device_profile, self._batch_size))
+        """Groups a data set's pairs by length into batches, each of which is one dispatch."""
+        profile = current_device_profile(device=self._target)
+        shapes = self._shapes(dataset, profile)
+        return list(plan_batches(dataset.encoded.lengths, shapes, profile, self._batch_size))
 
-    def program(self, dataset: Dataset, call: PlannedBatch) -> Any:
-        """Compiles the program that runs one of `calls`."""
-        return self._forward.compile(_outputs, _stack(dataset, call))
+    def program(self, dataset: Dataset, batch: PlannedBatch) -> Any:
+        """Compiles and returns the XLA program for the shape of `batch`."""
+        return self._forward.compile(_outputs, _stack(dataset, batch))
 
     def warm_up(self) -> None:
-        """Compiles the program of every shape, for the model and for its parser."""
+        """Compiles the program of every batch shape, for the model and for its parser."""
         pipeline, spec = self._pipeline, self._pipeline.spec
         blank = pipeline.prepare([BLANK_PAIR], parse=False)
         for shape in self._shapes(blank, current_device_profile()):
-            self.program(
-                blank, PlannedBatch(np.full(shape.rows * jax.local_device_count(), FILLER), shape)
-            )
+            indices = np.full(shape.rows * jax.local_device_count(), FILLER)
+            self.program(blank, PlannedBatch(indices, shape))
         if pipeline.parser and spec.needs_parser:
             pipeline.parser.warm_up(spec.max_tokens, trees=spec.parser_feature in STRUCTURES)
 
-    def _shapes(self, dataset: Dataset, device_profile: DeviceProfile) -> list[BatchShape]:
+    def _shapes(self, dataset: Dataset, profile: DeviceProfile) -> list[BatchShape]:
         spec, lengths = self._pipeline.spec, dataset.encoded.lengths
-        most = MOST_PROGRAMS - spec.needs_parser * len(
-            sentence_shapes(spec.max_tokens, device_profile)
-        )
+        parser_programs = len(sentence_shapes(spec.max_tokens, profile)) if spec.needs_parser else 0
         longest = max(self._pipeline.longest, int(lengths.max(initial=0)))
-        rows = self._batch_size and -(-self._batch_size // jax.local_device_count())
-        return batch_shapes(longest, lengths.shape[1], device_profile, most, rows)
+        max_shapes = _MAX_PROGRAMS - parser_programs
+        max_rows = self._batch_size and -(-self._batch_size // jax.local_device_count())
+        return batch_shapes(longest, lengths.shape[1], profile, max_shapes, max_rows)
 
 
-def _smaller_batch(calls: list[PlannedBatch]) -> str:
-    largest = max(calls, key=lambda call: call.shape.rows * sum(call.shape.lengths))
+def _memory_advice(batches: list[PlannedBatch]) -> str:
+    largest = max(batches, key=lambda batch: batch.shape.rows * sum(batch.shape.lengths))
     if largest.shape.rows == 1:
-        return "It had one pair at a time, so only a smaller model or shorter text helps."
+        return "It ran one pair at a time, so only a smaller model or shorter text helps."
     return (
-        f"Try --batch_size={len(largest.indices) // 2}, or for a training run's own scoring "
-        "NLI_JAX_TUNING=cpu."
+        f"Try --batch_size={len(largest.indices) // 2}, or NLI_JAX_TUNING=cpu if this was an "
+        "evaluation during training."
     )
 
 
-def _stack(dataset: Dataset, call: PlannedBatch) -> tuple[Batch]:
-    _, lengths, token_budget = call.shape
-    return (dataset.batch(call.indices, (*lengths, token_budget) if token_budget else lengths),)
+def _stack(dataset: Dataset, batch: PlannedBatch) -> tuple[Batch]:
+    _, lengths, token_budget = batch.shape
+    return (dataset.batch(batch.indices, (*lengths, token_budget) if token_budget else lengths),)

@@ -1,4 +1,4 @@
-"""Pairs as numbers in flat arrays, and the models' inputs that are cut from them."""
+"""Stores a data set's token ids in flat arrays, and builds padded model inputs from them."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ from parser_port.nn.padding import BUCKETS
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
-Indices = np.ndarray
 
-
-def _room(rows: int, length: int, token_budget: int = 0) -> np.ndarray | None:
+def _budget_marker(rows: int, length: int, token_budget: int = 0) -> np.ndarray | None:
+    """Returns an array whose shape tells a model its token budget, or None if it saves nothing."""
     return np.zeros((rows, token_budget), bool) if 0 < token_budget < length else None
 
 
 @dataclasses.dataclass(frozen=True)
 class EncodedWords:
-    """Pairs as word ids.
+    """Holds pairs as word ids, for the models that start from word vectors.
 
-    `sentences` has the premises and the hypotheses, as numbers of distinct tokens. `ids` and
-    `unseen_rows` give each such token's id, and its row of `unseen_vectors`.
+    `sentences` holds the premises and the hypotheses as indices into the data set's distinct
+    tokens. For each distinct token, `ids` gives its vocabulary id, and `unseen_rows` gives its row
+    of `unseen_vectors`, which covers the words outside the vocabulary.
     """
 
     buckets: ClassVar = BUCKETS
@@ -37,16 +37,16 @@ class EncodedWords:
     ids: Int[np.ndarray, " tokens"]
     unseen_rows: Int[np.ndarray, " tokens"]
     unseen_vectors: Float[np.ndarray, "unseen vector_size"] | None
-    marks_before: int  # Start marks, which the parser has not seen.
+    start_token_count: int  # Special tokens before each sentence, which the parser does not see.
 
     @functools.cached_property
     def lengths(self) -> Int[np.ndarray, "pairs 2"]:
         return np.hstack([side.shapes[:-1] for side in self.sentences])
 
-    def stack(self, indices: Indices, shape: Shape, alone: Shape = ()) -> WordPairs:
-        """A training batch says what lengths it has `alone`, which decides its dropout."""
+    def stack(self, indices: np.ndarray, shape: Shape, alone: Shape = ()) -> WordPairs:
+        """Returns the pairs at `indices`, padded to `shape`. `Dataset.batch` explains `alone`."""
         vectors = self.unseen_vectors
-        # Only fine-tuning meets training words that have no row in the model's own table.
+        # Training has words outside the vocabulary only when it fine-tunes another run's model.
         if alone and vectors is not None and len(vectors) == 1:
             vectors = None
         sides = []
@@ -54,25 +54,26 @@ class EncodedWords:
             tokens = sentences.padded(indices, shape[side])
             unseen = None if vectors is None else vectors[self.unseen_rows[tokens]]
             stride = np.full(len(indices), alone[side], np.int32) if alone else None
-            token_budget = _room(len(indices), *shape[side::2])
+            token_budget = _budget_marker(len(indices), *shape[side::2])
             sides.append(WordIds(self.ids.take(tokens), unseen, stride, token_budget))
         return WordPairs(*sides)
 
     def place_term(
-        self, indices: Indices, terms: RaggedArray, own: Indices, shape: Shape
+        self, indices: np.ndarray, terms: RaggedArray, term_indices: np.ndarray, shape: Shape
     ) -> np.ndarray:
-        """+SA's matrices `terms[own]`, laid out and padded as the attention scores are."""
-        start = self.marks_before
-        placed = terms.padded(own, shape[0] - start, shape[1] - start)
+        """Pads +SA's attention biases `terms[term_indices]` to [batch, premise, hypothesis]."""
+        start = self.start_token_count
+        placed = terms.padded(term_indices, shape[0] - start, shape[1] - start)
         return np.pad(placed, ((0, 0), (start, 0), (start, 0))) if start else placed
 
 
 @dataclasses.dataclass(frozen=True)
 class EncodedSubwords:
-    """Pairs as word-piece ids.
+    """Holds pairs as subword ids, with both sentences in one sequence.
 
-    `owners` has two rows a pair, for the premise and the hypothesis. They give each piece's token
-    in that sentence, counted from 1, or else 0.
+    `second_starts` gives the position at which each pair's second segment starts. `owners` aligns
+    subwords with the parser's words: it has a premise row and a hypothesis row for each pair, which
+    give each subword's word in that sentence, counted from 1, or 0 if it has none there.
     """
 
     buckets: ClassVar = (16, 32, 48, 64, 96, 128, 192, 256, 384, 512)
@@ -85,33 +86,40 @@ class EncodedSubwords:
     def lengths(self) -> Int[np.ndarray, "pairs 1"]:
         return self.ids.shapes[:-1]
 
-    def stack(self, indices: Indices, shape: Shape, alone: Shape = ()) -> PiecePairs:
-        places = np.arange(shape[0])
-        mask = places < self.ids.shapes[indices]
-        segments = (mask & (places >= self.second_starts[indices, None])).astype(np.int32)
-        token_budget = _room(len(indices), *shape)
+    def stack(self, indices: np.ndarray, shape: Shape, alone: Shape = ()) -> PiecePairs:
+        """Returns the ids, segment ids and mask of the pairs at `indices`, padded to `shape`."""
+        positions = np.arange(shape[0])
+        mask = positions < self.ids.shapes[indices]
+        segments = (mask & (positions >= self.second_starts[indices, None])).astype(np.int32)
+        token_budget = _budget_marker(len(indices), *shape)
         return PiecePairs(self.ids.padded(indices, shape[0]), segments, mask, token_budget)
 
     def place_term(
-        self, indices: Indices, terms: RaggedArray, own: Indices, shape: Shape
+        self, indices: np.ndarray, terms: RaggedArray, term_indices: np.ndarray, shape: Shape
     ) -> np.ndarray:
-        """The term by pieces: symmetric, and zero within a sentence and on special pieces."""
+        """Spreads +SA's word-by-word attention biases over subwords: [batch, length, length].
+
+        The bias of pair `indices[i]` is `terms[term_indices[i]]`. The result is symmetric, and is
+        zero within a sentence and at special tokens.
+        """
         assert self.owners is not None
         length = shape[0]
         premise, hypothesis = self.owners.padded(indices, 2, length).swapaxes(0, 1)
-        (pairs, rows), (others, columns) = premise.nonzero(), hypothesis.nonzero()
-        # Only the cells of a premise's piece and one of its hypothesis's are visited: a tenth.
-        counts = np.bincount(others, minlength=len(indices))
-        repeats = counts[pairs]
-        partners = (counts.cumsum()[pairs] - repeats.cumsum()).repeat(repeats)
-        partners += np.arange(len(partners))
-        row_starts = terms.starts[own][pairs]
-        row_starts += (premise[pairs, rows] - 1) * terms.shapes[own, 1][pairs] - 1
-        values = terms.values[row_starts.repeat(repeats) + hypothesis[others, columns][partners]]
-        placed = np.zeros(len(indices) * length**2, np.float32)
-        placed[((pairs * length + rows) * length).repeat(repeats) + columns[partners]] = values
-        placed[rows.repeat(repeats) + ((others * length + columns) * length)[partners]] = values
-        return placed.reshape(-1, length, length)
+        # Only the cells that join a premise subword (a row) to a hypothesis subword (a column) of
+        # the same pair are visited. They are about a tenth of all cells.
+        (row_pairs, rows), (column_pairs, columns) = premise.nonzero(), hypothesis.nonzero()
+        column_counts = np.bincount(column_pairs, minlength=len(indices))
+        repeats = column_counts[row_pairs]  # The number of cells in each row.
+        partners = (column_counts.cumsum()[row_pairs] - repeats.cumsum()).repeat(repeats)
+        partners += np.arange(len(partners))  # For each cell, its index into `columns`.
+        row_starts = terms.starts[term_indices][row_pairs]
+        row_starts += (premise[row_pairs, rows] - 1) * terms.shapes[term_indices, 1][row_pairs] - 1
+        column_words = hypothesis[column_pairs, columns][partners]
+        values = terms.values[row_starts.repeat(repeats) + column_words]
+        bias = np.zeros(len(indices) * length**2, np.float32)
+        bias[((row_pairs * length + rows) * length).repeat(repeats) + columns[partners]] = values
+        bias[rows.repeat(repeats) + ((column_pairs * length + columns) * length)[partners]] = values
+        return bias.reshape(-1, length, length)
 
 
 Encoded = EncodedWords | EncodedSubwords

@@ -1,4 +1,4 @@
-"""Everything about a model but its weights: how pairs become its arrays, and how it is built."""
+"""Defines all of a model but its weights: how it is built, and how pairs become its inputs."""
 
 import dataclasses
 import functools
@@ -27,21 +27,23 @@ from parser_port.tokenizer import tokenize
 
 
 class Featurizer(Protocol):
-    """Turns pairs into one kind of model input."""
+    """Turns pairs into token ids: word ids or subword ids, depending on the model."""
 
     @property
-    def needs_tokens(self) -> bool: ...
+    def needs_tokens(self) -> bool:
+        """Says whether pairs must be split into words before `encode` reads them."""
 
-    def encode(self, pairs: Sequence[Pair], cuts: Truncations | None = None) -> Encoded: ...
+    def encode(self, pairs: Sequence[Pair], truncations: Truncations | None = None) -> Encoded: ...
 
     def save(self, folder: Path) -> None: ...
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelSpec:
-    """What `model.json` holds: all that is needed to build a model.
+    """Holds the content of `model.json`, which is all that is needed to build a model.
 
-    `architecture` has the keyword arguments of the model that `name` registers.
+    `architecture` holds the keyword arguments of the model that is registered as `name`. `noise`
+    replaces the parser's states with noise, as a control.
     """
 
     name: str
@@ -53,7 +55,7 @@ class ModelSpec:
 
     @property
     def parser_feature(self) -> str | None:
-        """What the model reads of the parser: a fusion's name, a structure's, or nothing."""
+        """Names what the model needs from the parser: `lf`, `sa`, a structure's name, or None."""
         if self.fusion.kind != "none":
             return None if self.noise else self.fusion.kind
         return None if self.architecture.get("arcs") == "chain" else model_kind(self.name).structure
@@ -64,32 +66,35 @@ class ModelSpec:
 
     @property
     def heads(self) -> dict[str, Any] | None:
-        """A multi-task model's heads, by task."""
+        """Returns a multi-task model's heads by task name, or None for any other model."""
         return self.architecture["heads"] if model_kind(self.name).multi_task else None
 
     @property
     def variant(self) -> str:
-        """Named as our configs are, such as `da_sa_noise`."""
+        """Returns the model's name in the style of the configs' names, such as `da_sa_noise`."""
         parts = [self.name, self.fusion.kind, "noise" if self.noise else "none"]
         return "_".join(part for part in parts if part != "none")
 
 
 @dataclasses.dataclass(frozen=True)
 class Pipeline:
+    """Combines a model's spec with the featurizer and the parser that prepare its inputs."""
+
     spec: ModelSpec
     featurizer: Featurizer
     parser: Parser | None = None
 
     def build(self, rngs: nnx.Rngs) -> Any:
         spec = self.spec
-        given = {"classes": len(spec.labels), "fusion": spec.fusion, "rngs": rngs}
-        return checked_build(spec.name, model_kind(spec.name).build, spec.architecture | given)
+        arguments = {"classes": len(spec.labels), "fusion": spec.fusion, "rngs": rngs}
+        return checked_build(spec.name, model_kind(spec.name).build, spec.architecture | arguments)
 
     def abstract_model(self) -> Any:
-        """The model with shapes in place of weights, for `weights.fill`."""
+        """Builds the model with shapes in place of weights, ready for `weights.fill`."""
         return nnx.eval_shape(lambda: self.build(nnx.Rngs(0)))
 
     def truncating_at(self, max_pieces: int | None, max_tokens: int | None = None) -> "Pipeline":
+        """Returns a copy with new limits: subwords in a pair, and words in a sentence."""
         spec = dataclasses.replace(self.spec, max_tokens=max_tokens or self.spec.max_tokens)
         featurizer: Any = self.featurizer
         if max_pieces:
@@ -97,7 +102,7 @@ class Pipeline:
         return Pipeline(spec, featurizer, self.parser)
 
     def keeping_hypotheses(self) -> "Pipeline":
-        """A copy that cuts only premises, as Transformers' zero-shot pipeline does."""
+        """Returns a copy that truncates only premises, like Transformers' zero-shot pipeline."""
         featurizer: Any = self.featurizer
         if not featurizer.needs_tokens:
             featurizer = dataclasses.replace(featurizer, keeps_hypothesis=True)
@@ -105,55 +110,52 @@ class Pipeline:
 
     @property
     def longest(self) -> int:
-        """The length of the longest sequence of ids that the model can be given."""
+        """Returns the length of the longest sequence of ids that the model can be given."""
         featurizer: Any = self.featurizer
         if model_kind(self.spec.name).reads == "pieces":
             return featurizer.max_pieces
         return len(featurizer.start_tokens) + self.spec.max_tokens + len(featurizer.end_tokens)
 
     def length_of(self, text: str) -> int:
-        """A text's length, in the tokens or pieces that the model reads."""
+        """Returns a text's length in the model's tokens, which are words or subwords."""
         featurizer: Any = self.featurizer
         return len(tokenize(text)) if featurizer.needs_tokens else featurizer.length_of(text)
 
     def tokens_left_beside(self, hypothesis: str) -> int:
-        """The length of the longest premise with which nothing is cut."""
+        """Returns the length of the longest premise that fits with `hypothesis` untruncated."""
         featurizer: Any = self.featurizer
         if not featurizer.needs_tokens:
             return featurizer.tokens_left_beside(hypothesis)
-        return self.spec.max_tokens * (self.length_of(hypothesis) <= self.spec.max_tokens)
+        return self.spec.max_tokens if self.length_of(hypothesis) <= self.spec.max_tokens else 0
 
     def prepare(
-        self,
-        pairs: Sequence[Pair],
-        *,
-        cache: bool = False,
-        parse: bool = True,
-        cuts: Truncations | None = None,
+        self, pairs: Sequence[Pair], *, cache: bool = False, parse: bool = True
     ) -> "Dataset":
         """Tokenises, encodes and parses pairs.
 
-        Without `parse` the syntax is zeros, which is enough to plan a run.
+        With `cache`, the parser's features are kept on disk. Without `parse` they are zeros, which
+        is enough to plan a run.
         """
-        return self.with_syntax(self.encode(pairs, cuts), cache=cache, parse=parse)
+        return self.with_syntax(self.encode(pairs), cache=cache, parse=parse)
 
-    def encode(self, pairs: Sequence[Pair], cuts: Truncations | None = None) -> "Dataset":
-        """Does the part of `prepare` that needs no device: all but the parsing."""
+    def encode(self, pairs: Sequence[Pair], truncations: Truncations | None = None) -> "Dataset":
+        """Tokenises and encodes pairs without parsing them, so it needs no device."""
         if self.featurizer.needs_tokens or self.spec.fusion.kind != "none":
-            pairs = tokenized(pairs, self.spec.max_tokens, cuts)
-        return Dataset(self.spec, pairs, self.featurizer.encode(pairs, cuts), None)
+            pairs = tokenized(pairs, self.spec.max_tokens, truncations)
+        return Dataset(self.spec, pairs, self.featurizer.encode(pairs, truncations), None)
 
     def with_syntax(self, dataset: "Dataset", *, cache: bool, parse: bool = True) -> "Dataset":
-        if not (self.parser and (kind := self.spec.parser_feature)):
+        """Adds the parser's features to an encoded data set, if the model needs any."""
+        if not (self.parser and (feature := self.spec.parser_feature)):
             return dataset
         compute = cached_features if cache else compute_features
-        features = (compute if parse else blank_features)(self.parser, kind, dataset.pairs)
+        features = (compute if parse else blank_features)(self.parser, feature, dataset.pairs)
         return dataclasses.replace(dataset, features=features)
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Pairs that are ready to be stacked into batches."""
+    """Holds pairs with their token ids and parser features, ready to be stacked into batches."""
 
     spec: ModelSpec
     pairs: Sequence[Pair]
@@ -167,25 +169,26 @@ class Dataset:
     def batch(
         self, indices: np.ndarray, shape: Shape = (), alone: Shape = (), draw: object = None
     ) -> Batch:
-        """The pairs at `indices`, padded to `shape`, without targets. `FILLER` is an empty pair.
+        """Returns the pairs at `indices` as a batch without targets, padded to `shape`.
 
-        Training also gives two things that fix its random numbers: `alone`, the shape that the
-        batch would have if no other seed shared its step, and `draw`, the key of ablation noise.
+        The index `FILLER` gives a padding row. Two more arguments fix the random numbers of
+        training: `alone` is the shape that the batch would have if no other seed shared its step,
+        which decides its dropout masks, and `draw` seeds the noise of the noise controls.
         """
         shape = shape or tuple(self.buckets[indices].max(axis=0))
         inputs = self.encoded.stack(indices, shape, alone)
         return Batch(inputs, self._syntax(indices, shape, draw), None, indices != FILLER)
 
     def _syntax(self, indices: np.ndarray, shape: Shape, draw: object) -> Syntax:
-        features, own = self.features, indices
-        if (fusion := self.spec.fusion).kind == "none":
+        features, rows, fusion = self.features, indices, self.spec.fusion
+        if fusion.kind == "none":
             if features is None:
                 return Syntax()
-            return Syntax(structure=features.padded(own, ROWS, max(shape[:2])).astype(np.int32))
-        if self.spec.noise:  # Each pair seeds a generator, so this alone goes row by row.
+            return Syntax(structure=features.padded(rows, ROWS, max(shape[:2])).astype(np.int32))
+        if self.spec.noise:  # Each pair seeds its own generator, so this case needs a Python loop.
             features = RaggedArray.of([noise_feature(fusion, self.pairs[i], draw) for i in indices])
-            own = np.where(indices == FILLER, FILLER, np.arange(len(indices)))
+            rows = np.where(indices == FILLER, FILLER, np.arange(len(indices)))
         assert features is not None
         if fusion.kind == "lf":
-            return Syntax(finals=features.padded(own, 2, fusion.width))
-        return Syntax(term=self.encoded.place_term(indices, features, own, shape))
+            return Syntax(finals=features.padded(rows, 2, fusion.width))
+        return Syntax(term=self.encoded.place_term(indices, features, rows, shape))

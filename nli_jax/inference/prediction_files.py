@@ -1,4 +1,4 @@
-"""Predictions to files: JSON Lines, spreadsheets, and the benchmarks' formats."""
+"""Writes predictions as JSON, as a table, or in a benchmark's submission format."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,15 +16,16 @@ if TYPE_CHECKING:
 
 Predicted = Iterable[tuple[Pair, "Prediction"]]
 PROBABILITY = COLUMN_PREFIXES["probabilities"]
-# The benchmarks' own formats: the kind of table, and its columns.
-SUBMISSIONS = {
+# The file format and the columns that each benchmark's leaderboard or script expects.
+_SUBMISSIONS = {
     "hans": ("csv", ("pairID", "gold_label")),
     "mnli": ("csv", ("pairID", "gold_label")),
     "glue": ("tsv", ("index", "prediction")),
 }
 
 
-def _submitted(predicted: Predicted, labels: Sequence[str], form: str) -> Iterator[Row]:
+def _submission_rows(predicted: Predicted, labels: Sequence[str], form: str) -> Iterator[Row]:
+    _, (id_column, label_column) = _SUBMISSIONS[form]
     three_way = {CONTRADICTION, ENTAILMENT, NEUTRAL}
     if not set(labels) <= NLI_LABELS or (form != "hans" and set(labels) != three_way):
         raise InputError(
@@ -33,26 +34,27 @@ def _submitted(predicted: Predicted, labels: Sequence[str], form: str) -> Iterat
 
     def row(number: int, pair: Pair, label: str) -> Row:
         label = NON_ENTAILMENT if form == "hans" and label != ENTAILMENT else label
-        return dict(
-            zip(SUBMISSIONS[form][1], (number if form == "glue" else pair.id, label), strict=True)
-        )
+        return {id_column: number if form == "glue" else pair.id, label_column: label}
 
-    return (row(number, pair, said.label) for number, (pair, said) in enumerate(predicted))
+    return (row(n, pair, prediction.label) for n, (pair, prediction) in enumerate(predicted))
 
 
 def write_predictions(
     predicted: Predicted, labels: Sequence[str], path: Path | None, form: str | None = None
 ) -> None:
-    """One row a pair, to `path` or else to standard output. By default `path` decides the form."""
-    form = form or output_format(path, ROW_FORMATS)
-    if form in SUBMISSIONS:
-        table, header = SUBMISSIONS[form]
-        return write_rows(_submitted(predicted, labels, form), header, path, table)
+    """Writes a row for each pair to `path`, or to standard output if `path` is None.
 
-    def row(pair: Pair, said: "Prediction") -> Row:
+    `form` is a file format or a benchmark's name. By default the suffix of `path` decides it.
+    """
+    form = form or output_format(path, ROW_FORMATS)
+    if form in _SUBMISSIONS:
+        table, header = _SUBMISSIONS[form]
+        return write_rows(_submission_rows(predicted, labels, form), header, path, table)
+
+    def to_row(pair: Pair, prediction: "Prediction") -> Row:
         texts = {"premise": pair.premise.text, "hypothesis": pair.hypothesis.text}
-        result = {"id": pair.id, "label": said.label, "probabilities": said.probabilities}
-        return result | texts if form in ("csv", "tsv") else result
+        row = {"id": pair.id, "label": prediction.label, "probabilities": prediction.probabilities}
+        return row | texts if form in ("csv", "tsv") else row
 
     columns = ["id", "premise", "hypothesis", "label", *(PROBABILITY + x for x in labels)]
-    write_rows(itertools.starmap(row, predicted), columns, path, form)
+    write_rows(itertools.starmap(to_row, predicted), columns, path, form)

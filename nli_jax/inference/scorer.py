@@ -1,4 +1,4 @@
-"""Runs a model on a stream of pairs, and gives their labels and probabilities."""
+"""Scores pairs with a trained model. Input of any length is streamed through it in chunks."""
 
 from __future__ import annotations
 
@@ -24,37 +24,44 @@ from parser_port.nn.device_profile import current_device_profile
 if TYPE_CHECKING:
     from jaxtyping import Float
 
-_CHUNK_PAIRS = 4096  # Sorted by length together; this bounds a long input's memory.
+_CHUNK_PAIRS = 4096  # The pairs that are sorted by length together. This bounds the memory used.
 
 
 @dataclasses.dataclass(frozen=True)
 class Prediction:
+    """Holds a model's prediction for one pair.
+
+    Attributes:
+        label: The most probable class.
+        probabilities: Each class's probability, by name, in the order of the model's `labels`.
+        logits: Each class's score before the softmax. Comparing two predictions ignores these.
+    """
+
     label: str
     probabilities: dict[str, float]
     logits: dict[str, float] = dataclasses.field(default_factory=dict, compare=False)
 
 
-def _normalised(logits: Float[np.ndarray, "*pairs classes"]) -> Float[np.ndarray, "*pairs classes"]:
-    """Log-probabilities, in float64."""
+def _log_softmax(logits: Float[np.ndarray, "... classes"]) -> Float[np.ndarray, "... classes"]:
     logits = logits.astype(np.float64)
     with np.errstate(invalid="ignore"):  # The training loop reports a model that diverged.
         return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
 
 
-def _one_ahead(encode: Callable, chunks: Iterator[list[Pair]]) -> Iterator[Any]:
-    """Maps `encode` over the chunks. A thread encodes the next while the caller works on one."""
-    coming: collections.deque[Future] = collections.deque()
+def _prefetching_map(encode: Callable, chunks: Iterator[list[Pair]]) -> Iterator[Any]:
+    """Maps `encode` over chunks. A thread encodes the next chunk while the caller uses the last."""
+    pending: collections.deque[Future] = collections.deque()
     with ThreadPoolExecutor(1, "tokenize") as thread:
         while True:
             try:
-                coming.append(thread.submit(encode, next(chunks)))
+                pending.append(thread.submit(encode, next(chunks)))
             except Exception as error:  # The pairs before a bad row still get their results.
-                yield from (future.result() for future in coming)
+                yield from (future.result() for future in pending)
                 if isinstance(error, StopIteration):
                     return
                 raise
-            if len(coming) > 1:
-                yield coming.popleft().result()
+            if len(pending) > 1:
+                yield pending.popleft().result()
 
 
 class PairScorer:
@@ -76,25 +83,29 @@ class PairScorer:
 
     @property
     def labels(self) -> list[str]:
+        """Returns the names of the model's classes, in the order of its logits."""
         return list(self.pipeline.spec.labels)
 
     def warm_up(self) -> None:
-        """Compiles every program that a request can need, so that no later request waits for one.
+        """Compiles every program that a request can need, so that no later request waits for XLA.
 
-        There are at most 24. Without this call, each is compiled when it is first needed.
+        There are at most 24 programs, one for each batch shape of the model and of its parser.
+        Without this call, each is compiled when it is first needed. A server calls it once, after
+        `nli_jax.load`.
         """
         self._batched.warm_up()
 
     def stream_logits(
         self, pairs: Iterable[Pair], pipeline: Pipeline | None = None
     ) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:
-        """Another `pipeline` may cut the pairs otherwise."""
+        """Yields each pair with its logits. Pass a `pipeline` to truncate pairs differently."""
         return self._by_pair(pairs, self.logits, pipeline)
 
     def stream(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, Prediction]]:
+        """Yields each pair with its `Prediction`, in the order of the input."""
         for pair, logits in self.stream_logits(pairs):
-            named = dict(zip(self.labels, logits.tolist(), strict=True))
-            yield pair, dataclasses.replace(self.prediction(_normalised(logits)), logits=named)
+            by_label = dict(zip(self.labels, logits.tolist(), strict=True))
+            yield pair, dataclasses.replace(self.prediction(_log_softmax(logits)), logits=by_label)
 
     def prediction(self, log_probabilities: Float[np.ndarray, " classes"]) -> Prediction:
         probabilities = dict(zip(self.labels, np.exp(log_probabilities).tolist(), strict=True))
@@ -103,24 +114,24 @@ class PairScorer:
     def score(
         self, pairs: Iterable[Pair], *, cache: bool = False
     ) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:
-        """Each pair, in order, with its log-probabilities.
+        """Yields each pair with its log-probabilities, in the order of the input.
 
-        `cache` keeps their syntax, for a set that meets many models. Several hosts fill the cache
-        together, so one of them that scores alone does without it.
+        `cache` keeps the parser's features on disk, for data that many models are evaluated on. It
+        is ignored on several hosts, since they can only fill the cache together.
         """
         return self._by_pair(pairs, self.log_probabilities, cache=cache and jax.process_count() < 2)
 
     def log_probabilities(
         self, dataset: Dataset, *, shared: bool = False
     ) -> Float[np.ndarray, "pairs classes"]:
-        return _normalised(self.logits(dataset, shared=shared))
+        return _log_softmax(self.logits(dataset, shared=shared))
 
     def logits(
         self, dataset: Dataset, *, shared: bool = False
     ) -> Float[np.ndarray, "pairs classes"]:
-        """Runs the model on every pair of a data set.
+        """Returns the logits of every pair in a prepared data set.
 
-        If the work is `shared`, every host must call this, and each pair is run by one.
+        With `shared`, the hosts divide the pairs among them, so every host must call this method.
         """
         classes = len(self.labels) or 1  # Regression has no labels.
         logits = np.zeros((len(dataset.pairs), classes), np.float32)
@@ -135,14 +146,13 @@ class PairScorer:
         pipeline: Pipeline | None = None,
         cache: bool = False,
     ) -> Iterator[tuple[Pair, np.ndarray]]:
-        """Each pair with its row of `compute`, which is given a chunk of them at a time."""
-        pipeline, most = pipeline or self.pipeline, max(_CHUNK_PAIRS, self._batch_size or 0)
-        remaining, mapped = (
-            iter(pairs),
-            _one_ahead if current_device_profile().tokenizes_ahead else map,
-        )
-        chunks = iter(lambda: take(remaining, most, lambda pair: pair.characters), [])
-        with reported_truncations() as cuts:
-            for chunk, dataset in mapped(lambda own: (own, pipeline.encode(own, cuts)), chunks):
+        """Yields each pair with its row of `compute(dataset)`, preparing a chunk at a time."""
+        pipeline, remaining = pipeline or self.pipeline, iter(pairs)
+        chunk_size = max(_CHUNK_PAIRS, self._batch_size or 0)
+        chunks = iter(lambda: take(remaining, chunk_size, lambda pair: pair.characters), [])
+        map_chunks = _prefetching_map if current_device_profile().tokenizes_ahead else map
+        with reported_truncations() as truncations:
+            encoded = map_chunks(lambda chunk: (chunk, pipeline.encode(chunk, truncations)), chunks)
+            for chunk, dataset in encoded:
                 parsed = pipeline.with_syntax(dataset, cache=cache)
                 yield from zip(chunk, compute(parsed), strict=True)

@@ -1,4 +1,4 @@
-"""Pairs to word ids, for the models that start from word vectors."""
+"""Turns pairs into word ids, for the models that start from word vectors."""
 
 import collections
 import dataclasses
@@ -28,9 +28,10 @@ def _distinct_words(pairs: Iterable[Pair], lowercase: bool) -> set[str]:
 
 @dataclasses.dataclass(frozen=True)
 class WordFeaturizer:
-    """Turns tokens into the ids of a vocabulary.
+    """Turns words into the ids of a vocabulary.
 
-    Without `vectors`, as in AllenNLP, all words outside the vocabulary share one vector.
+    A word outside the vocabulary gets its vector from `vectors`. If that is None, as for AllenNLP's
+    models, all such words share one vector.
     """
 
     vocabulary: Index
@@ -49,15 +50,17 @@ class WordFeaturizer:
         invented_deviation: float | None,
         lowercase: bool = True,
     ) -> Self:
-        """The vocabulary is `train`'s; the words of `others` only keep their pretrained vector."""
+        """Builds a vocabulary from the words of `train`, and reads their vectors from `source`.
+
+        The words of `others` only keep their pretrained vectors. `invented_deviation`, if given, is
+        the standard deviation of the random vectors of words that `source` lacks.
+        """
         words = _distinct_words(train, lowercase)
         vectors = WordVectors.read(source, wanted=words | _distinct_words(others, lowercase))
         if vectors.words:
-            found = len(words & vectors.rows.keys())
-            level = logging.INFO if 2 * found > len(words) else logging.WARNING
-            logger.log(
-                level, "%d of %d training words have a pretrained vector.", found, len(words)
-            )
+            found, total = len(words & vectors.rows.keys()), len(words)
+            level = logging.INFO if 2 * found > total else logging.WARNING
+            logger.log(level, "%d of %d training words have a pretrained vector.", found, total)
             if invented_deviation is not None:
                 vectors.mean, vectors.deviation = 0.0, invented_deviation
         return cls(Index.of(words), vectors, lowercase)
@@ -74,7 +77,8 @@ class WordFeaturizer:
         if self.vectors:
             self.vectors.save(folder)
 
-    def encode(self, pairs: Sequence[Pair], cuts: Truncations | None = None) -> EncodedWords:
+    def encode(self, pairs: Sequence[Pair], truncations: Truncations | None = None) -> EncodedWords:
+        # Each distinct token gets the next number, from 1, so it is looked up only once.
         numbers: dict[str, int] = collections.defaultdict(itertools.count(1).__next__)
 
         def numbered(sentences: Sequence[Sentence]) -> RaggedArray:
