@@ -1,1 +1,1 @@
-"""Foreign checkpoints to ours."""
+"""Converts AllenNLP, Hugging Face and MT-DNN checkpoints, and exports models to Transformers."""

@@ -1,4 +1,4 @@
-"""Recognises what kind of checkpoint a source is, and writes our folder for it."""
+"""Detects a checkpoint's format, and converts the checkpoint to a model folder."""
 
 from pathlib import Path
 
@@ -16,12 +16,12 @@ from parser_port.allennlp.convert import convert_archive, is_parser
 from parser_port.errors import InputError
 from parser_port.io.weights import summarise
 
-_TORCH_STARTS = (b"PK", b"\x80")  # A zip, or the older stream of pickles.
-_FILE_ENDINGS = (".gz", ".tar", ".tgz", ".pt", ".bin", ".th", ".safetensors")
+_TORCH_MAGIC = (b"PK", b"\x80")  # PyTorch saves a zip file, or formerly a stream of pickles.
+_FILE_SUFFIXES = (".gz", ".tar", ".tgz", ".pt", ".bin", ".th", ".safetensors")
 
 
 def convert(source: str, output: Path, options: Options) -> str:
-    """Returns a report for the user. On any error, nothing is left at `output`."""
+    """Converts a checkpoint and returns a report. On an error, nothing is left at `output`."""
     with folder_output(output) as folder:
         found = _read(source, options)
         if isinstance(found, Archive):
@@ -29,35 +29,35 @@ def convert(source: str, output: Path, options: Options) -> str:
                 raise InputError(f"--labels does not apply to {source}, which is a parser.")
             parser = convert_archive(found, parser_folder.load().tagger)
             parser_folder.save(parser, folder)
-            what = f"a parser with states {parser.width} wide, and the bundled tagger"
+            description = f"a parser with states {parser.width} wide, and the bundled tagger"
             loaded, dropped = len(found.tensors), []
         else:
             model_folder.save_pipeline(found.pipeline, folder)
             model_folder.save_weights(found.model, folder)
             model_folder.save_source(portable(source), folder)
-            what, loaded, dropped = _describe(found), found.loaded, found.dropped
+            description, loaded, dropped = _describe(found), found.loaded, found.dropped
     return (
-        f"Wrote {output}: {what}.\nLoaded: {loaded} tensors.\nDropped: {summarise(dropped)}.\n"
-        "Newly initialised: nothing."
+        f"Wrote {output}: {description}.\nLoaded: {loaded} tensors.\n"
+        f"Dropped: {summarise(dropped)}.\nNewly initialised: nothing."
     )
 
 
 def _read(source: str, options: Options) -> Archive | Converted:
-    """A converted NLI model, or a parser's archive."""
+    """Returns the converted NLI model in `source`, or the unconverted archive of a parser."""
     path = Path(source).expanduser()
     refuse_file_or_address(source)
-    if not path.exists() and source.endswith(_FILE_ENDINGS):
+    if not path.exists() and source.endswith(_FILE_SUFFIXES):
         raise InputError(f"There is no file {source}.")
     if model_folder.is_model(path):
         raise InputError(f"{source} is already an nli-jax model.")
     if path.is_file():
         with path.open("rb") as file:
-            if file.read(2).startswith(_TORCH_STARTS):
+            if file.read(2).startswith(_TORCH_MAGIC):
                 return convert_mtdnn(path, options)
     elif not (path / "weights.th").exists():
         if options.tokenizer not in (BERT_TOKENIZER, source):
             raise InputError(
-                f"--tokenizer does not apply to {source}, which is read with its own. To use "
+                f"--tokenizer does not apply to {source}, which has its own tokenizer. To use "
                 "another, copy its files into that folder."
             )
         return convert_classifier(source, options)
@@ -68,9 +68,10 @@ def _read(source: str, options: Options) -> Archive | Converted:
 def _describe(converted: Converted) -> str:
     spec = converted.pipeline.spec
     if (heads := spec.heads) is not None:
-        listed = [
-            f"{n} ({h['kind']}: {', '.join(h['labels']) or 'a score'})" for n, h in heads.items()
-        ]
-        return f"an MT-DNN encoder with {'the heads ' + '; '.join(listed) if heads else 'no heads'}"
+        listed = "; ".join(
+            f"{task} ({head['kind']}: {', '.join(head['labels']) or 'a score'})"
+            for task, head in heads.items()
+        )
+        return "an MT-DNN encoder with " + (f"the heads {listed}" if heads else "no heads")
     fusion = "" if spec.fusion.kind == "none" else f"+{spec.fusion.kind}"
     return f"{(spec.name + fusion).upper()} with the labels {', '.join(spec.labels)}"

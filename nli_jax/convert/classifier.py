@@ -1,37 +1,33 @@
-"""Hugging Face sequence classifiers to ours."""
+"""Converts Hugging Face sequence classifiers."""
 
 import dataclasses
 
-from nli_jax.convert.converted import Converted, Options, choose_labels, filled
+from nli_jax.convert.converted import Converted, Options, choose_labels, fill_model
 from nli_jax.convert.encoder_config import head_dropout
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.data.labels import standard_label
 from nli_jax.inference.pipeline import ModelSpec, Pipeline
 from parser_port.errors import InputError
 
-_ONE_LABEL = "single_label_classification"
+_SINGLE_LABEL = "single_label_classification"
 
 
 def _class_names(checkpoint: Checkpoint, classes: int, options: Options) -> list[str]:
-    """Returns the checkpoint's names for its logits, or numbers if it has none to trust."""
+    """Returns the checkpoint's class names, or numbers if its config has no reliable ones."""
     numbers = [str(number) for number in range(classes)]
     by_number = checkpoint.config.get("id2label") or {}
-    if by_number.keys() != set(numbers):  # They are left from another head.
+    if by_number.keys() != set(numbers):  # These names are left over from another head.
         return numbers
     names = [standard_label(str(by_number[number])) or by_number[number] for number in numbers]
     # Transformers' classification pipeline goes by id2label, and its zero-shot one by label2id.
-    by_name = {
-        standard_label(n): str(i) for n, i in (checkpoint.config.get("label2id") or {}).items()
-    }
-    if all(
-        by_name.get(name, number) == number for name, number in zip(names, numbers, strict=True)
-    ):
+    label2id = checkpoint.config.get("label2id") or {}
+    by_name = {standard_label(name): str(number) for name, number in label2id.items()}
+    if [by_name.get(name, str(number)) for number, name in enumerate(names)] == numbers:
         return names
     if options.labels is None:
         raise InputError(
             f"In the config of {checkpoint.source}, id2label is {by_number} but label2id is "
-            f"{checkpoint.config['label2id']}. Give the right order to convert, as in "
-            f"--labels={','.join(names)}."
+            f"{label2id}. Give the right order to convert, as in --labels={','.join(names)}."
         )
     return numbers
 
@@ -48,15 +44,15 @@ def convert_classifier(source: str, options: Options) -> Converted:
         )
     if (classes := len(tensors[output])) < 2:
         raise InputError(f"{source} gives one score, not classes, so it is not an NLI model.")
-    if (problem := checkpoint.config.get("problem_type")) not in (None, _ONE_LABEL):
+    if (problem := checkpoint.config.get("problem_type")) not in (None, _SINGLE_LABEL):
         raise InputError(
-            f"{source} has the problem_type {problem!r}, so its scores are no softmax over "
+            f"{source} has the problem_type {problem!r}, so its scores are not a softmax over "
             "classes. To train a new head on its encoder, give it as --config.encoder."
         )
-    own = _class_names(checkpoint, classes, options)
+    class_names = _class_names(checkpoint, classes, options)
     featurizer, sizes = checkpoint.featurizer_and_sizes()
     featurizer = dataclasses.replace(featurizer, longer_gains=True)
     rate = head_dropout(checkpoint.config, sizes)
     architecture = {"encoder": dataclasses.asdict(sizes), "pooled_dropout": rate}
-    spec = ModelSpec("bert", architecture, choose_labels(own, options.labels, source))
-    return filled(Pipeline(spec, featurizer), tensors, source, {})
+    spec = ModelSpec("bert", architecture, choose_labels(class_names, options.labels, source))
+    return fill_model(Pipeline(spec, featurizer), tensors, source, {})

@@ -1,4 +1,4 @@
-"""What every converter gives, and the rule for label names."""
+"""Holds what all converters share: their options, their result and the choice of label names."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -18,9 +18,9 @@ BERT_TOKENIZER = "google-bert/bert-base-uncased"
 
 
 class Options(NamedTuple):
-    """What the user adds to a source.
+    """Holds the `--labels` and `--tokenizer` of a conversion.
 
-    `tokenizer` serves the sources that hold none: MT-DNN files and AllenNLP's BERT archives.
+    `tokenizer` is used for checkpoints that have none: MT-DNN files and AllenNLP's BERT archives.
     """
 
     labels: Sequence[str] | None = None
@@ -28,47 +28,52 @@ class Options(NamedTuple):
 
 
 class Converted(NamedTuple):
+    """Holds a converted model, the number of tensors loaded, and the names of those dropped."""
+
     pipeline: Pipeline
     model: nnx.Module
     loaded: int
     dropped: list[str]
 
 
-def filled(
+def fill_model(
     pipeline: Pipeline,
     tensors: weights.Arrays,
     origin: object,
     sources: Mapping[str, weights.Source],
     droppable: Collection[str] = (),
 ) -> Converted:
-    """Builds the pipeline's model and fills it with foreign tensors.
+    """Builds the pipeline's model and fills it with a checkpoint's tensors.
 
-    `sources` need not name a transformer's weights, which the table of architectures does.
+    `sources` maps parameters to tensors. A transformer's parameters need no entry, since
+    `ARCHITECTURES` maps them. An unused tensor is an error unless it is `droppable`.
     """
     model = pipeline.abstract_model()
     if isinstance(model, PooledEncoder):
-        kind = ARCHITECTURES[model.encoder.sizes.model_type]
-        sources, droppable = plain_sources(model, kind) | dict(sources), {*droppable, *kind.unread}
+        architecture = ARCHITECTURES[model.encoder.sizes.model_type]
+        sources = plain_sources(model, architecture) | dict(sources)
+        droppable = {*droppable, *architecture.unread}
     weights.fill(model, tensors, origin, sources, droppable)
     dropped = sorted(tensors.keys() & set(droppable) - {source.name for source in sources.values()})
     return Converted(pipeline, model, len(tensors) - len(dropped), dropped)
 
 
 def is_placeholder(label: str) -> bool:
+    """Returns whether a class name is only a number, such as `0` or `LABEL_0`."""
     return re.fullmatch(r"(label[_ -]?)?\d+", label, re.IGNORECASE) is not None
 
 
-def choose_labels(own: Sequence[str], given: Sequence[str] | None, origin: object) -> list[str]:
-    """The classes' names in the order of the logits: `given`, or else the source's `own`."""
-    if given is None and all(map(is_placeholder, own)):
+def choose_labels(saved: Sequence[str], given: Sequence[str] | None, origin: object) -> list[str]:
+    """Returns the class names in logit order: those `given` by the user, or else those `saved`."""
+    if given is None and all(map(is_placeholder, saved)):
         raise InputError(
-            f"{origin} does not name its {len(own)} classes. Give their order to convert, "
+            f"{origin} does not name its {len(saved)} classes. Give their order to convert, "
             "as in --labels=contradiction,entailment,neutral."
         )
-    labels = [standard_label(label) or label for label in given or own]
-    if len(set(labels)) != len(labels) or len(labels) != len(own) or "" in labels:
-        raise InputError(f"{origin} has {len(own)} classes, so it needs as many distinct labels.")
-    named = [standard_label(label) or label for label in own]
-    if set(named) == set(labels) and named != labels:
-        raise InputError(f"--labels contradicts {origin}, whose order is {','.join(own)}.")
+    labels = [standard_label(label) or label for label in given or saved]
+    if len(set(labels)) != len(labels) or len(labels) != len(saved) or "" in labels:
+        raise InputError(f"{origin} has {len(saved)} classes, so it needs as many distinct labels.")
+    standard = [standard_label(label) or label for label in saved]
+    if set(standard) == set(labels) and standard != labels:
+        raise InputError(f"--labels contradicts {origin}, whose order is {','.join(saved)}.")
     return labels

@@ -1,4 +1,4 @@
-"""Transformers' `config.json` to our sizes and back, by the table of architectures."""
+"""Translates between Transformers' `config.json` and `EncoderSizes`, in both directions."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from nli_jax.models.encoders.parts import ACTIVATIONS
 from nli_jax.models.encoders.table import ARCHITECTURES
 from parser_port.errors import InputError
 
-_OURS_ALONE = ("reads_segments", "local_layers", "rope_type")
+_NOT_IN_TRANSFORMERS = ("reads_segments", "local_layers", "rope_type")
 
 
 def _require(field: str, found: Any, values: list[Any], origin: object) -> None:
@@ -21,19 +21,20 @@ def _require(field: str, found: Any, values: list[Any], origin: object) -> None:
 
 
 def encoder_sizes(config: Mapping[str, Any], origin: object) -> EncoderSizes:
-    """Refuses, by its name, an option that would change what Transformers computes."""
-    _require("model_type", name := config.get("model_type", "bert"), list(ARCHITECTURES), origin)
-    kind = ARCHITECTURES[name]
-    names = {f.name: kind.renamed.get(f.name, f.name) for f in dataclasses.fields(kind.sizes)}
-    given = {ours: config[own] for ours, own in names.items() if config.get(own) is not None}
-    values = {**kind.defaults, **given}
-    sizes = kind.sizes(**{**values, **kind.sizes.read({**config, **values}), **kind.fixed})
+    """Reads an encoder's sizes from its config. Raises InputError for an unsupported option."""
+    model_type = config.get("model_type", "bert")
+    _require("model_type", model_type, list(ARCHITECTURES), origin)
+    entry = ARCHITECTURES[model_type]
+    keys = {f.name: entry.renamed.get(f.name, f.name) for f in dataclasses.fields(entry.sizes)}
+    given = {field: config[key] for field, key in keys.items() if config.get(key) is not None}
+    values = {**entry.defaults, **given}
+    sizes = entry.sizes(**{**values, **entry.sizes.read({**config, **values}), **entry.fixed})
     head_size = sizes.hidden_size // sizes.num_attention_heads
-    supported = {field: list(ACTIVATIONS) for field in names if field.endswith("_act")}
+    supported = {field: list(ACTIVATIONS) for field in keys if field.endswith("_act")}
     supported |= {"attention_head_size": [head_size], "head_dim": [head_size]}  # type: ignore[list-item]
-    for field, allowed in (supported | dict(kind.supported)).items():
+    for field, allowed in (supported | dict(entry.supported)).items():
         if (found := getattr(sizes, field, config.get(field))) is not None:
-            _require(names.get(field, field), found, allowed, origin)
+            _require(keys.get(field, field), found, allowed, origin)
     for field in ("quantization_config", "pruned_heads"):
         _require(field, config.get(field) or None, [None], origin)
     return sizes
@@ -45,13 +46,14 @@ def head_dropout(config: Mapping[str, Any], sizes: EncoderSizes) -> float:
 
 
 def classifier_config(sizes: EncoderSizes, labels: list[str], dropout: float) -> dict[str, Any]:
-    kind, fields = ARCHITECTURES[sizes.model_type], dataclasses.asdict(sizes)
-    left_out = (*_OURS_ALONE, *kind.fixed)
+    """Returns the `config.json` with which Transformers builds this sequence classifier."""
+    entry, fields = ARCHITECTURES[sizes.model_type], dataclasses.asdict(sizes)
+    left_out = (*_NOT_IN_TRANSFORMERS, *entry.fixed)
     return {
-        **{kind.renamed.get(name, name): v for name, v in fields.items() if name not in left_out},
+        **{entry.renamed.get(name, name): v for name, v in fields.items() if name not in left_out},
         **sizes.written(),
-        "architectures": [f"{kind.title}ForSequenceClassification"],
-        kind.head_dropout[0]: dropout,
+        "architectures": [f"{entry.title}ForSequenceClassification"],
+        entry.head_dropout[0]: dropout,
         "id2label": dict(enumerate(labels)),
         "label2id": {label: number for number, label in enumerate(labels)},
     }

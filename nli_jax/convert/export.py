@@ -24,7 +24,7 @@ from parser_port.io import weights
 from parser_port.io.storage import read_json, write_json
 
 
-def _training(config: dict[str, Any], results: dict[str, Any]) -> Iterator[Block]:
+def _training_section(config: dict[str, Any], results: dict[str, Any]) -> Iterator[Block]:
     data, start = config["data"], config["train"]["init_from"] or config["encoder"]
     subset = f", which has {results['subset_of']:,}" if "subset_of" in results else ""
     yield (
@@ -38,7 +38,7 @@ def _training(config: dict[str, Any], results: dict[str, Any]) -> Iterator[Block
             split,
             portable(data.get(split) or data["train"]) or data["name"],
             f"{scores['count']:,}",
-            f"{100 * scores['accuracy']:.1f}" + " (two-way)" * ("merged" in scores),
+            f"{100 * scores['accuracy']:.1f}" + (" (two-way)" if "merged" in scores else ""),
         ]
         for split, scores in results.items()
         if isinstance(scores, dict) and "accuracy" in scores
@@ -46,59 +46,50 @@ def _training(config: dict[str, Any], results: dict[str, Any]) -> Iterator[Block
     yield Table(["split", "data", "pairs", "accuracy"], rows, ["pairs", "accuracy"])
 
 
-def _card(spec: ModelSpec, featurizer: SubwordFeaturizer, folder: Path) -> str:
+def _model_card(spec: ModelSpec, featurizer: SubwordFeaturizer, folder: Path) -> str:
     blocks: list[Block] = [
         Heading(1, "A natural language inference classifier"),
         f"Exported by nli-jax. Give it the premise first and the hypothesis second, in at most "
-        f"{featurizer.max_pieces:,} pieces together.",
+        f"{featurizer.max_pieces:,} subword tokens together.",
         Heading(2, "Labels"),
         Table(["logit", "label"], [[str(n), x] for n, x in enumerate(spec.labels)], ["logit"]),
         Heading(2, "Data"),
     ]
     workdir = WorkdirPaths(folder.resolve().parent)
     if workdir.model == folder.resolve() and workdir.results.is_file():
-        blocks += _training(read_json(workdir.config), read_json(workdir.results))
+        blocks += _training_section(read_json(workdir.config), read_json(workdir.results))
     elif source := model_folder.converted_from(folder):
         blocks += [f"Converted from {source}, with no training. Its card has its data and scores."]
     else:
         blocks += ["Not known. Export from a finished run's workdir to give its data and scores."]
     tags = ["natural-language-inference", "zero-shot-classification"]
-    front = (
-        f"library_name: transformers\npipeline_tag: text-classification\ntags: {json.dumps(tags)}"
-    )
-    return f"---\n{front}\n---\n\n{to_markdown(blocks)}"
+    metadata = "library_name: transformers\npipeline_tag: text-classification"
+    return f"---\n{metadata}\ntags: {json.dumps(tags)}\n---\n\n{to_markdown(blocks)}"
 
 
-def _for_either_version(settings: dict[str, Any], has_segments: bool) -> dict[str, Any]:
+def _portable_settings(settings: dict[str, Any], has_segments: bool) -> dict[str, Any]:
     """Returns a tokenizer's settings under the names that Transformers 4 and 5 both read."""
     settings = dict(settings)
     if settings.get("tokenizer_class") == "TokenizersBackend":
         settings["tokenizer_class"] = "PreTrainedTokenizerFast"
     if isinstance(settings.get("extra_special_tokens"), list):
         settings["additional_special_tokens"] = settings.pop("extra_special_tokens")
-    # The two versions have different defaults for these.
-    inputs = ["input_ids", *["token_type_ids"] * has_segments, "attention_mask"]
-    return settings | {"model_input_names": inputs}
+    # The two versions have different defaults for the input names.
+    segments = ["token_type_ids"] if has_segments else []
+    return settings | {"model_input_names": ["input_ids", *segments, "attention_mask"]}
 
 
 def export_classifier(folder: Path, output: Path) -> None:
-    """Writes a folder for `AutoModelForSequenceClassification` and `AutoTokenizer`."""
+    """Exports a model folder for `AutoModelForSequenceClassification` and `AutoTokenizer`."""
     pipeline = load_pipeline(folder)
     spec, featurizer = pipeline.spec, pipeline.featurizer
-    if model_kind(spec.name).build is not BertClassifier or not isinstance(
-        featurizer, SubwordFeaturizer
-    ):
-        raise InputError(
-            f"export takes a transformer with one head, and {folder} holds {spec.name}."
-        )
-    if spec.fusion.kind != "none":
-        raise InputError(
-            f"{folder} has the fusion {spec.fusion.kind}, which Transformers cannot run."
-        )
+    is_classifier = model_kind(spec.name).build is BertClassifier
+    if not is_classifier or not isinstance(featurizer, SubwordFeaturizer):
+        raise InputError(f"export takes a single-head transformer, but {folder} holds {spec.name}.")
+    if (fusion := spec.fusion.kind) != "none":
+        raise InputError(f"{folder} has the fusion {fusion}, which Transformers cannot run.")
     if featurizer.hypothesis_first:
-        raise InputError(
-            f"{folder} reads the hypothesis first, which a Transformers folder cannot say."
-        )
+        raise InputError(f"{folder} reads the hypothesis first, which Transformers cannot record.")
     sizes, arrays = saved_sizes(spec.architecture["encoder"]), model_folder.read_weights(folder)
     sources = full_sources(pipeline.abstract_model(), ARCHITECTURES[sizes.model_type])
     tensors = {
@@ -106,10 +97,10 @@ def export_classifier(folder: Path, output: Path) -> None:
         for name, source in sources.items()
     }
     config = classifier_config(sizes, spec.labels, spec.architecture["pooled_dropout"])
-    cutting = {"model_max_length": featurizer.max_pieces, "truncation_side": featurizer.cut_side}
-    settings = _for_either_version(featurizer.tokenizer_config, sizes.has_segments) | cutting
+    truncation = {"model_max_length": featurizer.max_pieces, "truncation_side": featurizer.cut_side}
+    settings = _portable_settings(featurizer.tokenizer_config, sizes.has_segments) | truncation
     with folder_output(output) as partial:
         write_json(partial / "config.json", config)
         weights.write_arrays(partial / "model.safetensors", tensors, {"format": "pt"})
         dataclasses.replace(featurizer, tokenizer_config=settings).save_tokenizer(partial)
-        (partial / "README.md").write_text(_card(spec, featurizer, folder), encoding="utf-8")
+        (partial / "README.md").write_text(_model_card(spec, featurizer, folder), encoding="utf-8")

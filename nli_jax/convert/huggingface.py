@@ -22,13 +22,14 @@ from parser_port.io.torch_files import read_torch_file
 logger = logging.getLogger(__name__)
 
 # In the order in which Transformers looks for them.
-WEIGHT_FILES = (
+_WEIGHT_FILES = (
     *("model.safetensors", "model.safetensors.index.json"),
     *("pytorch_model.bin", "pytorch_model.bin.index.json"),
 )
 _ADAPTER = "adapter_config.json"
-_OWN_POOLER = "pooler.dense"
-_OTHER_HEADS = (
+_ENCODER_POOLER = "pooler.dense"
+# The tensors of a checkpoint's heads, which are dropped when only its encoder is wanted.
+_HEAD_PREFIXES = (
     *("cls.", "lm_head.", "classifier.", "qa_outputs.", "pooler.", "pre_classifier.", "vocab_"),
     *("lm_predictions.", "mask_predictions.", "discriminator_predictions.", "generator_"),
     *("head.", "decoder.weight", "decoder.bias", "classification_head.", "final_logits_bias"),
@@ -36,7 +37,7 @@ _OTHER_HEADS = (
 
 
 class Checkpoint:
-    """A Transformers folder or hub name. Without `download`, only the hub's cache is read."""
+    """Reads a Transformers folder or hub model. Without `download`, only cached files are used."""
 
     def __init__(self, source: str, download: bool = True):
         self.source, self._download = source, download
@@ -63,11 +64,11 @@ class Checkpoint:
         return ARCHITECTURES[self.sizes.model_type]
 
     def featurizer_and_sizes(self) -> tuple[SubwordFeaturizer, EncoderSizes]:
-        """Returns the tokenizer and the encoder's sizes, as Transformers would run them."""
+        """Returns the featurizer and the encoder's sizes, set up as Transformers would run them."""
         return tokenizer.featurizer_and_sizes(self._tokenizer(self.sizes), self.sizes, self.source)
 
     def featurizer(self, sizes: EncoderSizes | None = None) -> SubwordFeaturizer:
-        """This checkpoint's tokenizer, for its own encoder or for one of `sizes`."""
+        """Returns this checkpoint's tokenizer, for its own encoder or for another with `sizes`."""
         if sizes is None:
             return self.featurizer_and_sizes()[0]
         loaded = self._tokenizer(sizes, hint=" Name the right one with --tokenizer.")
@@ -79,23 +80,22 @@ class Checkpoint:
 
     def _tokenizer_files(self) -> list[Path]:
         folder = self._fetch(list(tokenizer.TOKENIZER_FILES))
-        files = sorted({file for own in tokenizer.TOKENIZER_FILES for file in folder.glob(own)})
+        files = sorted({file for name in tokenizer.TOKENIZER_FILES for file in folder.glob(name)})
         for file in files:
             refuse_lfs_pointer(file)
         return files
 
     def _weight_files(self) -> list[Path]:
         named = self.config.get("transformers_weights")
-        for name in [Path(named).name] if named else WEIGHT_FILES:
+        for name in [Path(named).name] if named else _WEIGHT_FILES:
             if (file := self._fetch([name]) / name).is_file() and name.endswith(".json"):
-                shards = sorted({Path(own).name for own in read_json(file)["weight_map"].values()})
+                shards = sorted({Path(s).name for s in read_json(file)["weight_map"].values()})
                 folder = self._fetch(shards)
                 return [folder / shard for shard in shards]
             if file.is_file():
                 return [file]
-        raise InputError(
-            f"{self.source} has no weights: {named or ' or '.join(WEIGHT_FILES[::2])}."
-        )
+        expected = named or "model.safetensors or pytorch_model.bin"
+        raise InputError(f"{self.source} has no weights: {expected}.")
 
     def files(self) -> list[Path]:
         """Returns every file that decides what this checkpoint computes."""
@@ -103,30 +103,33 @@ class Checkpoint:
         return [config, *self._weight_files(), *self._tokenizer_files()]
 
     def tensors(self) -> dict[str, np.ndarray]:
-        found: dict[str, np.ndarray] = {}
+        """Reads all tensors, under their `plain_name` and without tied copies."""
+        tensors: dict[str, np.ndarray] = {}
         for file in self._weight_files():
-            found |= (weights.read_arrays if file.suffix == ".safetensors" else read_torch_file)(
-                file
-            )
-        return without_copies(plain_names(found), self.architecture, self.source)
+            read = weights.read_arrays if file.suffix == ".safetensors" else read_torch_file
+            tensors |= read(file)
+        return without_copies(plain_names(tensors), self.architecture, self.source)
 
     def load_into(self, model: Any) -> None:
         """Fills the model's `encoder`, and its pooler if the checkpoint has one."""
         if not isinstance(getattr(model, "encoder", None), Encoder):
-            raise InputError("A model that reads pieces keeps nli_jax.build_encoder's as .encoder.")
-        kind, tensors = self.architecture, self.tensors()
-        head = {ours: theirs for ours, theirs in kind.head.items() if ours != "output"}
-        if f"{plain_name(head['pooler'])}.weight" not in tensors:  # It is no classifier.
-            head = {"pooler": _OWN_POOLER} if f"{_OWN_POOLER}.weight" in tensors else {}
+            raise InputError("The model must keep the result of nli_jax.build_encoder as .encoder.")
+        architecture, tensors = self.architecture, self.tensors()
+        head = {module: name for module, name in architecture.head.items() if module != "output"}
+        if f"{plain_name(head['pooler'])}.weight" not in tensors:  # This is not a classifier.
+            head = {"pooler": _ENCODER_POOLER} if f"{_ENCODER_POOLER}.weight" in tensors else {}
         if not head and hasattr(model, "pooler"):
             logger.info("%s has no pooler, so a new one is trained.", self.source)
-        sources = plain_sources(model, kind._replace(head=head))
-        dropped = [*kind.unread, *(name for name in tensors if name.startswith(_OTHER_HEADS))]
+        sources = plain_sources(model, architecture._replace(head=head))
+        dropped = [
+            *architecture.unread,
+            *(name for name in tensors if name.startswith(_HEAD_PREFIXES)),
+        ]
         fresh = weights.variables(model).keys() - sources.keys()
         weights.fill(model, tensors, self.source, sources, dropped, fresh)
 
     def _fetch(self, names: list[str]) -> Path:
-        """A local folder that has those of `names` that exist."""
+        """Returns a local folder with the files that match `names`, downloading them if needed."""
         if (folder := Path(self.source).expanduser()).is_dir():
             return folder
         if (name := HubName.of(self.source)) is None:

@@ -1,7 +1,8 @@
-"""Migrates the Hugging Face classifiers that release b1329d1 converted, as they are loaded.
+"""Loads a model folder's pipeline, migrating the classifiers that release b1329d1 converted.
 
-That release took every tokenizer for BERT's: it cut pairs at the encoder's last position and on the
-right, and gave segment ids to BERT alone. The folder has the tokenizer's own settings, though.
+That release treated every tokenizer as BERT's: it truncated pairs on the right, at the encoder's
+last position, and gave segment ids only to BERT. The tokenizer's files in the folder still have the
+right settings, so they are read again.
 """
 
 import dataclasses
@@ -17,24 +18,21 @@ from parser_port.io.storage import read_json
 
 
 def load_pipeline(folder: Path) -> Pipeline:
-    """Reads a model folder's pipeline, and corrects its tokenizer if b1329d1 converted it.
+    """Reads a model folder's pipeline, and corrects its featurizer if b1329d1 converted it.
 
-    A model that was trained keeps the settings that it was trained with.
+    A trained model is never changed, since it must keep the settings that it was trained with.
     """
     pipeline = read_pipeline(folder)
     spec, featurizer = pipeline.spec, pipeline.featurizer
-    if (spec.name, spec.fusion.kind) != ("bert", "none") or not isinstance(
-        featurizer, SubwordFeaturizer
-    ):
+    is_plain_bert = spec.name == "bert" and spec.fusion.kind == "none"
+    if not is_plain_bert or not isinstance(featurizer, SubwordFeaturizer):
         return pipeline
     sizes = saved_sizes(spec.architecture["encoder"])
-    in_a_workdir = folder.name == NAMES.model.name and (folder.parent / NAMES.metrics).exists()
-    is_later = "cut_side" in read_json(folder / "pieces.json")
-    if is_later or in_a_workdir or featurizer.max_pieces != sizes.max_pieces:
+    was_trained = folder.name == NAMES.model.name and (folder.parent / NAMES.metrics).exists()
+    is_from_later_release = "cut_side" in read_json(folder / "pieces.json")
+    if is_from_later_release or was_trained or featurizer.max_pieces != sizes.max_pieces:
         return pipeline
     featurizer, sizes = featurizer_and_sizes(load_tokenizer(folder, sizes, folder), sizes, folder)
     architecture = spec.architecture | {"encoder": dataclasses.asdict(sizes)}
-    return Pipeline(
-        dataclasses.replace(spec, architecture=architecture),
-        dataclasses.replace(featurizer, longer_gains=True),
-    )
+    spec = dataclasses.replace(spec, architecture=architecture)
+    return Pipeline(spec, dataclasses.replace(featurizer, longer_gains=True))

@@ -1,11 +1,11 @@
-"""MT-DNN's `.pt` files: an encoder, alone or under linear and SAN heads."""
+"""Converts MT-DNN's `.pt` files, which hold an encoder and any linear or SAN heads."""
 
 import dataclasses
 import re
 from pathlib import Path
 from typing import Any
 
-from nli_jax.convert.converted import Converted, Options, choose_labels, filled, is_placeholder
+from nli_jax.convert.converted import Converted, Options, choose_labels, fill_model, is_placeholder
 from nli_jax.convert.encoder_config import encoder_sizes
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.convert.tensor_names import plain_names
@@ -21,16 +21,12 @@ _LABELS = {
     "scitail": [NEUTRAL, ENTAILMENT],
 }
 _SINGLE_SENTENCE = ("cola", "sst")
-_WITHOUT_EFFECT = ("alpha", "query_wsum.att.linear.bias")
+_UNUSED_SAN_TENSORS = ("alpha", "query_wsum.att.linear.bias")
 
 
 def convert_mtdnn(path: Path, options: Options) -> Converted:
     saved = load_torch_object(path, path)
-    if (
-        not isinstance(saved, dict)
-        or "state" not in saved
-        or not isinstance(saved.get("config"), dict)
-    ):
+    if not (isinstance(saved, dict) and "state" in saved and isinstance(saved.get("config"), dict)):
         raise InputError(
             f"{path} is not an MT-DNN checkpoint: it lacks `state` or `config`. "
             "For a Hugging Face model, name its folder."
@@ -44,41 +40,30 @@ def convert_mtdnn(path: Path, options: Options) -> Converted:
         prefix = f"scoring_list.{number}"
         is_san = any(tensor.startswith(f"{prefix}.rnn.") for tensor in tensors)
         output = f"{prefix}.classifier.proj" if is_san else prefix
-        if f"{output}.weight" not in tensors:
-            raise InputError(
-                f"The weights in {path} do not fit: tensor {output}.weight is missing."
-            )
+        if (weight := f"{output}.weight") not in tensors:
+            raise InputError(f"The weights in {path} do not fit: tensor {weight} is missing.")
         heads[name] = {
             "kind": "san" if is_san else "linear",
-            "labels": _labels(name, len(tensors[f"{output}.weight"]), options, path),
+            "labels": _labels(name, len(tensors[weight]), options, path),
             "pairs": not name.startswith(_SINGLE_SENTENCE),
         }
         sources |= linear_sources(f"heads.{name}.output", output)
         if is_san:
             sources |= _san_sources(f"heads.{name}", prefix)
-            droppable += [f"{prefix}.{tensor}" for tensor in _WITHOUT_EFFECT]
-    task = _answering_task(heads, options, path)
-    architecture = {
-        "encoder": dataclasses.asdict(sizes),
-        "heads": heads,
-        "task": task,
-        "head_dropout": 0.1,
-    }
+            droppable += [f"{prefix}.{tensor}" for tensor in _UNUSED_SAN_TENSORS]
+    task = _default_task(heads, options, path)
+    encoder = dataclasses.asdict(sizes)
+    architecture = {"encoder": encoder, "heads": heads, "task": task, "head_dropout": 0.1}
     spec = ModelSpec("mtdnn_multitask", architecture, list(heads[task]["labels"]) if task else [])
-    featurizer = dataclasses.replace(
-        Checkpoint(options.tokenizer).featurizer(sizes), hypothesis_first=True
-    )
-    converted = filled(Pipeline(spec, featurizer), tensors, path, sources, droppable)
-    return converted._replace(
-        dropped=converted.dropped + sorted(saved.keys() - {"state", "config"})
-    )
+    featurizer = Checkpoint(options.tokenizer).featurizer(sizes)
+    pipeline = Pipeline(spec, dataclasses.replace(featurizer, hypothesis_first=True))
+    converted = fill_model(pipeline, tensors, path, sources, droppable)
+    other_entries = sorted(saved.keys() - {"state", "config"})
+    return converted._replace(dropped=converted.dropped + other_entries)
 
 
 def _task_names(config: dict[str, Any], tensors: Arrays, path: Path) -> list[str]:
-    """The name of each head, in order.
-
-    Heads are numbered by their task's first place in `train_datasets`.
-    """
+    """Returns each head's task name. MT-DNN orders heads as `train_datasets` first lists them."""
     numbers = {int(m[1]) for name in tensors if (m := re.match(r"scoring_list\.(\d+)\.", name))}
     count = max(numbers, default=-1) + 1
     listed = config.get("train_datasets") or []
@@ -90,6 +75,7 @@ def _task_names(config: dict[str, Any], tensors: Arrays, path: Path) -> list[str
 
 
 def _labels(task: str, classes: int, options: Options, path: Path) -> list[str]:
+    """Returns a head's class names: known, given by the user, or numbers. Regression has none."""
     if classes == 1:
         return []
     known = _LABELS.get(task, [])
@@ -101,8 +87,8 @@ def _labels(task: str, classes: int, options: Options, path: Path) -> list[str]:
     return numbers
 
 
-def _answering_task(heads: dict[str, Any], options: Options, path: Path) -> str:
-    """The first head that labels pairs by name, or the first that `--labels` describes."""
+def _default_task(heads: dict[str, Any], options: Options, path: Path) -> str:
+    """Returns the first pair task with named classes that fit `--labels`, and applies those."""
     candidates = {
         name: head["labels"] for name, head in heads.items() if head["labels"] and head["pairs"]
     }
@@ -111,14 +97,16 @@ def _answering_task(heads: dict[str, Any], options: Options, path: Path) -> str:
             heads[name]["labels"] = choose_labels(labels, options.labels, path)
             return name
     for labels in candidates.values():
-        choose_labels(labels, options.labels, path)  # Says what is wrong with the labels.
+        choose_labels(labels, options.labels, path)  # Raises an error that names the problem.
     return next(iter(heads), "")
 
 
-def _san_sources(ours: str, theirs: str) -> dict[str, Source]:
-    sources = linear_sources(f"{ours}.query", f"{theirs}.attn.score_func.linear")
-    sources[f"{ours}.summary"] = Source(f"{theirs}.query_wsum.att.linear.weight", transposed=True)
+def _san_sources(module: str, prefix: str) -> dict[str, Source]:
+    sources = linear_sources(f"{module}.query", f"{prefix}.attn.score_func.linear")
+    sources[f"{module}.summary"] = Source(f"{prefix}.query_wsum.att.linear.weight", transposed=True)
     for layer, suffix in (("from_input", "ih"), ("from_state", "hh")):
-        sources[f"{ours}.{layer}.kernel"] = Source(f"{theirs}.rnn.weight_{suffix}", transposed=True)
-        sources[f"{ours}.{layer}.bias"] = Source(f"{theirs}.rnn.bias_{suffix}")
+        sources[f"{module}.{layer}.kernel"] = Source(
+            f"{prefix}.rnn.weight_{suffix}", transposed=True
+        )
+        sources[f"{module}.{layer}.bias"] = Source(f"{prefix}.rnn.bias_{suffix}")
     return sources

@@ -1,4 +1,4 @@
-"""Where PyTorch keeps each weight of our transformers, by the table of architectures."""
+"""Maps the Flax transformers' parameters to PyTorch's tensor names, using `ARCHITECTURES`."""
 
 import re
 from collections.abc import Mapping
@@ -10,15 +10,16 @@ from nli_jax.models.encoders.table import ARCHITECTURES, Architecture
 from parser_port.errors import InputError
 from parser_port.io.weights import Source, variables
 
-# DataParallel, torch.compile and Lightning each put a name of their own in front.
-_PREFIXES = "|".join(kind.prefix for kind in ARCHITECTURES.values())
-_WRAPPING = re.compile(rf"^((module|_orig_mod|model)\.)*(({_PREFIXES})\.)?")
+# DataParallel, torch.compile and Lightning each add a prefix to every tensor's name.
+_PREFIXES = "|".join(architecture.prefix for architecture in ARCHITECTURES.values())
+_PREFIX_PATTERN = re.compile(rf"^((module|_orig_mod|model)\.)*(({_PREFIXES})\.)?")
+# For each kind of Flax parameter, PyTorch's name for it and whether it is transposed there.
 _LEAVES = {"kernel": ("weight", True), "scale": ("weight", False), "bias": ("bias", False)}
 
 
 def plain_name(name: str) -> str:
-    """A tensor's name without the model's prefix, and with `gamma` and `beta` renamed."""
-    name = _WRAPPING.sub("", name)
+    """Strips a tensor name's model prefixes, and renames `gamma` and `beta` to the usual names."""
+    name = _PREFIX_PATTERN.sub("", name)
     return name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
@@ -27,30 +28,33 @@ def plain_names(tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def without_copies(
-    tensors: Mapping[str, np.ndarray], kind: Architecture, origin: object
+    tensors: Mapping[str, np.ndarray], architecture: Architecture, origin: object
 ) -> dict[str, np.ndarray]:
-    kept = {name: tensor for name, tensor in tensors.items() if name not in kind.copies}
-    for copy in kind.copies.keys() & tensors.keys():
-        if not np.array_equal(kept.setdefault(kind.copies[copy], tensors[copy]), tensors[copy]):
-            raise InputError(f"In {origin}, {copy} is not tied to {kind.copies[copy]}.")
+    """Keeps one tensor of each tied group. Raises InputError if tied tensors differ."""
+    kept = {name: tensor for name, tensor in tensors.items() if name not in architecture.copies}
+    for copy in architecture.copies.keys() & tensors.keys():
+        original = architecture.copies[copy]
+        if not np.array_equal(kept.setdefault(original, tensors[copy]), tensors[copy]):
+            raise InputError(f"In {origin}, {copy} is not tied to {original}.")
     return kept
 
 
-def full_sources(model: nnx.Module, kind: Architecture) -> dict[str, Source]:
-    """For the weights of the model's encoder and head, their names in Transformers' classifier."""
-    names = {f"encoder.{ours}": f"{kind.prefix}.{theirs}" for ours, theirs in kind.names.items()}
-    names, sources = names | dict(kind.head), {}
+def full_sources(model: nnx.Module, architecture: Architecture) -> dict[str, Source]:
+    """Maps the model's encoder and head parameters to their tensors in Transformers' classifier."""
+    prefix, sources = architecture.prefix, {}
+    templates = {f"encoder.{key}": f"{prefix}.{name}" for key, name in architecture.names.items()}
+    templates |= architecture.head
     for name in variables(model):
         module, _, leaf = name.rpartition(".")
-        module = module if leaf in _LEAVES else name  # A table is a module in PyTorch.
-        if theirs := names.get(re.sub(r"\.\d+\.", ".{}.", module)):
-            ending, transposed = _LEAVES.get(leaf, ("weight", False))
-            theirs = theirs.format(*re.findall(r"\.(\d+)\.", module))
-            sources[name] = Source(f"{theirs}.{ending}", transposed)
+        module = module if leaf in _LEAVES else name  # An embedding table is a module in PyTorch.
+        if template := templates.get(re.sub(r"\.\d+\.", ".{}.", module)):
+            torch_module = template.format(*re.findall(r"\.(\d+)\.", module))
+            torch_leaf, transposed = _LEAVES.get(leaf, ("weight", False))
+            sources[name] = Source(f"{torch_module}.{torch_leaf}", transposed)
     return sources
 
 
-def plain_sources(model: nnx.Module, kind: Architecture) -> dict[str, Source]:
-    """What `full_sources` gives, for tensors under `plain_names`."""
-    found = full_sources(model, kind).items()
+def plain_sources(model: nnx.Module, architecture: Architecture) -> dict[str, Source]:
+    """Maps the model's encoder and head parameters to the `plain_name` of their tensors."""
+    found = full_sources(model, architecture).items()
     return {name: source._replace(name=plain_name(source.name)) for name, source in found}

@@ -68,15 +68,15 @@ def write_nli_archive(path, model, tensors, fused):
     return archives.write_archive(path, config, tensors, namespaces)
 
 
-def esim_parts(torch, kind):
-    """PyTorch's own layers, with two-layer LSTMs, and the archive's tensors and config."""
+def esim_parts(torch, model_type):
+    """Returns PyTorch's ESIM layers, with two-layer LSTMs, and an archive's tensors and config."""
     torch.manual_seed(0)
     nn = torch.nn
     layers = {
         "_encoder._module": nn.LSTM(5, 3, num_layers=2, bidirectional=True),
         "_projection_feedforward._linear_layers.0": nn.Linear(24, 7),
         "_inference_encoder._module": nn.LSTM(7, 4, num_layers=2, bidirectional=True),
-        "_output_feedforward._linear_layers.0": nn.Linear(32 + 8 * (kind == "esim-lf"), 9),
+        "_output_feedforward._linear_layers.0": nn.Linear(32 + 8 * (model_type == "esim-lf"), 9),
         "_output_logit._linear_layers.0": nn.Linear(9, 3),
     }
     tensors = samples.random_tensors({EMBEDDING: (len(archives.TOKENS) + 1, 5)})
@@ -85,7 +85,7 @@ def esim_parts(torch, kind):
             tensors[f"{prefix}.{name}"] = parameter.normal_(0, 0.6).numpy()
     lstm, relu = {"type": "lstm", "bidirectional": True, "num_layers": 2}, {"activations": "relu"}
     model = {
-        "type": kind,
+        "type": model_type,
         "encoder": lstm,
         "inference_encoder": lstm,
         "projection_feedforward": relu,
@@ -94,10 +94,10 @@ def esim_parts(torch, kind):
     return layers.values(), tensors, model
 
 
-@pytest.mark.parametrize("kind", ["esim", "esim-lf", "esim-sa"])
-def test_esim_matches_pytorchs_layers(kind, torch, command, tmp_path):
-    (encoder, projection, inference, hidden, output), tensors, model = esim_parts(torch, kind)
-    path = write_nli_archive(tmp_path / "model.tar.gz", model, tensors, fused=kind != "esim")
+@pytest.mark.parametrize("model_type", ["esim", "esim-lf", "esim-sa"])
+def test_esim_matches_pytorchs_layers(model_type, torch, command, tmp_path):
+    (encoder, projection, inference, hidden, output), tensors, model = esim_parts(torch, model_type)
+    path = write_nli_archive(tmp_path / "model.tar.gz", model, tensors, fused=model_type != "esim")
     predictor = convert(command, path, tmp_path / "out")
 
     ids = [
@@ -105,14 +105,13 @@ def test_esim_matches_pytorchs_layers(kind, torch, command, tmp_path):
     ]
     a, b = (encoder(torch.tensor(tensors[EMBEDDING][i]))[0] for i in ids)
     p, h = (torch.tensor(archives.parser_states(PARSER, *side)).float() for side in SIDES.values())
-    scores = torch.cat([a, p], 1) @ torch.cat([b, h], 1).T if kind == "esim-sa" else a @ b.T
+    scores = torch.cat([a, p], 1) @ torch.cat([b, h], 1).T if model_type == "esim-sa" else a @ b.T
     pooled = []
-    for own, other in ((a, scores.softmax(1) @ b), (b, scores.T.softmax(1) @ a)):
-        states = inference(projection(torch.cat([own, other, own - other, own * other], 1)).relu())[
-            0
-        ]
+    for encoded, attended in ((a, scores.softmax(1) @ b), (b, scores.T.softmax(1) @ a)):
+        enhanced = torch.cat([encoded, attended, encoded - attended, encoded * attended], 1)
+        states, _ = inference(projection(enhanced).relu())
         pooled += [states.mean(0), states.max(0).values]
-    expected = output(hidden(torch.cat(pooled + [p[-1], h[-1]] * (kind == "esim-lf"))).relu())
+    expected = output(hidden(torch.cat(pooled + [p[-1], h[-1]] * (model_type == "esim-lf"))).relu())
     np.testing.assert_allclose(
         predictor.logits(predictor.pipeline.prepare([PAIR]))[0], expected, atol=1e-4
     )
@@ -120,7 +119,7 @@ def test_esim_matches_pytorchs_layers(kind, torch, command, tmp_path):
 
 
 def da_parts():
-    """No projection, and blocks of one layer."""
+    """Returns the tensors and config of a DA with no projection and one layer in each block."""
     shapes = {EMBEDDING: (len(archives.TOKENS) + 1, 5)}
     shapes |= linear_shapes("_attend_feedforward._module._linear_layers.0", 4, 5)
     shapes |= linear_shapes("_compare_feedforward._module._linear_layers.0", 6, 10)
@@ -150,7 +149,7 @@ def test_da_matches_its_formula_and_fine_tunes_with_late_fusion(command, assets,
     )
 
     config = samples.tiny_config("da_lf", assets, train__init_from=str(tmp_path / "da"))
-    shipped = nli_jax.get_config("da_lf")  # The source brings these, so others are refused.
+    shipped = nli_jax.get_config("da_lf")  # The source fixes these, so changes are refused.
     config.vectors, config.model = shipped.vectors, shipped.model
     config.optimizer.learning_rate = 1e-9
     nli_jax.train_and_evaluate(config, tmp_path / "run")
@@ -161,16 +160,16 @@ def test_da_matches_its_formula_and_fine_tunes_with_late_fusion(command, assets,
     )
 
 
-@pytest.mark.parametrize("kind", ["bert-nli", "bert-lf"])
-def test_the_authors_bert_matches_transformers(kind, torch, command, assets, tmp_path):
-    fused = kind == "bert-lf"
+@pytest.mark.parametrize("model_type", ["bert-nli", "bert-lf"])
+def test_the_authors_bert_matches_transformers(model_type, torch, command, assets, tmp_path):
+    fused = model_type == "bert-lf"
     head = samples.random_tensors(linear_shapes("classifier", 3, 8 + 8 * fused))
     tensors = {f"bert.{name}": array for name, array in samples.bert_tensors().items()} | head
     tensors = {f"bert_sc_model.{name}": array for name, array in tensors.items()}
-    path = write_nli_archive(tmp_path / "model.tar.gz", {"type": kind}, tensors, fused)
+    path = write_nli_archive(tmp_path / "model.tar.gz", {"type": model_type}, tensors, fused)
     predictor = convert(command, path, tmp_path / "out", f"--tokenizer={assets / 'bert'}")
-    pieces = ["[CLS]", "the", "cat", "sees", "[UNK]", "[SEP]", "a", "dog", "[SEP]"]
-    ids = torch.tensor([[samples.PIECES.index(piece) for piece in pieces]])
+    tokens = ["[CLS]", "the", "cat", "sees", "[UNK]", "[SEP]", "a", "dog", "[SEP]"]
+    ids = torch.tensor([[samples.PIECES.index(token) for token in tokens]])
     pooled = samples.torch_bert(torch)(
         ids, token_type_ids=torch.tensor([[0] * 6 + [1] * 3])
     ).pooler_output[0]

@@ -1,4 +1,4 @@
-"""A checkpoint's folder means what it means to Transformers, or is refused with the cause."""
+"""Tests that a checkpoint is read as Transformers reads it, or is refused with the cause."""
 
 import json
 import shutil
@@ -55,10 +55,10 @@ def placeholders_in_label2id(source):
         *(tokenizer_named_in_the_config, placeholders_in_label2id),
     ],
 )
-def test_it_answers_as_transformers_does(change, torch, command, tmp_path):
+def test_a_converted_checkpoint_has_transformers_logits(change, torch, command, tmp_path):
     change(source := save_classifier(torch, tmp_path / "source"))
     expected, _ = transformers_logits(torch, source, TEXTS)
-    found = samples.logits(convert(command, source, tmp_path / "ours"), TEXTS)
+    found = samples.logits(convert(command, source, tmp_path / "converted"), TEXTS)
     np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
 
 
@@ -74,28 +74,28 @@ POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"
         ("tokenizer_config.json", '{"tokenizer_class": "XLMRobertaTokenizer"}', "tokenizer of"),
     ],
 )
-def test_a_file_that_we_cannot_follow_is_named(name, content, message, torch, command, tmp_path):
+def test_an_unusable_file_is_named(name, content, message, torch, command, tmp_path):
     source = save_classifier(torch, tmp_path / "source")
     (source / name).write_text(content)
     assert message in command("convert", f"--source={source}", f"--output={tmp_path / 'o'}").err
 
 
-def test_what_is_no_whole_model_gets_the_cure(torch, command, tmp_path):
+def test_a_source_that_is_not_a_whole_model_gets_advice(torch, command, tmp_path):
     source, adapter = save_classifier(torch, tmp_path / "source"), tmp_path / "adapter"
     adapter.mkdir()
     shutil.copy(source / "config.json", adapter / "adapter_config.json")
-    cures = {
+    fixes = {
         source / "model.safetensors": f"such as {source}",
         "https://huggingface.co/owner/model/tree/v2": "owner/model@v2",
         adapter: "merge_and_unload",
     }
-    for given, cure in cures.items():
-        assert cure in command("convert", f"--source={given}", f"--output={tmp_path / 'o'}").err
+    for given, fix in fixes.items():
+        assert fix in command("convert", f"--source={given}", f"--output={tmp_path / 'o'}").err
     words = ["convert", f"--source={source}", f"--output={tmp_path / 'o'}", "--tokenizer=other"]
     assert "does not apply" in command(*words).err
 
 
-def test_labels_that_disagree_need_the_users_word(torch, command, tmp_path):
+def test_conflicting_label_maps_need_the_labels_flag(torch, command, tmp_path):
     source = save_classifier(torch, tmp_path / "source")
     change_json(
         source / "config.json", label2id={"entailment": 0, "neutral": 1, "contradiction": 2}
@@ -109,8 +109,8 @@ def test_labels_that_disagree_need_the_users_word(torch, command, tmp_path):
 def test_an_export_names_a_tokenizer_class_that_transformers_4_has(torch, command, tmp_path):
     source = save_classifier(torch, tmp_path / "source", "modernbert")
     change_json(source / "tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
-    convert(command, source, tmp_path / "ours")
-    command("export", f"--model={tmp_path / 'ours'}", f"--output={tmp_path / 'back'}")
+    convert(command, source, tmp_path / "converted")
+    command("export", f"--model={tmp_path / 'converted'}", f"--output={tmp_path / 'back'}")
     settings = json.loads((tmp_path / "back/tokenizer_config.json").read_text())
     assert settings["tokenizer_class"] == "PreTrainedTokenizerFast"
     assert "token_type_ids" not in settings["model_input_names"]

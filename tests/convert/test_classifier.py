@@ -26,10 +26,8 @@ def test_a_hub_name_predicts_as_transformers_does(torch):
 
 def test_the_model_card_has_labels_data_and_scores(trained, command, tmp_path):
     assert command("export", f"--model={trained('bert')}", f"--output={tmp_path}").status == 0
-    card, results = (
-        (tmp_path / "README.md").read_text(),
-        read_json(trained("bert") / "results.json"),
-    )
+    card = (tmp_path / "README.md").read_text()
+    results = read_json(trained("bert") / "results.json")
     assert "| 1 | neutral |" in card and "from bert on 30 pairs of train.jsonl" in card
     assert f"| test | test.jsonl | 37 | {100 * results['test']['accuracy']:.1f} |" in card
     assert huggingface_hub.ModelCard(card).data.library_name == "transformers"
@@ -66,7 +64,7 @@ def test_fine_tuning_under_another_config_names_the_right_one(
         nli_jax.train_and_evaluate(config, tmp_path)
 
 
-def test_the_tokenizer_decides_segments_length_and_the_side_to_cut(torch, command, tmp_path):
+def test_the_tokenizer_decides_segments_length_and_truncation_side(torch, command, tmp_path):
     source = save_classifier(torch, tmp_path / "source")
     change_json(
         source / "tokenizer_config.json",
@@ -76,14 +74,14 @@ def test_the_tokenizer_decides_segments_length_and_the_side_to_cut(torch, comman
     )
     texts = [*TEXTS, ("the cat sees a hen", "no big fox likes a cow .")]
     expected, _ = transformers_logits(torch, source, texts)
-    predictor = convert(command, source, tmp_path / "ours")
+    predictor = convert(command, source, tmp_path / "converted")
     np.testing.assert_allclose(samples.logits(predictor, texts), expected, atol=1e-4, rtol=0)
-    command("export", f"--model={tmp_path / 'ours'}", f"--output={tmp_path / 'back'}")
+    command("export", f"--model={tmp_path / 'converted'}", f"--output={tmp_path / 'back'}")
     np.testing.assert_allclose(transformers_logits(torch, tmp_path / "back", texts)[0], expected)
 
 
 @pytest.mark.parametrize(("length", "side"), [(9, "right"), (10, "right"), (10, "left")])
-def test_pairs_of_any_lengths_are_cut_as_transformers_cuts_them(length, side, tmp_path):
+def test_pairs_of_any_lengths_are_truncated_as_in_transformers(length, side, tmp_path):
     from transformers import AutoTokenizer
 
     source = samples.write_bert(tmp_path / "bert")
@@ -92,14 +90,14 @@ def test_pairs_of_any_lengths_are_cut_as_transformers_cuts_them(length, side, tm
     texts = list(itertools.product(sentences, repeat=2))
     featurizer = dataclasses.replace(Checkpoint(str(source)).featurizer(), longer_gains=True)
     encoded = featurizer.encode([Pair(*map(Sentence, t)) for t in texts])
-    ours = encoded.stack(np.arange(len(texts)), (length,))
-    theirs = AutoTokenizer.from_pretrained(source)(texts, truncation=True, padding=True)
-    assert ours.ids.tolist() == theirs["input_ids"]
-    assert ours.segments.tolist() == theirs["token_type_ids"]
+    inputs = encoded.stack(np.arange(len(texts)), (length,))
+    expected = AutoTokenizer.from_pretrained(source)(texts, truncation=True, padding=True)
+    assert inputs.ids.tolist() == expected["input_ids"]
+    assert inputs.segments.tolist() == expected["token_type_ids"]
 
 
 @pytest.mark.parametrize("problem", ["multi_label_classification", "regression"])
-def test_a_head_that_is_no_softmax_is_refused(problem, torch, command, tmp_path):
+def test_a_head_without_a_softmax_is_refused(problem, torch, command, tmp_path):
     source = save_classifier(torch, tmp_path / "source")
     change_json(source / "config.json", problem_type=problem)
     assert problem in command("convert", f"--source={source}", f"--output={tmp_path / 'o'}").err

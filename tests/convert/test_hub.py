@@ -1,4 +1,4 @@
-"""Models by name, from a hub of our own on loopback."""
+"""Tests loading models by name, from a mock Hugging Face hub on loopback."""
 
 import functools
 import hashlib
@@ -20,11 +20,11 @@ OLD, NEW = "a" * 40, "b" * 40
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
-    """It has one repository, `owner/model`, whose folders are `server.commits`."""
+    """Serves one repository, `owner/model`, whose commits are the folders in `server.commits`."""
 
     def do_GET(self):
         server, path = self.server, self.path.partition("?")[0]
-        server.asked.append(path)
+        server.requests.append(path)
         found = re.fullmatch(r"(/api/models)?/owner/model(?:/(\w+)/(\w+))?/?(.*)", path)
         revision = found and (found[3] or "main")
         commit = server.branches.get(revision, revision)
@@ -64,7 +64,7 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("NLI_JAX_CACHE", str(tmp_path / "cache"))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.asked, server.commits, server.branches = [], {}, {"main": OLD}
+        server.requests, server.commits, server.branches = [], {}, {"main": OLD}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         api = huggingface_hub.HfApi(f"http://127.0.0.1:{server.server_port}", token=False)
         download = functools.partial(api.snapshot_download, cache_dir=tmp_path / "downloads")
@@ -88,12 +88,12 @@ def test_a_name_is_converted_once_a_commit_and_then_works_offline(
         return nli_jax.load(name).labels[0]
 
     assert first_label("owner/model") == first_label("owner/model") == "neutral"
-    assert caplog.text.count("not a folder here, so it is sought on the Hugging Face hub") == 1
+    assert caplog.text.count("not a local folder, so it is looked up on the Hugging Face hub") == 1
     hub.branches = {"main": NEW, "v1": OLD}
-    assert first_label("owner/model") == "entailment" and f"@{OLD} is as it was" in caplog.text
+    assert first_label("owner/model") == "entailment" and f"give owner/model@{OLD}" in caplog.text
     assert first_label("owner/model@v1") == "neutral"
-    hub.asked.clear()
-    assert first_label(f"owner/model@{OLD}") == "neutral" and not hub.asked
+    hub.requests.clear()
+    assert first_label(f"owner/model@{OLD}") == "neutral" and not hub.requests
     hub.shutdown()
     hub.server_close()
     assert [first_label(f"owner/model{end}") for end in ("", "@v1")] == ["entailment", "neutral"]
@@ -101,7 +101,7 @@ def test_a_name_is_converted_once_a_commit_and_then_works_offline(
 
 
 @pytest.mark.parametrize("flag", ["convert --output=o --source", "export --output=o --model"])
-def test_the_hubs_own_reason_reaches_the_user(flag, hub, command):
+def test_the_hubs_error_message_reaches_the_user(flag, hub, command):
     outcome = command(*f"{flag}=nobody/mistyped".split())
     assert "Repository Not Found" in outcome.err and "private or gated" in outcome.err
 
@@ -111,7 +111,7 @@ def test_a_mistyped_path_is_not_sent(name, hub, tmp_path):
     (tmp_path / "here").mkdir()
     with pytest.raises(InputError, match="The hub was not asked"):
         nli_jax.load(name)
-    assert not hub.asked
+    assert not hub.requests
     assert not HubName.of("here/typo@refs/pr/1").may_be_a_path
 
 

@@ -64,13 +64,13 @@ def test_converted_heads_match_pytorch(save, torch, command, assets, tmp_path):
     path = save(HEADS, train_datasets=["mnli", "scitail", "stsb"])
     mnli = convert(command, path, tmp_path / "out", f"--tokenizer={assets / 'bert'}")
     scitail = nli_jax.load(tmp_path / "out", task="scitail")
-    pieces = ["[CLS]", "no", "hen", "[SEP]", "the", "cat", "sees", "a", "dog", "[SEP]"]
-    ids = torch.tensor([[samples.PIECES.index(piece) for piece in pieces]])
-    peer = samples.torch_bert(torch)(ids, token_type_ids=torch.tensor([[0] * 4 + [1] * 6]))
-    expected = san_probabilities(torch, *peer.last_hidden_state[0].split([4, 6])).log()
+    tokens = ["[CLS]", "no", "hen", "[SEP]", "the", "cat", "sees", "a", "dog", "[SEP]"]
+    ids = torch.tensor([[samples.PIECES.index(token) for token in tokens]])
+    reference = samples.torch_bert(torch)(ids, token_type_ids=torch.tensor([[0] * 4 + [1] * 6]))
+    expected = san_probabilities(torch, *reference.last_hidden_state[0].split([4, 6])).log()
     np.testing.assert_allclose(samples.logits(mnli, TEXTS)[0], expected, atol=1e-4)
     expected = (
-        HEADS["scoring_list.1.weight"] @ peer.pooler_output[0].numpy()
+        HEADS["scoring_list.1.weight"] @ reference.pooler_output[0].numpy()
         + HEADS["scoring_list.1.bias"]
     )
     np.testing.assert_allclose(samples.logits(scitail, TEXTS)[0], expected, atol=1e-4)
