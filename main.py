@@ -1,4 +1,4 @@
-"""The nli-jax command, for use from a clone."""
+"""Runs the nli-jax command from a clone, without installing it."""
 
 from nli_jax.cli import main
 

@@ -1,4 +1,4 @@
-"""make pairs that only a sentence's structure decides"""
+"""Makes new training pairs whose labels depend only on sentence structure."""
 
 import argparse
 from argparse import ArgumentParser, Namespace
@@ -11,7 +11,7 @@ from nli_jax.runtime.process_settings import prepare_process
 OUTPUTS = {"output": ROW_FORMATS}
 
 
-def share(text: str) -> float:
+def _share(text: str) -> float:
     if not 0 < (number := float(text)) <= MOST_MADE_PAIRS:
         raise argparse.ArgumentTypeError(f"give a share above 0 and up to {MOST_MADE_PAIRS}")
     return number
@@ -19,17 +19,11 @@ def share(text: str) -> float:
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--data",
-        action=flags.Once,
-        required=True,
-        metavar="NAME[:SPLIT]|FILE",
-        help="the default split is train",
-    )
+    flags.add_data(parser, "train")
     flags.add_row_output(parser)
-    add("--share", type=share, default=1.0, help="pairs to make for each one read; default: 1")
-    add("--seed", type=int, default=0, help="default: 0, as in training")
-    add("--parser", metavar="DIR", help="default: the bundled parser")
+    add("--share", type=_share, default=1.0, help="new pairs for each input pair; default: 1")
+    add("--seed", type=int, default=0, help="the random seed; default: 0, as in training")
+    add("--parser", metavar="DIR", help="a parser folder; default: the bundled parser")
     flags.add_columns(parser)
     flags.add_encoding(parser)
 

@@ -1,4 +1,4 @@
-"""give texts any labels, with no training"""
+"""Classifies texts zero-shot, with any labels that you name."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -12,24 +12,14 @@ OUTPUTS = {"output": ROW_FORMATS}
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     add = parser.add_argument
-    add(
-        "--labels",
-        action="append",
-        required=True,
-        metavar="a,b,c",
-        help='a label with a comma goes in "quotes"',
-    )
+    text = 'the candidate labels; put a label that has a comma in "quotes"'
+    add("--labels", action="append", required=True, metavar="a,b,c", help=text)
     either = parser.add_mutually_exclusive_group(required=True).add_argument
-    either("--text", action=flags.Once)
-    either(
-        "--input",
-        type=flags.path,
-        action=flags.Once,
-        metavar="FILE",
-        help="a text a line, or a table; - is standard input",
-    )
-    add("--template", help='the hypothesis; default: "This example is {}."')
-    add("--multi_label", action="store_true", help="judge each label alone")
+    either("--text", action=flags.Once, help="one text to classify")
+    text = "a file with one text on each line, or a table; - is standard input"
+    either("--input", type=flags.path, action=flags.Once, metavar="FILE", help=text)
+    add("--template", help='the hypothesis, with {} for the label; default: "This example is {}."')
+    add("--multi_label", action="store_true", help="score each label independently")
     flags.add_text_file_options(parser, "text")
     flags.add_row_output(parser)
     flags.add_model_options(parser)
@@ -47,11 +37,13 @@ def run(arguments: Namespace) -> None:
     else:
         flags.refuse_flags(arguments, "--text", "encoding", "column")
         texts = iter([(0, arguments.text)])
-    predictor = flags.load_model(arguments.model, arguments)
+    model = flags.load_model(arguments.model, arguments)
     # An empty text has no label, but keeps its row, so that the results line up with the input.
-    marked = (((own_id, bool(text)), text) for own_id, text in texts)
-    results = classify(predictor, marked, hypotheses, arguments.multi_label)
-    nothing: dict = {"label": None, "scores": {}}
-    rows = ({"id": own_id, **(vars(said) if real else nothing)} for (own_id, real), said in results)
+    keyed = (((text_id, bool(text)), text) for text_id, text in texts)
+    empty: dict = {"label": None, "scores": {}}
+    rows = (
+        {"id": text_id, **(vars(result) if has_text else empty)}
+        for (text_id, has_text), result in classify(model, keyed, hypotheses, arguments.multi_label)
+    )
     by_label = [COLUMN_PREFIXES["scores"] + label for label in hypotheses]
     write_rows(rows, ["id", "label", *by_label], arguments.output)

@@ -1,4 +1,4 @@
-"""list the configs, or one config's fields with their meanings and defaults"""
+"""Lists the built-in configs, or shows one config's fields with their values and meanings."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from argparse import ArgumentParser, Namespace
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME|FILE", help="default: list them all")
+    parser.add_argument("name", nargs="?", metavar="NAME|FILE", help="the config to show in full")
 
 
 def run(arguments: Namespace) -> None:
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _columns(lines: dict[str, str]) -> str:
-    """Each key, with its text wrapped beside it."""
+    """Formats a dictionary as two columns, wrapping the second to the terminal's width."""
     indent, width = max(map(len, lines)) + 2, shutil.get_terminal_size((200, 0)).columns
     return "\n".join(
         key.ljust(indent) + f"\n{' ' * indent}".join(textwrap.wrap(text, max(width - indent, 40)))

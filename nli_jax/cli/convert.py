@@ -1,4 +1,4 @@
-"""turn an AllenNLP, Hugging Face or MT-DNN checkpoint into ours"""
+"""Converts an AllenNLP, Hugging Face or MT-DNN checkpoint to a model folder."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -10,20 +10,12 @@ OUTPUTS = {"output": (FOLDER,)}
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--source", required=True, metavar="FILE|FOLDER|HUB_NAME")
-    add("--output", type=flags.path, required=True, metavar="DIR")
-    add(
-        "--labels",
-        type=flags.names,
-        action=flags.Once,
-        metavar="a,b,c",
-        help="the classes, in order",
-    )
-    add(
-        "--tokenizer",
-        metavar="FOLDER|HUB_NAME",
-        help="for a BERT without one; default: BERT-base's",
-    )
+    add("--source", required=True, metavar="FILE|FOLDER|HUB_NAME", help="the checkpoint")
+    add("--output", type=flags.path, required=True, metavar="DIR", help="the folder to write")
+    text = "the class names in the order of the logits, if the checkpoint does not have them"
+    add("--labels", type=flags.names, action=flags.Once, metavar="a,b,c", help=text)
+    text = "the tokenizer for a BERT checkpoint that has none; default: BERT-base's"
+    add("--tokenizer", metavar="FOLDER|HUB_NAME", help=text)
 
 
 def run(arguments: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""write a transformer without syntax as a folder for Transformers"""
+"""Exports a transformer that uses no syntax as a folder that Transformers can load."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -10,7 +10,8 @@ OUTPUTS = {"output": (FOLDER,)}
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_model(parser)
-    parser.add_argument("--output", type=flags.path, required=True, metavar="DIR")
+    add = parser.add_argument
+    add("--output", type=flags.path, required=True, metavar="DIR", help="the folder to write")
 
 
 def run(arguments: Namespace) -> None:

@@ -1,4 +1,4 @@
-"""tag and parse sentences, as CoNLL-U"""
+"""Tags and parses sentences, and writes their dependency trees as CoNLL-U."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -11,16 +11,12 @@ OUTPUTS = {"output": ("conllu",)}
 
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--parser", metavar="DIR", help="default: the bundled parser")
+    add("--parser", metavar="DIR", help="a parser folder; default: the bundled parser")
+    text = "a file with one sentence on each line, a table, or a CoNLL-U file"
+    add("--input", type=flags.path, action=flags.Once, required=True, metavar="FILE", help=text)
     add(
-        "--input",
-        type=flags.path,
-        action=flags.Once,
-        required=True,
-        metavar="FILE",
-        help="a sentence a line, a table, or CoNLL-U",
+        "--output", type=flags.path, metavar="FILE", help="a CoNLL-U file; default: standard output"
     )
-    add("--output", type=flags.path, metavar="FILE", help="default: standard output")
     flags.add_text_file_options(parser, "text")
 
 
@@ -32,7 +28,7 @@ def run(arguments: Namespace) -> None:
     from parser_port.io.text_files import check_encoding
 
     parser = open_parser(arguments.parser or "bundled")
-    if arguments.column or TABLE_SUFFIXES & {own.lower() for own in arguments.input.suffixes}:
+    if arguments.column or TABLE_SUFFIXES & set(map(str.lower, arguments.input.suffixes)):
         texts = flags.texts_in(arguments.input, TEXT_NAMES, arguments)
         blocks = annotate_texts(parser, (text for _, text in texts), arguments.input)
     else:

@@ -1,4 +1,4 @@
-"""label one pair or a file of pairs"""
+"""Predicts the label of one pair, or of every pair in a file."""
 
 import argparse
 from argparse import ArgumentParser, Namespace
@@ -11,11 +11,11 @@ from nli_jax.runtime.process_settings import prepare_process
 from parser_port.errors import InputError
 
 OUTPUTS = {"output": ROW_FORMATS, "explain": ("png", "svg", "pdf")}
-# What a name may say of a file in each format. Many name their JSON Lines .json.
-_NAMED_AS = {"jsonl": ("jsonl", "json"), "hans": ("csv",), "mnli": ("csv",), "glue": ("tsv",)}
+# The suffixes that --output may have under each --format. JSON Lines files are often named .json.
+_SUFFIXES = {"jsonl": ("jsonl", "json"), "hans": ("csv",), "mnli": ("csv",), "glue": ("tsv",)}
 
 
-def _picture(text: str) -> Path:
+def _picture_path(text: str) -> Path:
     if Path(text).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise argparse.ArgumentTypeError(f"{text!r} must end in .png, .svg or .pdf")
     return flags.path(text)
@@ -24,16 +24,15 @@ def _picture(text: str) -> Path:
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_model(parser)
     add = parser.add_argument
-    add("--premise", action=flags.Once, metavar="TEXT")
-    add("--hypothesis", action=flags.Once, metavar="TEXT")
-    add("--explain", type=_picture, metavar="FILE", help="draw that pair, as .png, .svg or .pdf")
-    add("--input", action=flags.Once, metavar="FILE|NAME[:SPLIT]", help="- is standard input")
+    add("--premise", action=flags.Once, metavar="TEXT", help="the premise of a single pair")
+    add("--hypothesis", action=flags.Once, metavar="TEXT", help="the hypothesis of that pair")
+    text = "draw an explanation of that pair's prediction, as .png, .svg or .pdf"
+    add("--explain", type=_picture_path, metavar="FILE", help=text)
+    text = "a file of pairs or a named data set; - is standard input"
+    add("--input", action=flags.Once, metavar="FILE|NAME[:SPLIT]", help=text)
     flags.add_row_output(parser)
-    add(
-        "--format",
-        choices=(*ROW_FORMATS, "hans", "mnli", "glue"),
-        help="default: what the name of --output says, else jsonl",
-    )
+    text = "a file format, or a benchmark's submission format; default: by the suffix of --output"
+    add("--format", choices=(*ROW_FORMATS, "hans", "mnli", "glue"), help=text)
     flags.add_columns(parser)
     flags.add_encoding(parser)
     flags.add_model_options(parser)
@@ -48,16 +47,15 @@ def run(arguments: Namespace) -> None:
     if not arguments.input:
         flags.refuse_flags(arguments, "--premise", "encoding", "columns")
     if arguments.format:
-        output_format(arguments.output, _NAMED_AS.get(arguments.format, [arguments.format]))
+        output_format(arguments.output, _SUFFIXES.get(arguments.format, [arguments.format]))
     prepare_process()
     from nli_jax.data.formats.pair_files import pair_from_row
     from nli_jax.data.splits import parse_read_options, read_source
     from nli_jax.inference.prediction_files import write_predictions
 
     read_options = parse_read_options(arguments.columns, None, arguments.encoding)
-    pairs = (
-        read_source(arguments.input, read_options) if arguments.input else [pair_from_row(texts, 0)]
-    )
+    source = arguments.input
+    pairs = read_source(source, read_options) if source else [pair_from_row(texts, 0)]
     predictor = flags.load_model(arguments.model, arguments)
     if arguments.explain:
         from nli_jax.evaluation.explain.explanation import explain

@@ -1,4 +1,4 @@
-"""train a config; the same line again resumes"""
+"""Trains and evaluates the model of a config. Running the same line again resumes the run."""
 
 import argparse
 import copy
@@ -16,39 +16,33 @@ from parser_port.errors import InputError
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-
 _QUICKSTART = "quickstart"
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--config", metavar="NAME|FILE", help="such as da_sa or configs/bert_lf.py")
-    parser.add_argument("--workdir", metavar="DIR|URL", help="default: runs/CONFIG-HASH")
-    # How a sweep asks for several seeds in one process.
-    parser.add_argument("--seed_in", nargs=2, action="append", default=[], help=argparse.SUPPRESS)
-    before = parser.add_argument_group("in place of training")
-    either = before.add_mutually_exclusive_group().add_argument
-    either(
-        "--dry-run",
-        dest="plan_only",
-        action="store_true",
-        help="check the config, data and workdir; print steps, shapes and memory",
-    )
-    either("--prepare", action="store_true", help="download, and fill the vector and syntax caches")
-    before.add_argument(
-        "--devices", type=flags.count, metavar="N", help="plan --dry-run for N GPUs or TPU cores"
-    )
-    before.add_argument(
-        "--card", choices=cards.CARDS, help="compile --dry-run's step for this GPU; needs none"
-    )
-    hosts = parser.add_argument_group("training on several hosts (the same line on each)")
-    hosts.add_argument("--distributed", action="store_true", help="detect a TPU pod or Slurm job")
-    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or name process 0's address")
-    hosts.add_argument("--num_processes", type=int, metavar="N")
-    hosts.add_argument("--process_id", type=int, metavar="I", help="from 0")
+    add = parser.add_argument
+    add("--config", metavar="NAME|FILE", help="what to train, such as da_sa or configs/bert_lf.py")
+    add("--workdir", metavar="DIR|URL", help="where the run is saved; default: runs/CONFIG-HASH")
+    # A sweep passes `--seed_in SEED WORKDIR` several times, to train seeds in one process.
+    add("--seed_in", nargs=2, action="append", default=[], help=argparse.SUPPRESS)
+    group = parser.add_argument_group("checking and preparing a run, without training")
+    either, add = group.add_mutually_exclusive_group().add_argument, group.add_argument
+    text = "check the config, data and workdir, and print the steps, shapes and memory needed"
+    either("--dry-run", dest="plan_only", action="store_true", help=text)
+    text = "download what the run needs, and fill the word vector and syntax caches"
+    either("--prepare", action="store_true", help=text)
+    add("--devices", type=flags.count, metavar="N", help="plan --dry-run for N GPUs or TPU cores")
+    text = "compile the step of --dry-run for this GPU model, which need not be present"
+    add("--card", choices=cards.CARDS, help=text)
+    add = parser.add_argument_group("training on several hosts (run this on each)").add_argument
+    add("--distributed", action="store_true", help="detect the hosts of a TPU pod or a Slurm job")
+    add("--coordinator", metavar="HOST:PORT", help="process 0's address, to join hosts by hand")
+    add("--num_processes", type=int, metavar="N", help="the number of processes on all hosts")
+    add("--process_id", type=int, metavar="I", help="this process's index, from 0")
 
 
 def misplaced_flags(arguments: Namespace) -> str | None:
-    """Why the training flags do not go with each other or with the command, if they do not."""
+    """Returns an error message if training flags conflict with each other or with the command."""
     command = arguments.command
     if command is None and arguments.config is None:
         return "give --config to train, or a command; --help lists them"
@@ -69,12 +63,14 @@ def misplaced_flags(arguments: Namespace) -> str | None:
 
 
 def run(arguments: Namespace) -> None:
-    # The line that will train on several hosts can be planned and prepared on one.
+    # --dry-run and --prepare stay on this host, even beside the flags for several hosts.
     trains = not (arguments.plan_only or arguments.prepare)
     if not (trains and (arguments.distributed or arguments.coordinator)):
         keep_to_this_host()
-    # What is compiled for an absent card has no tuned kernels, so it stays out of the cache.
-    (cards.prepare_compiler if arguments.card else prepare_process)()
+    if arguments.card:  # Programs for an absent GPU are not autotuned, so they must not be cached.
+        cards.prepare_compiler()
+    else:
+        prepare_process()
     from nli_jax.config import get_config, override
 
     config = get_config(arguments.config)
@@ -86,19 +82,24 @@ def run(arguments: Namespace) -> None:
     from nli_jax.training.dry_run import dry_run
     from nli_jax.training.run import fill_caches, train_and_evaluate
 
-    workdir = arguments.workdir or _own_workdir(Path(arguments.config).stem, config)
+    workdir = arguments.workdir or _default_workdir(Path(arguments.config).stem, config)
     if arguments.seed_in:
         return _train_seeds(config, arguments.seed_in)
     if arguments.plan_only:
         results = dry_run(config, workdir, arguments.devices, arguments.card)
+    elif arguments.prepare:
+        results = fill_caches(config, workdir)
     else:
-        results = (fill_caches if arguments.prepare else train_and_evaluate)(config, workdir)
+        results = train_and_evaluate(config, workdir)
     if hosts.is_process_zero():
         print(json.dumps({**results, "workdir": str(workdir)}))
 
 
-def _own_workdir(name: str, config: "ConfigDict") -> Path:
-    """The quickstart as shipped has the name that the docs use, unless it began under another."""
+def _default_workdir(name: str, config: "ConfigDict") -> Path:
+    """Returns `runs/CONFIG-HASH`, or `runs/quickstart` for the unchanged quickstart config.
+
+    A quickstart run that already exists under its hashed name keeps that name.
+    """
     from nli_jax.config import get_config
     from nli_jax.training.workdir.folder import default_workdir
 
@@ -119,13 +120,15 @@ def _join_hosts(arguments: Namespace) -> None:
         hide_progress_bars()
 
 
-def _train_seeds(config: "ConfigDict", places: list[tuple[str, str]]) -> None:
+def _train_seeds(config: "ConfigDict", seeds_and_workdirs: list[tuple[str, str]]) -> None:
     from nli_jax.config import override
     from nli_jax.training.run import train_together
 
-    wanted = [(copy.deepcopy(config), workdir) for _, workdir in places]
-    for (own, _), (seed, _) in zip(wanted, places, strict=True):
-        override(own, "seed", seed)
-    outcomes = zip(places, train_together(wanted), strict=True)
+    runs = []
+    for seed, workdir in seeds_and_workdirs:
+        seeded = copy.deepcopy(config)
+        override(seeded, "seed", seed)
+        runs.append((seeded, workdir))
+    outcomes = zip(seeds_and_workdirs, train_together(runs), strict=True)
     if errors := [f"Seed {seed}: {e}" for (seed, _), e in outcomes if isinstance(e, InputError)]:
         raise InputError(" ".join(errors))

@@ -60,14 +60,14 @@ def test_evaluate_and_predict_repeat_the_runs_test_score(name, trained, assets, 
 
 def test_predict_takes_text_or_tokens_and_keeps_ids(trained, command, tmp_path):
     model = f"--model={trained('da_sa')}"
-    (alone,) = samples.read_rows(
+    (single,) = samples.read_rows(
         command("predict", model, "--premise=A cat.", "--hypothesis=dog").out
     )
     row = {"id": "=x", "premise_tokens": ["A", "cat", "."], "hypothesis_tokens": ["dog"]}
     path = samples.write_rows(tmp_path / "in.jsonl", [row])
     assert command("predict", model, f"--input={path}", f"--output={tmp_path / 'out'}").out == ""
-    assert samples.read_rows((tmp_path / "out").read_text()) == [alone | {"id": "=x"}]
-    assert sum(alone["probabilities"].values()) == pytest.approx(1)
+    assert samples.read_rows((tmp_path / "out").read_text()) == [single | {"id": "=x"}]
+    assert sum(single["probabilities"].values()) == pytest.approx(1)
 
 
 def test_a_failed_prediction_keeps_the_old_output(trained, command, tmp_path):
@@ -172,34 +172,27 @@ def test_imports_stay_light_and_one_way(imports, absent):
     assert not set(absent.split()) & set(loaded)
 
 
-def test_bert_trains_and_predicts_without_pytorch(assets, tmp_path):
-    code = """
-import sys
-sys.modules["torch"] = None
-from pathlib import Path
-import nli_jax
-from tests.samples import tiny_config
-nli_jax.train_and_evaluate(tiny_config("bert_lf", Path(sys.argv[1])), sys.argv[2])
-print(nli_jax.load(sys.argv[2]).predict([("A cat", "A dog")])[0].label)
-"""
-    outcome = run_python(code, assets, tmp_path)
-    assert outcome.stdout.strip() in ("entailment", "neutral"), outcome.stderr
-
-
 def test_a_word_model_needs_no_projection(assets, tmp_path):
     config = samples.tiny_config("da", assets, model__projection_size=0)
     nli_jax.train_and_evaluate(config, tmp_path)
     assert nli_jax.load(tmp_path).model.embedding.size == 5
 
 
-def test_a_forked_child_is_told_to_spawn(trained):
+@pytest.fixture(scope="module")
+def process_without_pytorch(assets, tmp_path_factory):
+    """Trains BERT in a new process, prints a prediction, and then uses the model after a fork."""
     code = """
-import os, signal, sys, nli_jax
-model = nli_jax.load(sys.argv[1])
-model.predict([("A cat", "A dog")])
+import os, pathlib, signal, sys
+sys.modules["torch"] = None
+import nli_jax
+from tests.samples import tiny_config
+assets, workdir = map(pathlib.Path, sys.argv[1:])
+nli_jax.train_and_evaluate(tiny_config("bert_lf", assets), workdir)
+model = nli_jax.load(workdir)
+print(model.predict([("A cat", "A dog")])[0].label, flush=True)
 if not os.fork():
     signal.alarm(60)
-    for use in (lambda: model.predict([("A hen", "A fox")]), lambda: nli_jax.load(sys.argv[1])):
+    for use in (lambda: model.predict([("A hen", "A fox")]), lambda: nli_jax.load(workdir)):
         try:
             use()
         except nli_jax.InputError as error:
@@ -207,7 +200,16 @@ if not os.fork():
     os._exit(0)
 os.wait()
 """
-    assert run_python(code, trained("majority")).stdout.count("spawn") == 2
+    return run_python(code, assets, tmp_path_factory.mktemp("without_pytorch"))
+
+
+def test_bert_trains_and_predicts_without_pytorch(process_without_pytorch):
+    label = process_without_pytorch.stdout.partition("\n")[0]
+    assert label in ("entailment", "neutral"), process_without_pytorch.stderr
+
+
+def test_a_forked_child_is_told_to_spawn(process_without_pytorch):
+    assert process_without_pytorch.stdout.count("spawn") == 2
 
 
 @pytest.mark.parametrize("then", ["pass", "raise ImportError"])

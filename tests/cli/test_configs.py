@@ -1,4 +1,4 @@
-"""`configs`, `--version`, `train`, and the default workdir."""
+"""Tests `configs`, `--version`, `train` and the default workdir."""
 
 import json
 import re
@@ -18,12 +18,14 @@ def test_every_field_of_every_config_has_a_meaning_and_no_other_has():
     assert fields == field_meanings().keys()
 
 
-def test_configs_lists_them_and_shows_ones_fields(command):
+def test_configs_lists_all_configs_or_the_fields_of_one(command):
     listed = command("configs").out
     assert re.findall(r"^(\w+) +\w", listed, re.MULTILINE) == config_names()
-    shown = command("configs", "da_sa").out
-    assert re.search(r"^model.attend_sizes=295,200 +DA: the layers", shown, re.MULTILINE)
-    assert re.search(r"^syntax.scale=1.0 +multiplies the term of \+SA$", shown, re.MULTILINE)
+    shown, meanings = " ".join(command("configs", "da_sa").out.split()), field_meanings()
+    for field, value in {"model.attend_sizes": "295,200", "syntax.scale": "1.0"}.items():
+        assert f" {field}={value} {meanings[field][:20]}" in shown
+    assert meanings["model.attend_sizes"].startswith("DA") and "+SA" in meanings["syntax.scale"]
+    assert "](" not in shown and "`" not in shown, "Markdown is shown as plain text"
     assert "no config 'daa'" in command("configs", "daa").err
 
 
@@ -47,6 +49,8 @@ def test_the_quickstart_has_the_makefiles_workdir(first, command, tmp_path, monk
     monkeypatch.setattr(dry_run, "dry_run", lambda *_: {})
     assert f"--model={workdir()} " in (samples.ROOT / "Makefile").read_text()
     assert workdir("--config.seed=1") != workdir()
-    (begun := default_workdir("quickstart", nli_jax.get_config("quickstart"))).mkdir(parents=True)
-    assert workdir() == begun
+    (existing := default_workdir("quickstart", nli_jax.get_config("quickstart"))).mkdir(
+        parents=True
+    )
+    assert workdir() == existing
     assert command("--workdir=lost", "train", "--config=quickstart").status == 2

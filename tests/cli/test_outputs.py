@@ -1,4 +1,4 @@
-"""An output replaces nothing of value, is what its name says, and is whole or absent."""
+"""Tests that an output overwrites nothing of value, matches its suffix, and is atomic."""
 
 import csv
 import gzip
@@ -19,8 +19,8 @@ from tests.checkpoints import save_classifier
 
 
 @pytest.fixture
-def here(trained, assets, tmp_path, monkeypatch):
-    """A folder with a run, a model, data under a set's name and a record."""
+def project(trained, assets, tmp_path, monkeypatch):
+    """Changes to a folder that has a run, a model, a named data set and a results record."""
     shutil.copytree(trained("majority"), tmp_path / "run")
     shutil.copytree(tmp_path / "run/model", tmp_path / "model")
     for name in ("pairs.jsonl", "scitail/test.jsonl", "scitail/dev.jsonl"):
@@ -55,8 +55,8 @@ EVALUATE = "evaluate --model=run --data=pairs.jsonl"
         ("report . --csv=record.json", "its record"),
         (f"{EVALUATE} --output=record.json", "its record"),
         (f"{EVALUATE} --output=scores.csv", "is .json"),
-        (f"{PREDICT} --output=said.xlsx", "is .jsonl or"),
-        (f"{PREDICT} --output=said.csv --format=jsonl", "is .jsonl or .json"),
+        (f"{PREDICT} --output=predicted.xlsx", "is .jsonl or"),
+        (f"{PREDICT} --output=predicted.csv --format=jsonl", "is .jsonl or .json"),
         ("export --model=model --output=new/model.onnx", "is a folder"),
         ("convert --source=absent.pt --output=new/deep/model", "no file"),
         ("report record.json --html=a.txt --latex=a.txt", "the same file"),
@@ -65,19 +65,19 @@ EVALUATE = "evaluate --model=run --data=pairs.jsonl"
         ("evaluate --predictions=link.jsonl --data=pairs.jsonl --task=a", "does not apply"),
     ],
 )
-def test_a_refused_command_changes_nothing(words, message, here, command):
-    before, outcome = contents(here), command(*words.split())
+def test_a_refused_command_changes_nothing(words, message, project, command):
+    before, outcome = contents(project), command(*words.split())
     assert outcome.status == 1 and message in outcome.err
-    assert contents(here) == before
+    assert contents(project) == before
 
 
-def test_an_output_is_in_the_format_and_place_that_its_name_says(here, command):
+def test_an_output_is_in_the_format_and_place_that_its_name_says(project, command):
     for name in ("run/mine.jsonl", "a.json", "a.tsv", "~/a.jsonl.gz"):
         assert command(*PREDICT.split(), f"--output={name}").status == 0
-    rows = samples.read_rows((here / "run/mine.jsonl").read_text())
-    assert json.loads((here / "a.json").read_text()) == rows
-    assert samples.read_rows(gzip.decompress((here / "home/a.jsonl.gz").read_bytes())) == rows
-    table = csv.DictReader((here / "a.tsv").read_text().splitlines(), delimiter="\t")
+    rows = samples.read_rows((project / "run/mine.jsonl").read_text())
+    assert json.loads((project / "a.json").read_text()) == rows
+    assert samples.read_rows(gzip.decompress((project / "home/a.jsonl.gz").read_bytes())) == rows
+    table = csv.DictReader((project / "a.tsv").read_text().splitlines(), delimiter="\t")
     assert [row["label"] for row in table] == [row["label"] for row in rows]
 
 
@@ -107,9 +107,9 @@ def test_a_stream_is_appended_to(name, tmp_path):
 
 @pytest.mark.parametrize("writer", ["text_output", "folder_output"])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
-def test_a_stopped_write_leaves_nothing_for_good(writer, number, tmp_path):
+def test_an_interrupted_write_leaves_nothing_permanent(writer, number, tmp_path):
     path = tmp_path / "new/out"
-    not_ignored = "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"  # As it is under nohup.
+    not_ignored = "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"  # nohup would ignore the signal.
     write = f"with {writer}(P({str(path)!r})): os.kill(os.getpid(), {int(number)})"
     stopped = python(not_ignored + write)
     assert stopped.returncode == -number
@@ -137,13 +137,11 @@ def test_an_empty_folder_is_filled_in_place_as_a_mount_point_must_be(tmp_path):
     assert tmp_path.stat().st_ino == before
 
 
-@pytest.mark.parametrize("room", [500, 4000])
-def test_a_full_disk_is_one_line(room, torch, command, tmp_path):
-    source, limits = (
-        save_classifier(torch, tmp_path / "a"),
-        resource.getrlimit(resource.RLIMIT_FSIZE),
-    )
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+@pytest.mark.parametrize("free_bytes", [500, 4000])
+def test_a_full_disk_gives_a_one_line_error(free_bytes, torch, command, tmp_path):
+    source = save_classifier(torch, tmp_path / "a")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (free_bytes, limits[1]))
     try:
         outcome = command("convert", f"--source={source}", f"--output={tmp_path / 'out'}")
     finally:
