@@ -1,5 +1,6 @@
-"""Syntax-aware natural language inference in JAX. The public names are those in `__all__`."""
+"""Trains and runs syntax-aware NLI models in JAX. The public names are those in `__all__`."""
 
+# ruff: noqa: F401  (Ruff cannot read a computed `__all__`.)
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -22,33 +23,10 @@ if TYPE_CHECKING:
     from parser_port.nn.dropout import dropout
 
 __version__ = "0.1.0"
-__all__ = [
-    "Batch",
-    "Fusion",
-    "InputError",
-    "PiecePairs",
-    "Prediction",
-    "Predictor",
-    "Prepared",
-    "SyntacticTerm",
-    "Syntax",
-    "WordEmbedding",
-    "WordPairs",
-    "align",
-    "build_encoder",
-    "dropout",
-    "get_config",
-    "late_fusion",
-    "load",
-    "masked_max",
-    "masked_sum",
-    "register_model",
-    "syntax_features",
-    "train_and_evaluate",
-]
 
-# Imported on first use, so that `--help` is instant and the models need only JAX and Flax.
-_HOMES = {
+# The public names by module. Each is imported on first use, so that `--help` is instant and the
+# models need only JAX and Flax. The imports above repeat this table for type checkers.
+_MODULES = {
     "nli_jax.config": ("get_config",),
     "nli_jax.loading": ("load",),
     "nli_jax.inference.scorer": ("Prediction",),
@@ -64,10 +42,11 @@ _HOMES = {
     "nli_jax.training.run": ("train_and_evaluate",),
     "parser_port.nn.dropout": ("dropout",),
 }
+__all__ = sorted(["InputError", *(name for names in _MODULES.values() for name in names)])
 
 
 def __getattr__(name: str) -> Any:
-    for home, names in _HOMES.items():
+    for module, names in _MODULES.items():
         if name in names:
-            return getattr(importlib.import_module(home), name)
+            return getattr(importlib.import_module(module), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Finding configs, and changing their fields from the command line."""
+"""Finds and loads configs, and overrides their fields from the command line."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ _PACKAGE = Path(__file__).parent
 # A wheel has the configs inside the package, and a clone beside it.
 _CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 _BASES = ("base", "nli_base", "convolution_base")
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number"}
-# Each field that the first release lacks, with the value at which a run does as it did without it.
-# A config or a workdir that lacks such a field has that value.
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number"}
+# The fields that were added after the first release, each with the value that keeps the earlier
+# behaviour. A config or a workdir that lacks such a field is given that value.
 ADDED_FIELDS: dict[str, Any] = {
     "train.steps_per_call": 0,
     "train.profile_steps": (),
@@ -43,6 +43,7 @@ ADDED_FIELDS: dict[str, Any] = {
 
 
 def config_names() -> list[str]:
+    """Returns the names of the built-in configs, without the bases that they extend."""
     return sorted(path.stem for path in _CONFIGS.glob("[a-z]*.py") if path.stem not in _BASES)
 
 
@@ -61,13 +62,13 @@ def _find(name: str | os.PathLike[str]) -> Path:
 
 
 def summary(name: str) -> str:
-    """The first paragraph of a config's docstring."""
+    """Returns the first paragraph of a config's docstring, without running the config."""
     docstring = ast.get_docstring(ast.parse(_find(name).read_bytes())) or ""
     return " ".join(docstring.partition("\n\n")[0].split())
 
 
 def field_meanings() -> dict[str, str]:
-    """The tables of `fields.md`, as plain text."""
+    """Returns each config field's description from `configs/fields.md`, as plain text."""
     page = (_CONFIGS / "fields.md").read_text(encoding="utf-8")
     plain = re.sub(r"\[(.+?)\]\(.+?\)", r"\1", page)
     rows = re.findall(r"^\| `(\S+)` \| (.+) \|$", plain, re.MULTILINE)
@@ -75,13 +76,18 @@ def field_meanings() -> dict[str, str]:
 
 
 def get_config(name: str | os.PathLike[str]) -> ConfigDict:
-    """A config by name (`bert_lf`) or file. It is locked, so a misspelt field is an error."""
+    """Returns a config, locked so that setting a misspelt field raises an error.
+
+    Args:
+        name: The name of a built-in config, such as `bert_lf`, or the path of a Python file whose
+            `get_config()` returns a `ConfigDict`. `nli-jax configs` lists the built-in ones.
+    """
     from ml_collections import ConfigDict
 
     path = _find(name)
     try:
         config = run_file(path)["get_config"]()
-    except Exception as error:  # The file is the user's code, so any error is theirs to mend.
+    except Exception as error:  # The file is the user's code, so it may raise anything.
         raise InputError(
             f"{path} must be a Python file whose get_config() returns a ConfigDict, but it "
             f"failed with {type(error).__name__}: {error}"
@@ -92,7 +98,7 @@ def get_config(name: str | os.PathLike[str]) -> ConfigDict:
 
 
 def with_added_fields(config: ConfigDict) -> ConfigDict:
-    """A locked copy, with the fields that were added after this config was written."""
+    """Returns a locked copy of a config, with the `ADDED_FIELDS` that it lacks filled in."""
     config = copy.deepcopy(config).unlock()
     for field, value in ADDED_FIELDS.items():
         section, name = field.split(".")
@@ -102,35 +108,41 @@ def with_added_fields(config: ConfigDict) -> ConfigDict:
 
 
 def settings_digest(settings: Mapping[str, Any]) -> str:
-    """A hash of a config's values.
+    """Returns a hash of a config's values.
 
-    The same in every release, since it leaves out the added fields that change nothing.
+    Fields that have their `ADDED_FIELDS` value are left out, so every release gives the same hash.
     """
     neutral = flatten(ADDED_FIELDS).items()
     defining = {f: value for f, value in flatten(settings).items() if (f, value) not in neutral}
     return hashlib.sha256(json.dumps(defining, sort_keys=True).encode()).hexdigest()
 
 
-def named_tuple_from(kind: type[T], values: Mapping[str, Any]) -> T:
-    """A named tuple, from those of `values` that it has a field for."""
-    fields, defaults = kind._fields, kind._field_defaults  # type: ignore[attr-defined]
+def named_tuple_from(cls: type[T], values: Mapping[str, Any]) -> T:
+    """Builds the named tuple `cls` from `values`, ignoring the keys that it has no field for."""
+    fields, defaults = cls._fields, cls._field_defaults  # type: ignore[attr-defined]
     if missing := [name for name in fields if name not in values and name not in defaults]:
         raise InputError(
-            f"The config lacks the field {missing[0]}. Start yours from one of ours, with "
+            f"The config lacks the field {missing[0]}. Start yours from a built-in config, with "
             "nli_jax.config.extend."
         )
-    return kind(**{name: values[name] for name in fields if name in values})
+    return cls(**{name: values[name] for name in fields if name in values})
 
 
 def extend(base: str, **changes: Any) -> ConfigDict:
-    """A config with fields changed or added; a dictionary changes only the fields that it has."""
+    """Returns an unlocked copy of a config with changes, for your own `get_config()` to return.
+
+    Args:
+        base: The name of a built-in config, such as `bert` or `nli_base`, or a config file's path.
+        **changes: The fields to change or add. A dictionary is merged into its section, so
+            `train={"epochs": 2}` keeps the other fields of `train`.
+    """
     config = get_config(base).unlock()
     config.update(type(config)(changes))
     return config
 
 
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by dotted name, with tuples as lists, as JSON has them."""
+    """Flattens nested settings to dotted names. Tuples become lists, as they do in JSON."""
     flat = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
@@ -141,7 +153,7 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def override(config: ConfigDict, field: str, text: str) -> None:
-    """Sets a dotted field from text, read as the type that the field has."""
+    """Sets a field such as `train.epochs` from text, parsed as the type of its present value."""
     fields = flatten(config.to_dict())
     if field not in fields:
         close = difflib.get_close_matches(field, fields, n=1)
@@ -152,12 +164,12 @@ def override(config: ConfigDict, field: str, text: str) -> None:
     except (ValueError, SyntaxError, KeyError):
         current = fields[field]
         example = f"a list such as {as_text(current) if current else '300,200'}"
-        kind = _KINDS.get(type(current), example)
-        raise InputError(f"{field} takes {kind}, not {text!r}.") from None
+        expected = _TYPE_NAMES.get(type(current), example)
+        raise InputError(f"{field} takes {expected}, not {text!r}.") from None
 
 
 def as_text(value: Any) -> str:
-    """A field's value as the command line takes it."""
+    """Formats a field's value as it would be written on the command line."""
     if isinstance(value, list):
         return ",".join(map(as_text, value))
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,4 +1,4 @@
-"""Classifies text with no training: does it entail "This example is LABEL."?"""
+"""Classifies a text zero-shot, by asking if it entails a hypothesis that names each label."""
 
 from __future__ import annotations
 
@@ -27,20 +27,27 @@ TEMPLATE = "This example is {}."
 
 @dataclasses.dataclass(frozen=True)
 class Classification:
-    """A text's best label, and every label's score, the best first."""
+    """Holds the result of zero-shot classification for one text.
+
+    Attributes:
+        label: The label with the highest score.
+        scores: Every label's score from 0 to 1, highest first. The scores sum to 1, unless labels
+            are judged independently, as they are under `multi_label` or if there is only one.
+    """
 
     label: str
     scores: dict[str, float]
 
 
-def _listed_labels(text: str) -> list[str]:
-    """Reads labels with commas between, as a row of CSV. A list in another form is refused."""
+def _parse_labels(text: str) -> list[str]:
+    """Splits comma-separated labels as a CSV row. Raises InputError for any other list format."""
     try:
         (row,) = csv.reader([text.strip()], skipinitialspace=True, strict=True)
     except (csv.Error, ValueError):
-        row = ['"']
+        row = ['"']  # An unclosed quote, which is refused below.
     labels = [label.strip() for label in row]
     unclosed = any(re.search(r'^"|[(\[{][^)\]}]*$', label) for label in labels)
+    # Brackets or single quotes suggest a Python or JSON list, which the commas would break up.
     is_split = unclosed or bool(re.search(r"(^|,)\s*'.*'\s*(,|$)", text))
     is_file = any(re.search(r"\.(txt|[ct]sv|jsonl?|ya?ml|xlsx)$", label) for label in labels)
     if is_split or is_file or (len(labels) == 1 and re.search(r"[;|\t\n]", text)):
@@ -53,8 +60,8 @@ def _listed_labels(text: str) -> list[str]:
 
 
 def hypotheses_of(labels: Sequence[str] | str, template: str) -> dict[str, Sentence]:
-    """Each label's hypothesis. A single string is a list of labels with commas between."""
-    labels = _listed_labels(labels) if isinstance(labels, str) else list(labels)
+    """Fills `template` with each label. A single string is read as comma-separated labels."""
+    labels = _parse_labels(labels) if isinstance(labels, str) else list(labels)
     if not labels or not all(isinstance(label, str) and label.strip() for label in labels):
         raise InputError(f"Give one label or more, each of them some text, not {labels!r}.")
     if len(set(labels)) < len(labels):
@@ -70,8 +77,8 @@ def hypotheses_of(labels: Sequence[str] | str, template: str) -> dict[str, Sente
         ) from None
 
 
-def _opposite(classes: list[str]) -> int:
-    """The class against which entailment is weighed, when each label is judged alone."""
+def _opposite_class(classes: list[str]) -> int:
+    """Returns the index of the class that entailment competes with when a label is judged alone."""
     if len(classes) == 2:
         return 1 - classes.index(ENTAILMENT)
     if CONTRADICTION not in classes:
@@ -79,7 +86,7 @@ def _opposite(classes: list[str]) -> int:
     if classes[-1 if classes[0] == ENTAILMENT else 0] != CONTRADICTION:
         logger.warning(
             "Entailment is weighed against contradiction. Transformers' pipeline goes by position, "
-            "takes another class of this model, and so gives other scores."
+            "so it would use another class of this model and give different scores."
         )
     return classes.index(CONTRADICTION)
 
@@ -90,21 +97,22 @@ def classify(
     hypotheses: dict[str, Sentence],
     multi_label: bool,
 ) -> Iterator[tuple[Any, Classification]]:
-    """Streams each text's id with its scores. Texts and labels share the batches."""
+    """Yields (id, classification) for each (id, text), batching across texts and labels."""
     classes = entailment_classes(scorer.labels)
-    opposite = _opposite(classes) if multi_label or len(hypotheses) == 1 else None
+    opposite = _opposite_class(classes) if multi_label or len(hypotheses) == 1 else None
     pairs = (
-        Pair(Sentence(well_formed(text)), hypothesis, id=own_id)
-        for own_id, text in texts
+        Pair(Sentence(well_formed(text)), hypothesis, id=text_id)
+        for text_id, text in texts
         for hypothesis in hypotheses.values()
     )
     scored = scorer.stream_logits(pairs, scorer.pipeline.keeping_hypotheses())
-    for own in zip(*[scored] * len(hypotheses), strict=True):
-        logits = np.array([row for _, row in own], np.float64)
+    # Each text's pairs are consecutive, so they are read in groups of one pair for each label.
+    for group in zip(*[scored] * len(hypotheses), strict=True):
+        logits = np.array([row for _, row in group], np.float64)
         entailed = logits[:, classes.index(ENTAILMENT)]
         if opposite is None:
             scores = np.exp(entailed - np.logaddexp.reduce(entailed))
         else:
             scores = np.exp(entailed - np.logaddexp(entailed, logits[:, opposite]))
         ranked = sorted(zip(hypotheses, scores.tolist(), strict=True), key=lambda item: -item[1])
-        yield own[0][0].id, Classification(ranked[0][0], dict(ranked))
+        yield group[0][0].id, Classification(ranked[0][0], dict(ranked))

@@ -1,4 +1,4 @@
-"""`classify` against Transformers' pipeline, and the files of texts that it reads."""
+"""Tests `classify` against Transformers' pipeline, and the files of texts that it reads."""
 
 import csv
 import gzip
@@ -18,11 +18,8 @@ from tests.checkpoints import save_classifier
 
 C, E, N = "contradiction", "entailment", "neutral"
 TEXTS = ["The cat sees a dog.", "Zoë likes 列车", " ".join(samples.WORDS * 4)]
-LABELS = [
-    "cat",
-    "big fox",
-    " ".join(samples.WORDS + samples.ANIMALS),
-]  # The last is over half a pair.
+# The last label takes more than half of a pair's token budget.
+LABELS = ["cat", "big fox", " ".join(samples.WORDS + samples.ANIMALS)]
 
 
 @pytest.mark.parametrize(
@@ -32,24 +29,21 @@ def test_scores_are_those_of_transformers_pipeline(classes, torch, tmp_path):
     from transformers import pipeline
 
     source = save_classifier(torch, tmp_path / "source", names=dict(enumerate(classes)))
-    convert(str(source), tmp_path / "ours", Options())
-    ours, theirs = (
-        nli_jax.load(tmp_path / "ours"),
-        pipeline("zero-shot-classification", str(source)),
-    )
+    convert(str(source), tmp_path / "converted", Options())
+    model = nli_jax.load(tmp_path / "converted")
+    reference = pipeline("zero-shot-classification", str(source))
     for labels, multi_label in [(LABELS, False), (LABELS, True), (LABELS[2:], False)]:
-        expected = theirs(TEXTS, labels, hypothesis_template="a {} .", multi_label=multi_label)
-        for said, own in zip(
-            ours.classify(TEXTS, labels, "a {} .", multi_label), expected, strict=True
-        ):
-            assert [said.label, *said.scores] == [own["labels"][0], *own["labels"]]
-            assert list(said.scores.values()) == pytest.approx(own["scores"], abs=1e-5)
+        expected = reference(TEXTS, labels, hypothesis_template="a {} .", multi_label=multi_label)
+        results = model.classify(TEXTS, labels, "a {} .", multi_label)
+        for result, row in zip(results, expected, strict=True):
+            assert [result.label, *result.scores] == [row["labels"][0], *row["labels"]]
+            assert list(result.scores.values()) == pytest.approx(row["scores"], abs=1e-5)
     with pytest.raises(InputError, match="leaves no room"):
-        ours.classify("a cat", ["cat " * 40])
+        model.classify("a cat", ["cat " * 40])
 
 
 def test_contradiction_is_found_by_name_where_the_pipeline_would_miss_it(caplog):
-    assert zero_shot._opposite([E, C, N]) == 1 and "goes by position" in caplog.text
+    assert zero_shot._opposite_class([E, C, N]) == 1 and "goes by position" in caplog.text
 
 
 def test_the_command_streams_and_batches_across_texts(trained, command, tmp_path, monkeypatch):
@@ -77,7 +71,10 @@ def test_the_command_streams_and_batches_across_texts(trained, command, tmp_path
     [
         (("a", "x,,y"), "each of them some text"),
         (("a", ["x", "x"]), "twice"),
-        *((("a", own), "labels themselves") for own in ("labels.txt", "x;y", '["x", "y"]', '"x,y')),
+        *(
+            (("a", text), "labels themselves")
+            for text in ("labels.txt", "x;y", '["x", "y"]', '"x,y')
+        ),
         (("a", "'x, y',z"), "labels themselves"),
         (("a", "x", "No place"), "needs one {}"),
         (("a", "x", "{0.__class__}"), "needs one {}"),
@@ -91,18 +88,18 @@ def test_mistakes_are_named(given, message, trained):
         nli_jax.load(trained("majority")).classify(*given)
 
 
-TWO = ['"Yes", she said, text', "<b>Zoë</b>"]
+TWO = ['"Yes", she result, text', "<b>Zoë</b>"]
 FILES = {
     "a.txt": f"\ufeff{TWO[0]}\r\n\r\n {TWO[1]} \r\n",
     "a.jsonl": "".join(json.dumps({"Text": text, "label": 1}) + "\n" for text in TWO),
     "a.json": json.dumps([{"sentence": text} for text in TWO], indent=1),
-    "a.csv": 'text\n"""Yes"", she said, text"\n<b>Zoë</b>\n',
-    "hint.csv": 'sep=,\ntext\n"""Yes"", she said, text"\n\n<b>Zoë</b>\n',
+    "a.csv": 'text\n"""Yes"", she result, text"\n<b>Zoë</b>\n',
+    "hint.csv": 'sep=,\ntext\n"""Yes"", she result, text"\n\n<b>Zoë</b>\n',
     "strings.json": json.dumps(TWO),
     "indented.json": json.dumps(TWO, indent=1),
     "strings.jsonl": "".join(json.dumps(text) + "\n" for text in TWO),
     "table.txt": f"topic\ttext\nx\t{TWO[0]}\ny\t{TWO[1]}\n",
-    "title.csv": 'My texts\n\nyear;Text\n1;"""Yes"", she said, text"\n2;<b>Zoë</b>\n',
+    "title.csv": 'My texts\n\nyear;Text\n1;"""Yes"", she result, text"\n2;<b>Zoë</b>\n',
 }
 
 
