@@ -1,4 +1,4 @@
-"""AttentiveConvNet (Yin and Schütze, 2017): DEISTE's attentive convolution alone."""
+"""Trains AttentiveConvNet (Yin and Schütze, 2017), which is DEISTE's attentive convolution."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""Fields that every config has. fields.md describes each."""
+"""Defines the fields that every config has. fields.md describes each of them."""
 
 from ml_collections import ConfigDict
 

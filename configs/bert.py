@@ -1,4 +1,4 @@
-"""BERT, with the hyperparameters of Pang et al. (2019)."""
+"""Fine-tunes BERT with the hyperparameters of Pang et al. (2019)."""
 
 from ml_collections import ConfigDict
 

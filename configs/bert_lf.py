@@ -1,4 +1,4 @@
-"""BERT with late fusion."""
+"""Fine-tunes BERT with late fusion (+LF): the classifier also reads the parser's final states."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""Teaches an NLI checkpoint to read structure, with a short run on MNLI and parser-made pairs."""
+"""Fine-tunes an NLI checkpoint briefly on MNLI and on pairs that test sentence structure."""
 
 from ml_collections import ConfigDict
 
@@ -6,17 +6,17 @@ from nli_jax.config import extend
 
 
 def get_config() -> ConfigDict:
-    # The source has learnt MNLI already: real pairs and small steps keep it from forgetting.
+    # The checkpoint already knows MNLI. MNLI pairs and a low learning rate keep it from forgetting.
     return extend(
         "deberta",
         data={"name": "mnli", "made_pairs": 0.5},
         train={
             "init_from": "cross-encoder/nli-MiniLM2-L6-H768",
             "max_steps": 360,
-            # Made pairs surprise it only when they are not entailed, which would bias it that way.
+            # It errs mostly on non-entailed made pairs, which would bias it against entailment.
             "class_weights": "entailment=3",
             "eval_every": 0,
-            "average_decay": 0.999,  # The mean over all steps, which stays nearer to the source.
+            "average_decay": 0.999,  # This averages all steps, so it stays nearer the checkpoint.
         },
         optimizer={"learning_rate": 2e-5, "schedule": "constant", "warmup": 0.0},
     )

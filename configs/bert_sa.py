@@ -1,4 +1,4 @@
-"""BERT with the syntactic term as a bias in self-attention."""
+"""Fine-tunes BERT with syntactic attention (+SA): the parser's states bias self-attention."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""How Yin et al. (2018) train DEISTE and its convolutional baselines."""
+"""Defines how Yin et al. (2018) train DEISTE and its convolutional baselines."""
 
 from ml_collections import ConfigDict
 

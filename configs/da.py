@@ -1,4 +1,4 @@
-"""Decomposable attention, with the hyperparameters of Pang et al. (2019)."""
+"""Trains decomposable attention (DA) with the hyperparameters of Pang et al. (2019)."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""DA with late fusion. The authors gave it other sizes than DA."""
+"""Trains DA with late fusion (+LF), at the sizes of Pang et al., which differ from plain DA's."""
 
 from ml_collections import ConfigDict
 

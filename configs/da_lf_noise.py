@@ -1,4 +1,4 @@
-"""DA+LF with noise in place of the SWRs."""
+"""Trains DA+LF with noise in place of the parser's states, as a control."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""DA with syntactic attention."""
+"""Trains DA with syntactic attention (+SA): the parser's states bias the attention scores."""
 
 from ml_collections import ConfigDict
 

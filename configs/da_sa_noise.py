@@ -1,4 +1,4 @@
-"""DA+SA with noise in place of the SWRs."""
+"""Trains DA+SA with noise in place of the parser's states, as a control."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""Fine-tunes a DeBERTa-v3 that knows SNLI and MNLI: the route of MT-DNN, with a current model."""
+"""Fine-tunes a DeBERTa-v3 already trained on SNLI and MNLI, as a current stand-in for MT-DNN."""
 
 from ml_collections import ConfigDict
 
@@ -12,7 +12,8 @@ def get_config() -> ConfigDict:
             "init_from": "cross-encoder/nli-deberta-v3-xsmall",
             "epochs": 1,
             "eval_every": 123,
-            "freeze": "encoder.pieces",  # Two thirds of the weights, of which few are ever read.
+            # The token embeddings are two thirds of the weights, and few of them are ever read.
+            "freeze": "encoder.pieces",
         },
         optimizer={
             "name": "adam",

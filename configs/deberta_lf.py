@@ -1,4 +1,4 @@
-"""The fine-tuned DeBERTa-v3 with late fusion."""
+"""Fine-tunes the DeBERTa-v3 of the deberta config with late fusion (+LF)."""
 
 from ml_collections import ConfigDict
 

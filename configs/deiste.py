@@ -1,4 +1,4 @@
-"""DEISTE as its released code wires it. model.wiring=paper gives the paper's equations."""
+"""Trains DEISTE as its released code defines it. model.wiring=paper follows the paper instead."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""DEISTE with late fusion."""
+"""Trains DEISTE with late fusion (+LF): the classifier also reads the parser's final states."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""DEISTE without the parameter-dynamic convolution."""
+"""Trains DEISTE without its parameter-dynamic convolution, as an ablation."""
 
 from ml_collections import ConfigDict
 

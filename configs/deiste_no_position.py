@@ -1,4 +1,4 @@
-"""DEISTE without the position of each word's best match."""
+"""Trains DEISTE without the position of each word's best match, as an ablation."""
 
 from ml_collections import ConfigDict
 

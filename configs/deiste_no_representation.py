@@ -1,4 +1,4 @@
-"""DEISTE without each word's soft match."""
+"""Trains DEISTE without the vector of each word's soft match, as an ablation."""
 
 from ml_collections import ConfigDict
 

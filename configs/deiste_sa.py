@@ -1,4 +1,4 @@
-"""DEISTE with the syntactic term in its interaction matrix."""
+"""Trains DEISTE with syntactic attention (+SA): the parser's states bias word interactions."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""DEISTE with the training that did best on SciTail dev. docs/results.md lists the trials."""
+"""Trains DEISTE with the settings that did best on SciTail dev. docs/results.md has the trials."""
 
 from ml_collections import ConfigDict
 

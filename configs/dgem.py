@@ -1,4 +1,4 @@
-"""DGEM (Khot et al., 2018), with graphs from the parser's trees in place of Open IE's."""
+"""Trains DGEM (Khot et al., 2018), with graphs from the parser's trees in place of Open IE's."""
 
 from ml_collections import ConfigDict
 

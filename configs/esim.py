@@ -1,4 +1,4 @@
-"""ESIM, with the hyperparameters of Pang et al. (2019)."""
+"""Trains ESIM with the hyperparameters of Pang et al. (2019)."""
 
 from ml_collections import ConfigDict
 

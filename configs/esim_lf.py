@@ -1,4 +1,4 @@
-"""ESIM with late fusion. The authors gave it a larger output block and other rates than ESIM."""
+"""Trains ESIM with late fusion (+LF), and Pang et al.'s larger classifier and rates for it."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""ESIM with syntactic attention. It has ESIM+LF's sizes and rates."""
+"""Trains ESIM with syntactic attention (+SA), with the hyperparameters of ESIM+LF."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""ESIM without syntax, at the sizes and rates of ESIM+LF and ESIM+SA: their fair baseline."""
+"""Trains ESIM without syntax but with ESIM+LF's hyperparameters, as a baseline for +LF and +SA."""
 
 from ml_collections import ConfigDict
 

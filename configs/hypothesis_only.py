@@ -1,4 +1,4 @@
-"""A convolution over the hypothesis alone."""
+"""Trains a convolutional baseline that reads only the hypothesis."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""Always the commonest training label."""
+"""Builds a baseline that always predicts the most common training label."""
 
 from ml_collections import ConfigDict
 

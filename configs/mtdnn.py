@@ -1,4 +1,4 @@
-"""Fine-tunes an MT-DNN encoder as Pang et al. (2019) do. encoder must name one."""
+"""Fine-tunes an MT-DNN encoder as Pang et al. (2019) do. Name one with --config.encoder."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""MT-DNN with late fusion. The authors warm up for 0.3 on SciTail and 0.1 elsewhere."""
+"""Fine-tunes MT-DNN with late fusion (+LF). Pang et al.'s warmup is 0.3 on SciTail, else 0.1."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""How many of the hypothesis's n-grams the premise has (Khot et al., 2018)."""
+"""Trains a baseline on the n-gram overlap of premise and hypothesis (Khot et al., 2018)."""
 
 from ml_collections import ConfigDict
 

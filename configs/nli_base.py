@@ -1,4 +1,4 @@
-"""Fields that every NLI model has."""
+"""Defines the fields that the config of every NLI model has."""
 
 from ml_collections import ConfigDict
 

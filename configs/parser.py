@@ -1,4 +1,4 @@
-"""The bundled tagger and parser. For your own treebank, set data.train, data.dev and data.test."""
+"""Trains the bundled tagger and parser. For your treebank, set data.train, .dev and .test."""
 
 from ml_collections import ConfigDict
 

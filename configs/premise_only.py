@@ -1,4 +1,4 @@
-"""A convolution over the premise alone."""
+"""Trains a convolutional baseline that reads only the premise."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""A demonstration that needs no download: a small DA+SA on generated pairs."""
+"""Trains a small DA+SA on generated pairs, as a demonstration that needs no download."""
 
 from ml_collections import ConfigDict
 

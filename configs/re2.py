@@ -1,4 +1,4 @@
-"""RE2 (Yang et al., 2019), a strong model with neither recurrence nor a transformer."""
+"""Trains RE2 (Yang et al., 2019), a strong model with neither recurrence nor a transformer."""
 
 from ml_collections import ConfigDict
 

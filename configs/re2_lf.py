@@ -1,4 +1,4 @@
-"""RE2 with late fusion."""
+"""Trains RE2 with late fusion (+LF): the classifier also reads the parser's final states."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""RE2 with syntactic attention in both blocks."""
+"""Trains RE2 with syntactic attention (+SA): the parser's states bias both blocks' attention."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""Compares the parser's trees of both sentences. model.arcs=chain is its control."""
+"""Trains a model that compares dependency trees. model.arcs=chain is its control."""
 
 from ml_collections import ConfigDict
 

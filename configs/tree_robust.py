@@ -1,4 +1,4 @@
-"""The tree model on MNLI, with parser-made pairs that only structure decides."""
+"""Trains the tree model on MNLI and on generated pairs that test sentence structure."""
 
 from ml_collections import ConfigDict
 
