@@ -1,1 +1,1 @@
-"""Files of pairs, in every format that we read."""
+"""Reads pairs and texts from CSV, TSV, JSON, XML, Parquet and Excel files, and writes results."""

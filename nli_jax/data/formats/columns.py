@@ -1,4 +1,4 @@
-"""Which column or JSON key holds what. A name is one that we know, or one that the user gave."""
+"""Finds the columns or JSON keys that hold the premise, hypothesis, label and id, by name."""
 
 import functools
 import re
@@ -6,15 +6,13 @@ from collections.abc import Collection, Iterable, Mapping
 
 from parser_port.errors import InputError
 
-ColumnChoices = tuple[
-    tuple[str, str], ...
-]  # The entries of --columns, such as ("premise", "left").
+ColumnChoices = tuple[tuple[str, str], ...]  # The entries of --columns, as ("premise", "left").
 SENTENCES = ("premise", "hypothesis")
 ROLES = (*SENTENCES, "label", "id")
 EXPECTED = "premise and hypothesis (or sentence1 and sentence2, or sentence_A and sentence_B)"
 HINT = "Name others with --columns=premise=NAME,hypothesis=NAME (in training, data.columns)."
 PREDICTED = re.compile(r"(y|model)?pred(s|icted|ictions?)?(labels?|class)?|labelpred(icted)?|yhat")
-# The premise, the hypothesis and any label of its own, as each published set names them.
+# The premise and hypothesis columns of published data sets, then any unusual label column.
 _KNOWN_SETS = (
     SENTENCES,
     ("sentence1", "sentence2"),
@@ -36,11 +34,12 @@ ID_NAMES = ("id", "pairid", "uid", "idx", "index")
 
 
 def plain(name: str) -> str:
+    """Returns a column name in lower case, without spaces, hyphens, underscores or a BOM."""
     return re.sub(r"[\s_\ufeff\u200b-]", "", name.lower())
 
 
 def parse_columns(text: str) -> ColumnChoices:
-    """Reads `premise=a,hypothesis=b`, which may also have `label`, `id`, `header` and `sheet`."""
+    """Parses --columns, such as `premise=a,hypothesis=b,header=no`, into (key, value) tuples."""
     entries = [entry.partition("=") for entry in text.split(",") if entry.strip()]
     chosen = {role.strip(): name for role, _, name in entries}
     unknown = chosen.keys() - {*ROLES, "header", "sheet"} or "" in chosen.values()
@@ -53,28 +52,30 @@ def parse_columns(text: str) -> ColumnChoices:
 
 
 def named(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
-    """Returns those `names` that are `wanted`, whatever their case, spaces and underscores."""
-    return [
-        name for own in dict.fromkeys(map(plain, wanted)) for name in names if plain(name) == own
-    ]
+    """Returns the `names` that match a `wanted` name, ignoring case, spaces and underscores."""
+    keys = dict.fromkeys(map(plain, wanted))
+    return [name for key in keys for name in names if plain(name) == key]
 
 
 @functools.lru_cache(maxsize=64)
 def find_columns(names: tuple[str, ...], chosen: ColumnChoices = ()) -> Mapping[str, str]:
-    """Returns the column of each role that has one. Two candidates for a label leave it none."""
+    """Maps each role (premise, hypothesis, label, id) to its column among `names`.
+
+    A role with no candidate is left out, as is a label with two. Two for a sentence are an error.
+    """
     found = {}
     for role, name in (entry for entry in chosen if entry[0] in ROLES):
         by_position = names[int(name) - 1 : int(name)] if name.isdecimal() else ()
         found[role] = [name] if name in names else named(names, [name]) or [*by_position]
-    free = [name for name in names if not any(name in own for own in found.values())]
-    sets = [own for own in _KNOWN_SETS if all(named(names, [name]) for name in own[:2])]
+    free = [name for name in names if not any(name in taken for taken in found.values())]
+    sets = [known for known in _KNOWN_SETS if all(named(names, [name]) for name in known[:2])]
     sets = [SENTENCES] if SENTENCES in sets else sets
     for place, role in enumerate(SENTENCES):
-        if len(found.setdefault(role, named(free, [role, *(own[place] for own in sets)]))) > 1:
+        if len(found.setdefault(role, named(free, [role, *(s[place] for s in sets)]))) > 1:
             raise InputError(f"The {role} may be {' or '.join(map(repr, found[role]))}. {HINT}")
-    labels = named(free, _GOLD) or named(free, [*_LABEL, *(n for own in sets for n in own[2:])])
+    labels = named(free, _GOLD) or named(free, [*_LABEL, *(name for s in sets for name in s[2:])])
     found = {"label": labels, "id": named(free, ID_NAMES)[:1]} | found
-    return {role: own[0] for role, own in found.items() if len(own) == 1}
+    return {role: matches[0] for role, matches in found.items() if len(matches) == 1}
 
 
 def has_sentences(names: tuple[str, ...], chosen: ColumnChoices = ()) -> bool:
@@ -84,5 +85,6 @@ def has_sentences(names: tuple[str, ...], chosen: ColumnChoices = ()) -> bool:
 def require_chosen(
     chosen: ColumnChoices, found: Collection[str], names: Iterable[str], where: object
 ) -> None:
+    """Raises InputError if the user chose a column for a role that is missing from `found`."""
     if absent := [name for role, name in chosen if role in ROLES and role not in found]:
         raise InputError(f"{where} has no column {absent[0]!r}; it has: {', '.join(names)}.")

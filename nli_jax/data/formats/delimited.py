@@ -1,4 +1,4 @@
-"""Lines to cells, where a quote may be CSV quoting or just a character of the sentence."""
+"""Splits CSV and TSV lines into cells, telling CSV quoting from quotes within a sentence."""
 
 import collections
 import csv
@@ -10,23 +10,20 @@ from typing import NamedTuple
 from parser_port.io.text_files import MAX_LINE
 
 Line = tuple[int, str]
-_LINES_IN_A_ROW = 200
+_MAX_LINES_PER_ROW = 200
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
 
 
 class Row(NamedTuple):
-    """A row's line number and cells, of which a blank line has none.
-
-    `stray_quotes` marks a row that no CSV writer would have produced.
-    """
+    """A table row: its line number and its cells. A blank line has no cells."""
 
     number: int
     cells: list[str]
-    stray_quotes: bool = False
+    stray_quotes: bool = False  # The row has quotes that no CSV writer would have produced.
 
 
 def split_leniently(line: str, delimiter: str) -> list[str]:
-    """A typed line's cells. `csv` would drop a stray quote, or read on to the next one."""
+    """Splits one line into cells, keeping stray quotes, which `csv` would drop or read past."""
     end = re.escape(delimiter)
     cells = re.findall(
         rf'(?: *"((?:[^"]++|"")*+)" *|([^{end}]*+)){end}', line.rstrip("\n") + delimiter
@@ -34,8 +31,8 @@ def split_leniently(line: str, delimiter: str) -> list[str]:
     return [bare or quoted.replace('""', '"') for quoted, bare in cells]
 
 
-def _no_writer_would(cells: list[str], lines: list[str], width: int) -> bool:
-    """Whether TSV that parses as quoted is more likely plain, with quotes in its sentences."""
+def _quotes_are_literal(cells: list[str], lines: list[str], width: int) -> bool:
+    """Returns whether a TSV row's quotes more likely belong to its text than to CSV quoting."""
     whole_rows = all(line.count("\t") + 1 >= width for line in (lines[0], lines[-1]))
     if whole_rows and (len(lines) > 1 or len(cells) < width):
         return True  # The quotes would swallow a cell's or a row's end.
@@ -47,34 +44,36 @@ def _no_writer_would(cells: list[str], lines: list[str], width: int) -> bool:
 
 
 def split_rows(lines: Iterator[Line], delimiter: str, width: int, quoting: bool) -> Iterator[Row]:
-    """Splits lines into rows, of which a quoted one may span several lines.
+    """Yields the rows of numbered lines. A quoted cell may span several lines.
 
-    `width` is the expected number of cells. Without `quoting`, a quote is always a character.
+    `width` is the expected number of cells. Without `quoting`, a quote is an ordinary character.
     """
-    ahead: collections.deque[Line] = collections.deque()
+    buffered: collections.deque[Line] = collections.deque()
 
-    def from_here() -> Iterator[str]:
-        for offset in range(_LINES_IN_A_ROW):
-            ahead.extend(itertools.islice(lines, offset == len(ahead)))
-            if offset < len(ahead):
-                yield ahead[offset][1]
+    def peek_lines() -> Iterator[str]:
+        for offset in range(_MAX_LINES_PER_ROW):
+            if offset == len(buffered):
+                buffered.extend(itertools.islice(lines, 1))
+            if offset < len(buffered):
+                yield buffered[offset][1]
 
-    while (line := next(from_here(), None)) is not None:
-        used, row = 1, Row(ahead[0][0], line.rstrip("\n").split(delimiter) * bool(line.strip()))
+    while (line := next(peek_lines(), None)) is not None:
+        cells = line.rstrip("\n").split(delimiter) if line.strip() else []
+        used, row = 1, Row(buffered[0][0], cells)
         if quoting and '"' in line:
             reader = csv.reader(
-                from_here(), delimiter=delimiter, skipinitialspace=True, strict=True
+                peek_lines(), delimiter=delimiter, skipinitialspace=True, strict=True
             )
             try:
                 cells = next(reader)
             except csv.Error:
                 cells = []
-            own = [text for _, text in itertools.islice(ahead, reader.line_num)]
-            if cells and not (delimiter == "\t" and _no_writer_would(cells, own, width)):
+            row_lines = [text for _, text in itertools.islice(buffered, reader.line_num)]
+            if cells and not (delimiter == "\t" and _quotes_are_literal(cells, row_lines, width)):
                 used, row = reader.line_num, Row(row.number, cells)
             else:
                 cells = row.cells if delimiter == "\t" else split_leniently(line, delimiter)
                 row = Row(row.number, cells, stray_quotes=True)
         for _ in range(used):
-            ahead.popleft()
+            buffered.popleft()
         yield row

@@ -1,7 +1,7 @@
-"""Rows of JSON Lines and JSON files, streamed.
+"""Streams the rows of JSON Lines and JSON files.
 
-This feeds the standard decoder, since ijson refuses the NaN that Python writes for a missing label,
-and gives no line numbers.
+It uses the standard decoder because ijson gives no line numbers, and refuses the NaN that Python
+writes for a missing label.
 """
 
 import json
@@ -15,26 +15,26 @@ from parser_port.errors import InputError
 from parser_port.io.text_files import MAX_LINE
 
 MAX_NESTING = 64
-BARE_VALUE = "(the value)"  # The name of a text that stands alone, and not in an object.
+BARE_VALUE = "(the value)"  # The field name given to a text that is not inside an object.
 _MAX_VALUE = 64 * MAX_LINE  # A whole table inside one object cannot be streamed.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
-_LONGEST_TOKEN = 16  # An error nearer the buffer's end may only mean that the value goes on.
+_LONGEST_TOKEN = 16  # An error this near the buffer's end may only mean that more must be read.
 
 
 class _Stream:
-    """Decodes one value after another from pieces of text, and knows the line it is on."""
+    """Decodes successive JSON values from chunks of text, and tracks the line number."""
 
-    def __init__(self, pieces: Iterator[str], path: Path):
-        self._pieces, self._path = pieces, path
+    def __init__(self, chunks: Iterator[str], path: Path):
+        self._chunks, self._path = chunks, path
         self._text, self._position, self.line = "", 0, 1
 
     def _read_more(self) -> bool:
-        """At least doubles what is buffered, so that a long value is not decoded too often."""
+        """At least doubles the buffer, to limit retries on a long value. Returns False at EOF."""
         parts, wanted = [self._text[self._position :]], len(self._text) - self._position + 1
-        while wanted > 0 and (piece := next(self._pieces, "")):
-            parts.append(piece)
-            wanted -= len(piece)
+        while wanted > 0 and (chunk := next(self._chunks, "")):
+            parts.append(chunk)
+            wanted -= len(chunk)
         self._text, self._position = "".join(parts), 0
         return len(parts) > 1
 
@@ -43,7 +43,7 @@ class _Stream:
         self._position = position
 
     def peek(self) -> str:
-        """The next character that is not a space; empty at the end."""
+        """Skips whitespace and returns the next character, or "" at the end of the file."""
         while not (found := _NOT_SPACE.search(self._text, self._position)):
             self._advance(len(self._text))
             if not self._read_more():
@@ -56,20 +56,20 @@ class _Stream:
             self._position += 1
         return present
 
-    def refuse(self, problem: str) -> NoReturn:
-        raise InputError(f"{self._path}, line {self.line}: {problem}.")
+    def refuse(self, problem: str, line: int | None = None) -> NoReturn:
+        raise InputError(f"{self._path}, line {line or self.line}: {problem}.")
 
     def value(self) -> tuple[Any, int]:
-        """The next value and its length in characters."""
+        """Decodes the next JSON value, and returns it with its length in characters."""
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._position)
                 break
             except json.JSONDecodeError as error:
-                goes_on = len(self._text) - error.pos < _LONGEST_TOKEN or "Unterm" in error.msg
+                incomplete = len(self._text) - error.pos < _LONGEST_TOKEN or "Unterm" in error.msg
                 if len(self._text) > _MAX_VALUE:
                     self.refuse(f"one JSON value is longer than {_MAX_VALUE:,} characters")
-                if not goes_on or not self._read_more():
+                if not incomplete or not self._read_more():
                     self.refuse(f"not valid JSON ({error.msg.removesuffix(' at')})")
             except RecursionError:
                 self.refuse(f"JSON nested deeper than {MAX_NESTING} levels")
@@ -86,18 +86,16 @@ class _Stream:
 def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_NESTING + 1):
-        containers = [
-            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
-        ]
-        level = [item for container in containers for item in container]
+        containers = [item for item in level if isinstance(item, dict | list)]
+        level = [item for c in containers for item in (c.values() if isinstance(c, dict) else c)]
     return bool(containers)
 
 
 def read_json_rows(
-    pieces: Iterator[str], path: Path, chosen: ColumnChoices = ()
+    chunks: Iterator[str], path: Path, chosen: ColumnChoices = ()
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yields each row's line number and object, from a series of objects or from arrays of them."""
-    stream, in_array = _Stream(pieces, path), False
+    """Yields each row's line number and fields, from a series of JSON objects or arrays."""
+    stream, in_array = _Stream(chunks, path), False
     while stream.peek():
         if stream.skip("]" if in_array else "["):
             in_array = not in_array
@@ -105,12 +103,10 @@ def read_json_rows(
         line, (value, length) = stream.line, stream.value()
         rows = _rows_within(value, chosen)
         if rows is None and length > MAX_LINE:
-            raise InputError(
-                f"{path}, line {line}: a row may have {MAX_LINE:,} characters at most."
-            )
+            stream.refuse(f"a row may have {MAX_LINE:,} characters at most", line)
         for row in [value] if rows is None else rows:
             if not isinstance(row, dict | str):
-                raise InputError(f"{path}, line {line}: expected a JSON object, with named fields.")
+                stream.refuse("expected a JSON object, with named fields", line)
             yield line, row if isinstance(row, dict) else {BARE_VALUE: row}
         stream.skip(",")
     if in_array:
@@ -118,7 +114,7 @@ def read_json_rows(
 
 
 def _rows_within(value: Any, chosen: ColumnChoices) -> list[Any] | None:
-    """The rows of an object that holds a whole table, as pandas and others write; else None."""
+    """Returns the rows of a JSON object that holds a whole table, as pandas writes, or None."""
     if not isinstance(value, dict) or not value:
         return None
     fields = list(value.values())
@@ -137,12 +133,9 @@ def _rows_within(value: Any, chosen: ColumnChoices) -> list[Any] | None:
 
     if all(map(is_row, fields)):
         return [{"id": key, **row} for key, row in value.items()]
-    names, data = value.get("columns"), value.get("data")
-    if (
-        isinstance(names, list)
-        and isinstance(data, list)
-        and all(isinstance(r, list) for r in data)
-    ):
+    names, data = value.get("columns"), value.get("data", ())
+    has_cells = isinstance(data, list) and all(isinstance(cells, list) for cells in data)
+    if isinstance(names, list) and has_cells:
         return [dict(zip(map(str, names), cells, strict=False)) for cells in data]
     tables = [field for field in fields if isinstance(field, list) and field and is_row(field[0])]
     return tables[0] if len(tables) == 1 else None

@@ -1,4 +1,4 @@
-"""Pairs from a file of any format that we read. Its content tells the format, not its name."""
+"""Reads pairs from a file of any supported format, which is detected from the file's content."""
 
 import itertools
 import logging
@@ -19,13 +19,13 @@ from parser_port.io.text_files import ZIP_START, decode, open_bytes, whole_lines
 from parser_port.tokenizer import well_formed
 
 logger = logging.getLogger(__name__)
-_ROWS_TO_SHOW_A_COLUMN = 4000  # A JSON row may leave out a field that others have.
+_ROWS_TO_FIND_A_COLUMN = 4000  # A JSON row may omit a field, so allow this many to find it.
 _JSON = re.compile(r"""(\[\s*)*(\{\s*(["'}]|\Z)|(?<=[\[\s])(\]\s*)?\Z)|(\[\s*){1,2}"|\[\[\[""")
 _XML = re.compile(r"<(\?xml|!DOCTYPE|[^\t]*>\s*\Z|[\w-]+[^\t>]*><)")
 
 
 class ReadOptions(NamedTuple):
-    """What a file may not say for itself: its columns' roles, labels' meanings and encoding."""
+    """The user's --columns, --labels and --encoding, and whether each Pair keeps its whole row."""
 
     columns: ColumnChoices = ()
     labels: LabelNames = ()
@@ -43,9 +43,9 @@ def read_rows(
     find_layout: FindLayout = pairs_layout,
     read_lines: Callable[[Iterator[Line]], NumberedRows] | None = None,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Streams each row's place, for messages, and its fields by name.
+    """Yields each row's location, such as "FILE, line 3", and its fields by column name.
 
-    `read_lines` reads a text file that is not JSON, in place of the readers of tables and XML.
+    `member` names a file in a zip. `read_lines`, if given, reads any text file that is not JSON.
     """
     chosen = read_options.columns
     with open_bytes(path, member) as file:
@@ -60,28 +60,27 @@ def read_rows(
 
             yield from ((f"{path}, row {n}", row) for n, row in read_parquet(file, path))
             return
-        pieces, blank_lines = decode(file, path, read_options.encoding), 0
-        for first in pieces:
-            if not re.fullmatch(r'("?sep=.\W*)?\s*', first):  # That line is a hint for Excel.
+        chunks, blank_lines = decode(file, path, read_options.encoding), 0
+        for first in chunks:
+            if not re.fullmatch(r'("?sep=.\W*)?\s*', first):  # Skips Excel's `sep=;` hint too.
                 break
             blank_lines += 1
         else:
             return
-        pieces = itertools.chain([first], pieces)
-        # A line of a user's texts may start as JSON does, but then goes on in prose.
+        chunks = itertools.chain([first], chunks)
+        # In a file of one text a line, the first text may start like JSON and go on as prose.
         is_prose = read_lines and first.endswith("\n") and not re.search(r'[][{},"]\s*$', first)
-        if (_JSON.match(first.lstrip()) and not is_prose) or (
-            first.startswith('"') and read_lines and ".jsonl" in path.suffixes
-        ):
-            rows = read_json_rows(itertools.chain(["\n"] * blank_lines, pieces), path, chosen)
+        is_json_string = read_lines and first.startswith('"') and ".jsonl" in path.suffixes
+        lines = whole_lines(chunks, path, blank_lines + 1)
+        if is_json_string or (_JSON.match(first.lstrip()) and not is_prose):
+            rows = read_json_rows(itertools.chain(["\n"] * blank_lines, chunks), path, chosen)
         elif read_lines:
-            rows = read_lines(whole_lines(pieces, path, blank_lines + 1))
+            rows = read_lines(lines)
         elif _XML.match(first.lstrip()):
             from nli_jax.data.formats.rte_xml import read_rte
 
-            rows = read_rte(pieces, path)
+            rows = read_rte(chunks, path)
         else:
-            lines = whole_lines(pieces, path, blank_lines + 1)
             rows = read_table(lines, path, chosen, find_layout)
         yield from ((f"{path}, line {number}", row) for number, row in rows)
 
@@ -89,17 +88,18 @@ def read_rows(
 def read_pairs(
     path: Path, member: str | None = None, read_options: ReadOptions = DEFAULT_READ_OPTIONS
 ) -> Iterator[Pair]:
+    """Streams the pairs of a file, or of the `member` of a zip archive."""
     return to_pairs(read_rows(path, member, read_options), read_options)
 
 
 def to_pairs(
     rows: Iterator[tuple[str, Mapping[str, Any]]], read_options: ReadOptions
 ) -> Iterator[Pair]:
-    """Makes a pair of every row, in order. A row without an id gets its number, from 0."""
+    """Yields a Pair for each (location, fields) row, and names the location in any error."""
     position, where, roles = -1, "", set[str]()
     names: tuple[str, ...] = ()
     for position, (where, row) in enumerate(rows):
-        if position == _ROWS_TO_SHOW_A_COLUMN:
+        if position == _ROWS_TO_FIND_A_COLUMN:
             require_chosen(read_options.columns, roles, names, where)
         try:
             roles.update(find_columns(names := tuple(row), read_options.columns))
@@ -116,15 +116,16 @@ def to_pairs(
 def pair_from_row(
     row: Mapping[str, Any], position: int, read_options: ReadOptions = DEFAULT_READ_OPTIONS
 ) -> Pair:
+    """Builds a Pair from a row's named fields. A row without an id gets `position` as its id."""
     columns = find_columns(tuple(row), read_options.columns)
     values = {role: _decoded(row[name], role) for role, name in columns.items()}
-    own_id, label = values.get("id"), read_label(values.get("label"), read_options.labels)
+    pair_id, label = values.get("id"), read_label(values.get("label"), read_options.labels)
     case = [row.get(field) for field in HansCase._fields]
     return Pair(
         _sentence("premise", values, row),
         _sentence("hypothesis", values, row),
         label,
-        position if own_id is None or str(own_id) == "" else own_id,
+        position if pair_id is None or str(pair_id) == "" else pair_id,
         HansCase(*map(str, case)) if all(case) else None,
         "" if values.get("label") is None else str(values["label"]).strip(),
         row if read_options.keeps_columns else None,
@@ -133,7 +134,7 @@ def pair_from_row(
 
 def _sentence(role: str, values: Mapping[str, Any], row: Mapping[str, Any]) -> Sentence:
     text = values.get(role)
-    tokens, tags = (_strings(row, f"{role}_{part}") for part in ("tokens", "tags"))
+    tokens, tags = (_string_list(row, f"{role}_{part}") for part in ("tokens", "tags"))
     if tags is not None and (tokens is None or len(tags) != len(tokens)):
         raise InputError(f"{role}_tags needs {role}_tokens of the same length.")
     if text is None and tokens is not None:
@@ -153,6 +154,7 @@ def _decoded(value: Any, role: str) -> Any:
 
 
 def cell_text(text: Any, role: str) -> str:
+    """Returns a cell's string or number as stripped text, or raises InputError naming `role`."""
     if text is None:
         raise InputError(f'the {role} is null or NaN. For an empty sentence, write "".')
     text = _decoded(text, role)
@@ -161,7 +163,7 @@ def cell_text(text: Any, role: str) -> str:
     return well_formed(str(text)).strip()
 
 
-def _strings(row: Mapping[str, Any], key: str) -> tuple[str, ...] | None:
+def _string_list(row: Mapping[str, Any], key: str) -> tuple[str, ...] | None:
     value = row.get(key)
     if value is None:
         return None

@@ -1,4 +1,4 @@
-"""Rows of Parquet files, streamed."""
+"""Streams the rows of Parquet files."""
 
 import json
 import shutil
@@ -16,10 +16,7 @@ _BATCH_ROWS = 32  # Few, since a row may be a megabyte long.
 
 
 def _class_names(schema: pyarrow.Schema) -> dict[str, list[str]]:
-    """The names of each column's classes, if the file has them.
-
-    Hugging Face's data sets store a label as a number, and its names in the file's metadata.
-    """
+    """Returns each label column's class names, which Hugging Face stores in the metadata."""
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {name: list(f["names"]) for name, f in features.items() if "names" in f}
@@ -28,7 +25,7 @@ def _class_names(schema: pyarrow.Schema) -> dict[str, list[str]]:
 
 
 def read_parquet(file: IO[bytes], path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yields each row's number, from 1, and its cells."""
+    """Yields each row's number, from 1, and its fields, with class numbers replaced by names."""
     # Parquet is read from its end, which a pipe or a compressed stream cannot do.
     with tempfile.TemporaryFile() as copy:
         shutil.copyfileobj(file, copy)

@@ -1,4 +1,4 @@
-"""Pairs from a program's own objects: tuples, dictionaries, and the rows of pandas or NumPy."""
+"""Builds pairs from Python objects: tuples, dictionaries, and pandas or NumPy rows."""
 
 import re
 from collections.abc import Mapping, Set
@@ -34,7 +34,7 @@ def _row(item: Any) -> Mapping[str, Any]:
 
 
 def pair_from_item(position: int, item: Any) -> Pair:
-    """Makes a pair of a tuple or a row. Fields go by name where they have names."""
+    """Builds a Pair from a (premise, hypothesis) tuple, or from a row with named fields."""
     try:
         return pair_from_row(_row(item), position)
     except InputError as error:

@@ -11,37 +11,34 @@ from nli_jax.runtime.outputs import output_format, text_output
 from parser_port.tokenizer import well_formed
 
 ROW_FORMATS = ("jsonl", "json", "csv", "tsv")
-# In a table, each label in one of these fields gets a column, whose name starts so.
+# These fields map labels to numbers. In CSV and TSV each label gets a column: prefix + label.
 COLUMN_PREFIXES = {"probabilities": "probability_", "scores": "score_"}
+_FORMULA_STARTS = ("=", "+", "-", "@")
 Row = Mapping[str, Any]
 
 
 def write_rows(
     rows: Iterable[Row], columns: Sequence[str], path: Path | None, form: str | None = None
 ) -> None:
-    """Streams the rows to `path`, whose name gives the format unless `form` does.
+    """Streams rows to `path`, or to standard output, in the format that `form` or its suffix names.
 
-    A table has the given `columns`, and JSON has whatever each row has.
+    CSV and TSV files get the given `columns`. JSON gets all the fields of each row.
     """
     form = form or output_format(path, ROW_FORMATS)
     with text_output(path) as file:
-        rows = iter(rows)  # An input that is refused at once gets no header either.
+        # Read one row first, so that an input that is refused at once leaves no header behind.
+        rows = iter(rows)
         rows = itertools.chain(list(itertools.islice(rows, 1)), rows)
         if form == "jsonl":
             file.writelines(json.dumps(row, default=str) + "\n" for row in rows)
         elif form == "json":
-            _write_array(file, rows)
+            file.write("[")
+            for number, row in enumerate(rows):
+                file.write((",\n" if number else "\n") + json.dumps(row, default=str))
+            file.write("\n]\n")
         else:
-            delimiter = "\t" if form == "tsv" else ","
-            write_cells(file, [columns], delimiter)
-            write_cells(file, (_cells(row, columns) for row in rows), delimiter)
-
-
-def _write_array(file: TextIO, rows: Iterable[Row]) -> None:
-    file.write("[")
-    for number, row in enumerate(rows):
-        file.write("," * (number > 0) + "\n" + json.dumps(row, default=str))
-    file.write("\n]\n")
+            table = itertools.chain([columns], (_cells(row, columns) for row in rows))
+            write_cells(file, table, "\t" if form == "tsv" else ",")
 
 
 def _cells(row: Row, columns: Sequence[str]) -> list[Any]:
@@ -51,26 +48,21 @@ def _cells(row: Row, columns: Sequence[str]) -> list[Any]:
     return ["" if flat.get(name) is None else flat[name] for name in columns]
 
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+def write_cells(file: TextIO, rows: Iterable[Iterable[Any]], delimiter: str = ",") -> None:
+    """Writes rows of cells as CSV or TSV that a spreadsheet can open without running formulas."""
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    for row in rows:
+        # `csv` would leave a lone CR unquoted, where it would end the row.
+        writer.writerow(_guarded(cell).replace("\r", "\n") for cell in row)
 
 
 def _guarded(value: Any) -> str:
-    """A value as the text of a cell.
-
-    A spreadsheet would run a cell that starts like a formula; an apostrophe keeps it text.
-    """
+    """Returns a value as text, after an apostrophe if a spreadsheet would take it for a formula."""
     text = well_formed(str(value))
-    runs = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r"))
-    return f"'{text}" if runs and not isinstance(value, int | float) else text
+    like_formula = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r"))
+    return f"'{text}" if like_formula and not isinstance(value, int | float) else text
 
 
 def without_guard(cell: str) -> str:
-    """The text of a cell that `write_cells` wrote."""
+    """Removes the apostrophe that `write_cells` puts before a cell that looks like a formula."""
     return cell[1:] if _guarded(cell[1:]) == cell else cell
-
-
-def write_cells(file: TextIO, rows: Iterable[Iterable[Any]], delimiter: str = ",") -> None:
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    for row in rows:
-        # The module would leave a lone CR unquoted, where it would end the row.
-        writer.writerow(_guarded(cell).replace("\r", "\n") for cell in row)

@@ -1,4 +1,4 @@
-"""Rows of the RTE challenges' XML: <pair id entailment><t>...</t><h>...</h></pair>."""
+"""Streams the rows of the RTE challenges' XML: <pair id entailment><t>...</t><h>...</h></pair>."""
 
 import itertools
 from collections.abc import Iterator
@@ -22,8 +22,8 @@ _SAMPLE_ROWS = 20_000  # These decide whether the file is three-way.
 _Rows = Iterator[tuple[int, dict[str, Any]]]
 
 
-class _Pairs:
-    """The parser's target. It keeps no tree, so a file of any size streams."""
+class _PairCollector:
+    """An XML parser target that collects <pair> elements without building a tree."""
 
     def __init__(self) -> None:
         self.finished: list[dict[str, Any]] = []
@@ -60,32 +60,33 @@ class _Pairs:
             self.seen = True
 
 
-def read_rte(pieces: Iterator[str], path: Path) -> _Rows:
+def read_rte(chunks: Iterator[str], path: Path) -> _Rows:
     """Yields each pair's line number and fields.
 
-    Beside UNKNOWN, NO means contradiction; in a file without it, non-entailment.
+    NO means contradiction in a file that also has UNKNOWN, and non-entailment in any other file.
     """
-    rows = _parse(pieces, path)
+    rows = _parse(chunks, path)
     sample = take(rows, _SAMPLE_ROWS, lambda row: len(str(row)))
-    three_way, merged = any(row.get("label") == NEUTRAL for _, row in sample), False
+    three_way, assumed_two_way = any(row.get("label") == NEUTRAL for _, row in sample), False
     for line, row in itertools.chain(sample, rows):
         three_way |= row.get("label") == NEUTRAL
-        if three_way and merged:
+        if three_way and assumed_two_way:
             raise InputError(
                 f"{path}, line {line}: the first UNKNOWN comes too late to make the NO before it "
                 "a contradiction. Move this pair to the top."
             )
         if row.get("label", "").upper() in _NO:
-            row["label"], merged = (CONTRADICTION if three_way else NON_ENTAILMENT), not three_way
+            row["label"] = CONTRADICTION if three_way else NON_ENTAILMENT
+            assumed_two_way = not three_way
         yield line, row
 
 
-def _parse(pieces: Iterator[str], path: Path) -> _Rows:
-    pairs, line = _Pairs(), 1
+def _parse(chunks: Iterator[str], path: Path) -> _Rows:
+    pairs, line = _PairCollector(), 1
     parser = DefusedXMLParser(target=pairs)
-    for piece in itertools.chain(pieces, [""]):
+    for chunk in itertools.chain(chunks, [""]):
         try:
-            parser.feed(piece) if piece else parser.close()
+            parser.feed(chunk) if chunk else parser.close()
         except DefusedXmlException:
             raise InputError(f"{path}, line {line}: XML may not declare entities.") from None
         except ParseError as error:
@@ -93,6 +94,6 @@ def _parse(pieces: Iterator[str], path: Path) -> _Rows:
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}.") from None
         yield from ((line, row) for row in pairs.finished)
-        pairs.finished, line = [], line + piece.count("\n")
+        pairs.finished, line = [], line + chunk.count("\n")
     if not pairs.seen:
         raise InputError(f"{path} is XML, but has none of RTE's <pair> elements.")

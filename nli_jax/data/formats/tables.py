@@ -1,4 +1,4 @@
-"""Rows of CSV and TSV files, and of any other table, by the names of their columns."""
+"""Reads CSV and TSV files, and turns the rows of any table into fields keyed by column name."""
 
 import itertools
 import re
@@ -20,7 +20,7 @@ DELIMITERS = "\t,;|"
 def read_table(
     lines: Iterator[Line], path: Path, chosen: ColumnChoices, find_layout: FindLayout
 ) -> NumberedRows:
-    """Yields each row's line number and its cells by name."""
+    """Yields the line number and the fields by column name for each row of a CSV or TSV file."""
     sample = take(lines, SAMPLE_ROWS, lambda line: len(line[1]))
     top = [line for _, line in sample[:HEADER_LINES]]
     try:
@@ -49,22 +49,20 @@ def _split(line: str, delimiter: str) -> list[str]:
 def name_cells(
     rows: Iterable[Row], sample: list[Row], layout: Layout, path: Path, chosen: ColumnChoices
 ) -> NumberedRows:
-    """Yields each row's number and its cells by name. A row of the wrong width is refused."""
+    """Yields each row's number and its cells by column name. Refuses a row of the wrong width."""
     names = layout.names
     filled = [row.cells for row in sample if trimmed(row.cells)]
     if filled and all(len(trimmed(c)) == len(names) + 1 and c[0].isdigit() for c in filled):
         names = ("", *names)  # R gives its row numbers no heading.
-    if any(name.isdecimal() for role, name in chosen if role != "sheet"):  # Then all need a name.
-        clear = [name if names.count(name) == 1 else "" for name in names]
-        names = tuple(name or f"column {number}" for number, name in enumerate(clear, 1))
+    if any(name.isdecimal() for role, name in chosen if role != "sheet"):  # Chosen by position.
+        unique = [name if names.count(name) == 1 else "" for name in names]
+        names = tuple(name or f"column {number}" for number, name in enumerate(unique, 1))
     columns = find_columns(names, chosen)
     require_chosen(chosen, columns, names, path)
     if repeated := [name for name in columns.values() if names.count(name) > 1]:
         raise InputError(f"{path} has more than one column named {repeated[0]!r}.")
-    # Another repeated name gains spaces, so that a row keeps every cell.
-    names = tuple(
-        name + " " * names[:place].count(name) * bool(name) for place, name in enumerate(names)
-    )
+    # Other repeated names get trailing spaces, so that a row's dictionary keeps every cell.
+    names = tuple(n + " " * names[:i].count(n) if n else "" for i, n in enumerate(names))
     ends = {role: names.index(name) + 1 for role, name in columns.items()}
     # Trailing cells may be absent if we do not read them, or if no row has them.
     longest = max(map(len, filled), default=0)

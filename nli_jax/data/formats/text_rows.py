@@ -1,4 +1,4 @@
-"""Single texts from a file: one a line, or a column of any table that pairs can come in."""
+"""Reads single texts from a file: one text a line, or one column of a table."""
 
 import itertools
 import logging
@@ -37,9 +37,10 @@ _LONGEST_HEADING = 3  # In words.
 def read_texts(
     path: Path, usual: TextNames, column: str | None = None, encoding: str = ""
 ) -> Iterator[tuple[Any, str]]:
-    """Streams each text with its id, or else its row's number from 0. A blank line is no row.
+    """Yields (id, text) for each non-blank row. A row without an id gets its number, from 0.
 
-    `column` is a name or a position from 1, and may have the `header` and `sheet` of --columns.
+    `column` is a name or a position from 1, optionally with `header=` and `sheet=` as in --columns.
+    Without it, the column is found among the `usual` names.
     """
     name, *options = re.split(r"(?:^|,)(?=(?:header|sheet)=)", column or "")
     read_options = ReadOptions(parse_columns(",".join(options)), encoding=encoding)
@@ -50,8 +51,8 @@ def read_texts(
 
     def find_layout(top: Top, where: object, chosen: ColumnChoices) -> Layout:
         if name.isdecimal():
-            said = "yes" if name == "0" else dict(chosen).get("header")
-            return numbered_layout(top, where, [int(name)], said)
+            header_option = "yes" if name == "0" else dict(chosen).get("header")
+            return numbered_layout(top, where, [int(name)], header_option)
         if found := known_header(top, where, matching):
             return found._replace(fewest_cells=1 + found.names.index(matching(found.names)[0]))
         raise InputError(
@@ -62,24 +63,17 @@ def read_texts(
     def read_lines(lines: Iterator[Line]) -> NumberedRows:
         top = list(itertools.islice(lines, HEADER_LINES))
         first, lines = top[0], itertools.chain(top, lines)
-        is_json = 2 * sum(bool(re.fullmatch(r'\{".*\},?\s*', own)) for _, own in top) > len(top)
+        is_json = 2 * sum(bool(re.fullmatch(r'\{".*\},?\s*', line)) for _, line in top) > len(top)
         is_header = not re.search(r"[,;] ", first[1]) and any(  # Prose has a space after a comma.
             matching(cells) and all(len(cell.split()) <= _LONGEST_HEADING for cell in cells)
             for cells in (split_leniently(first[1], delimiter) for delimiter in DELIMITERS)
         )
-        if (
-            column
-            or is_header
-            or is_json
-            or TABLE_SUFFIXES & {own.lower() for own in path.suffixes}
-        ):
+        if column or is_header or is_json or TABLE_SUFFIXES & set(map(str.lower, path.suffixes)):
             return read_table(lines, path, read_options.columns, find_layout)
         return ((number, {BARE_VALUE: line}) for number, line in lines if line.strip())
 
-    position = -1
-    for position, (where, row) in enumerate(
-        read_rows(path, None, read_options, find_layout, read_lines)
-    ):
+    position, rows = -1, read_rows(path, None, read_options, find_layout, read_lines)
+    for position, (where, row) in enumerate(rows):
         if len(found := matching(list(row))) != 1:
             among = ", ".join(map(repr, found or row))
             raise InputError(f"In {where}, the {wanted[0][0]} may be any of {among}. {_HINT}")
@@ -88,14 +82,15 @@ def read_texts(
             text = "" if value is None else cell_text(value, found[0])
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
-        own_id = next((without_nan(row[key]) for key in named(row, ID_NAMES)), None)
+        text_id = next((without_nan(row[key]) for key in named(row, ID_NAMES)), None)
         if text or len(row) > 1:
-            yield position if own_id is None or str(own_id) == "" else own_id, text
+            yield position if text_id is None or str(text_id) == "" else text_id, text
     if position < 0:
         logger.warning("The input has no rows.")
 
 
 def read_document(path: Path, encoding: str = "") -> str:
+    """Returns the whole text of a plain text file, and refuses PDF and office files."""
     with open_bytes(path) as file:
         if file.peek(5).startswith((b"%PDF", b"{\\rtf", ZIP_START)):
             raise InputError(f"{path} is a PDF or an office file. Save it as plain text.")

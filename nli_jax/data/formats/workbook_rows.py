@@ -1,4 +1,4 @@
-"""Rows of an Excel workbook, streamed."""
+"""Streams the rows of an Excel workbook."""
 
 import itertools
 import re
@@ -19,16 +19,16 @@ from nli_jax.data.formats.tables import SAMPLE_ROWS, FindLayout, NumberedRows, n
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
 
-_MOST_BYTES = 500_000_000  # A workbook's distinct texts are all held in memory.
+_MAX_BYTES = 500_000_000  # A workbook's distinct texts are all held in memory.
 
 
 def _rows(values: Any, formulas: Any) -> Iterator[Row]:
-    """Yields a sheet's rows as text.
+    """Yields a sheet's rows as text, given the sheet opened once for values and once for formulas.
 
-    A formula that was never computed is text that starts with `=`, as pandas writes it. A cell
-    that is merged down over several rows, such as one premise's, counts in each of them.
+    A formula that was never computed is taken as text, since pandas writes a text starting with `=`
+    that way. A cell merged down several rows, such as a shared premise, is repeated in each.
     """
-    with values._get_source() as source:  # When it streams, the library does not read merges.
+    with values._get_source() as source:  # openpyxl ignores merged cells when it streams.
         merges = re.findall(rb'mergeCell ref="(\w+:\w+)"', source.read())
     spans: Any = (range_boundaries(merge.decode()) for merge in merges)
     last_rows = {(top, left - 1): bottom for left, top, _, bottom in spans}
@@ -36,7 +36,7 @@ def _rows(values: Any, formulas: Any) -> Iterator[Row]:
     for sheet in (values, formulas):
         sheet.reset_dimensions()  # Some writers state them wrongly.
     for number, both in enumerate(zip(values.values, formulas.values, strict=True), 1):
-        cells = (typed if value is None else value for value, typed in zip(*both, strict=True))
+        cells = (formula if value is None else value for value, formula in zip(*both, strict=True))
         row = dict(enumerate("" if cell is None else unescape(str(cell)) for cell in cells))
         row |= {place: text for place, (last, text) in merged.items() if number <= last}
         merged |= {n: (last_rows[number, n], row[n]) for n in row if (number, n) in last_rows}
@@ -59,25 +59,24 @@ def _read_sheet(
 def read_workbook(
     file: IO[bytes], path: Path, chosen: ColumnChoices, find: FindLayout
 ) -> NumberedRows:
-    """Yields each row's number and cells, from the named sheet or the one that has the columns."""
-    if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MOST_BYTES:
-        raise InputError(f"{path} unpacks to over {_MOST_BYTES:,} bytes. Save it as CSV.")
+    """Yields each row's number and fields, from the chosen sheet or the only one that fits."""
+    if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > _MAX_BYTES:
+        raise InputError(f"{path} unpacks to over {_MAX_BYTES:,} bytes. Save it as CSV.")
     try:
         with warnings.catch_warnings(action="ignore"):  # About styles, which we do not read.
             values, formulas = (
-                openpyxl.load_workbook(file, read_only=True, data_only=own) for own in (True, False)
+                openpyxl.load_workbook(file, read_only=True, data_only=on) for on in (True, False)
             )
         titles = [sheet.title for sheet in values.worksheets if sheet.sheet_state == "visible"]
-        wanted, tables, refusals = dict(chosen).get("sheet"), {}, []
-        for title in [own for own in values.sheetnames if own == wanted] if wanted else titles:
+        wanted, tables, errors = dict(chosen).get("sheet"), {}, []
+        for title in [name for name in values.sheetnames if name == wanted] if wanted else titles:
+            rows = _rows(values[title], formulas[title])
             try:
-                tables[title] = _read_sheet(
-                    _rows(values[title], formulas[title]), path, chosen, find
-                )
+                tables[title] = _read_sheet(rows, path, chosen, find)
             except InputError as error:
-                refusals.append(error)
-        if refusals and not tables:
-            raise refusals[0]
+                errors.append(error)
+        if errors and not tables:
+            raise errors[0]
         if len(tables) != 1:
             raise InputError(
                 f"{path} has the sheets {', '.join(map(repr, tables or titles))}. Name one with "
