@@ -1,1 +1,1 @@
-"""Pretrained word vectors."""
+"""Finds, reads and looks up pretrained word vectors."""

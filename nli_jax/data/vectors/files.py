@@ -1,12 +1,16 @@
-"""Streams word vectors from GloVe and word2vec files: text or binary, plain or compressed."""
+"""Reads GloVe and word2vec files (text or binary, plain or compressed), and caches the result."""
 
 from __future__ import annotations
 
 import codecs
+import contextlib
+import hashlib
 import io
 import itertools
+import json
 import logging
 import re
+import zipfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +18,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nli_jax.data.vectors.sources import find_vectors
+from nli_jax.runtime.locations import cache_folder
 from parser_port.errors import InputError
+from parser_port.io.storage import atomic_file
 from parser_port.io.text_files import open_bytes
 
 if TYPE_CHECKING:
@@ -24,14 +30,36 @@ logger = logging.getLogger(__name__)
 
 _HEADER = re.compile(rb"(\d{1,12})[ \t]+(\d{1,12})\s*")
 _LONGEST_LINE = 2**20
+_LARGE_FILE_BYTES = 2**24
+_CACHE_VERSION = 2
 # A word, and a function that decodes its vector: most rows are skipped without that cost.
 _Entry = tuple[bytes, Callable[[], np.ndarray]]
+
+
+def cached_vectors(
+    source: str, first: int, wanted: Collection[str]
+) -> tuple[list[str], Float[np.ndarray, "words size"]]:
+    """Calls `read_vectors` through a disk cache, since parsing GloVe takes half a minute."""
+    file, member = find_vectors(source)
+    status = file.stat()
+    if status.st_size < _LARGE_FILE_BYTES:
+        return read_vectors(source, first, wanted)
+    identity = [str(file.resolve()), member, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    key = hashlib.sha256(json.dumps([_CACHE_VERSION, identity, first, sorted(wanted)]).encode())
+    path = cache_folder() / "vectors" / f"{key.hexdigest()[:32]}.npz"
+    unusable = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)  # A zip has checksums.
+    with contextlib.suppress(*unusable), np.load(path) as saved:
+        return json.loads(saved["words"].tobytes()), saved["table"]
+    words, table = read_vectors(source, first, wanted)
+    with contextlib.suppress(OSError), atomic_file(path) as partial, partial.open("wb") as output:
+        np.savez(output, words=np.frombuffer(json.dumps(words).encode(), np.uint8), table=table)
+    return words, table
 
 
 def read_vectors(
     source: str, first: int, wanted: Collection[str] = ()
 ) -> tuple[list[str], Float[np.ndarray, "words size"]]:
-    """The file's `first` lower-case words, which are its commonest, and any that are `wanted`."""
+    """Returns a file's `first` (commonest) lower-case words, any `wanted`, and their vectors."""
     path, member = find_vectors(source)
     logger.info("Reading word vectors from %s.", path)
     found: dict[str, np.ndarray] = {}
@@ -57,6 +85,7 @@ def read_vectors(
 
 
 def _entries(file: io.BufferedReader, path: Path) -> Iterator[_Entry]:
+    """Yields a vector file's entries, after detecting its format from the first two lines."""
     line = file.readline(_LONGEST_LINE).removeprefix(codecs.BOM_UTF8)
     header = _HEADER.fullmatch(line)
     if header is None:

@@ -1,4 +1,4 @@
-"""Finds the file that the config field `vectors` names, and downloads GloVe if it must."""
+"""Finds the file that the config field `vectors` names, downloading GloVe if necessary."""
 
 from pathlib import Path
 
@@ -24,13 +24,14 @@ def _file_name(named: str) -> str:
 
 
 def vectors_at_hand(source: str) -> DataFile | None:
-    """Returns the file that `vectors` names, if it needs no download."""
+    """Returns the file that `source` names, or None for `random` or if a download is needed."""
     if release := _NAMED.get(source):
         return release.in_data_folder(_file_name(source)) or release.downloaded(_file_name(source))
     return None if source == "random" else DataFile(Path(source).expanduser())
 
 
 def find_vectors(source: str) -> DataFile:
+    """Returns the vector file for a path or a GloVe name, downloading GloVe if necessary."""
     if source in _NAMED:
         try:
             return _NAMED[source].find(_file_name(source))

@@ -1,4 +1,4 @@
-"""A vector for every word: pretrained if there is one, else random but fixed by the spelling."""
+"""Gives every word a vector: its pretrained one, or a random one seeded by its spelling."""
 
 from __future__ import annotations
 
@@ -11,20 +11,22 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from nli_jax.data.vectors.cache import cached_vectors
+from nli_jax.data.vectors.files import cached_vectors
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, write_json
 
 if TYPE_CHECKING:
     from jaxtyping import Float
 
-COMMON_WORDS = 200_000  # Kept beside the data's own words, for the text that users bring.
+COMMON_WORDS = 200_000  # Kept as well as the data's words, for new text at prediction time.
 _RANDOM_SIZE = 300
 _RANDOM_DEVIATION = 0.4  # About GloVe's.
 
 
 @dataclasses.dataclass
 class WordVectors:
+    """Pretrained vectors, and the mean and standard deviation of random vectors for other words."""
+
     words: list[str]
     table: Float[np.ndarray, "words size"]
     mean: float
@@ -32,6 +34,7 @@ class WordVectors:
 
     @classmethod
     def read(cls, source: str, wanted: Collection[str]) -> Self:
+        """Reads the commonest words and the `wanted` words from a file, or none for `random`."""
         if source == "random":
             return cls([], np.zeros((0, _RANDOM_SIZE), np.float32), 0.0, _RANDOM_DEVIATION)
         words, table = cached_vectors(source, COMMON_WORDS, wanted)
@@ -40,6 +43,7 @@ class WordVectors:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Loads the vectors that `save` wrote to a model folder, memory-mapping the table."""
         saved, path = read_json(folder / "vectors.json"), folder / "vectors.npy"
         try:
             table = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -63,13 +67,14 @@ class WordVectors:
         return {word: row for row, word in enumerate(self.words)}
 
     def lookup(self, words: Sequence[str]) -> Float[np.ndarray, "words size"]:
+        """Returns each word's pretrained vector, or a repeatable random vector if it has none."""
         vectors = np.empty((len(words), self.size), np.float32)
         for position, word in enumerate(words):
             row = self.rows.get(word)
-            vectors[position] = self._invented(word) if row is None else self.table[row]
+            vectors[position] = self._random_vector(word) if row is None else self.table[row]
         return vectors
 
-    def _invented(self, word: str) -> np.ndarray:
+    def _random_vector(self, word: str) -> np.ndarray:
         # RandomState, whose stream NumPy never changes: saved models depend on these values.
         seed = np.frombuffer(hashlib.sha256(word.encode()).digest(), "<u4")
         return np.random.RandomState(seed).normal(self.mean, self.deviation, self.size)

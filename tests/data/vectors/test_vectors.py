@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from nli_jax import InputError
-from nli_jax.data.vectors import cache as vector_cache
+from nli_jax.data.vectors import files as vector_files
 from nli_jax.data.vectors.files import read_vectors
 from nli_jax.data.vectors.table import WordVectors
 from tests.samples import SHARED, needs_shared
@@ -114,13 +114,13 @@ def test_real_glove():
 
 def test_a_large_file_is_parsed_once_until_it_or_its_cache_changes(tmp_path, monkeypatch):
     monkeypatch.setenv("NLI_JAX_CACHE", str(tmp_path))
-    monkeypatch.setattr(vector_cache, "LARGE_FILE_BYTES", 0)
-    parse, parsings = vector_cache.read_vectors, []
-    monkeypatch.setattr(vector_cache, "read_vectors", lambda *a: (parsings.append(a), parse(*a))[1])
+    monkeypatch.setattr(vector_files, "_LARGE_FILE_BYTES", 0)
+    parse, parsings = vector_files.read_vectors, []
+    monkeypatch.setattr(vector_files, "read_vectors", lambda *a: (parsings.append(a), parse(*a))[1])
     path = tmp_path / "vectors.txt"
 
     def read(*wanted):
-        words, table = vector_cache.cached_vectors(str(path), 1, wanted)
+        words, table = vector_files.cached_vectors(str(path), 1, wanted)
         return words, table.tolist(), len(parsings)
 
     path.write_text("a 1 2\nb 3 4\n")
