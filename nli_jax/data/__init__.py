@@ -1,1 +1,1 @@
-"""Files and named sets to labelled pairs, and pairs to batches."""
+"""Reads labelled pairs from files and named data sets, and groups them into batches."""

@@ -1,4 +1,4 @@
-"""Which examples share a batch."""
+"""Decides which training examples go into the batch of each step."""
 
 from __future__ import annotations
 
@@ -10,17 +10,20 @@ import numpy as np
 if TYPE_CHECKING:
     from jaxtyping import Int
 
-Lengths = np.ndarray  # Each example's bucket on each padded axis.
+Lengths = np.ndarray  # [examples, axes]: each example's bucketed length on each padded axis.
 
 
 def _group_by_length(lengths: Lengths, order: np.ndarray, batch_size: int) -> list[np.ndarray]:
-    """Cuts the examples into batches of like bucketed lengths; `order` breaks ties."""
+    """Splits the examples into batches of similar bucketed length. `order` breaks ties."""
     by_length = order[np.lexsort(lengths[order].T[::-1])]
     return [by_length[start : start + batch_size] for start in range(0, len(order), batch_size)]
 
 
 class BatchOrder:
-    """Every example once an epoch. Batch k depends only on the seed and k."""
+    """Maps a training step to its batch's example indices, using every example once an epoch.
+
+    Batch k depends only on the seed and k. `largest` is the size of the largest batch.
+    """
 
     def __init__(self, lengths: Lengths, batch_size: int, seed: int):
         self._lengths, self._batch_size, self._seed = lengths, batch_size, seed
@@ -41,14 +44,14 @@ class BatchOrder:
 
 
 class MixedOrder:
-    """Several tasks' batches in a shuffled order, each once an epoch.
+    """Maps a step of multi-task training to one task's batch, using every batch once an epoch.
 
-    The tasks' examples are numbered one task after another.
+    Example indices run through the first task's examples, then the second's, and so on.
     """
 
     def __init__(self, lengths: Sequence[Lengths], batch_size: int, seed: int):
-        self._orders, self._seed = [BatchOrder(own, batch_size, seed) for own in lengths], seed
-        self._firsts = np.cumsum([0, *map(len, lengths)])
+        self._orders, self._seed = [BatchOrder(task, batch_size, seed) for task in lengths], seed
+        self._offsets = np.cumsum([0, *map(len, lengths)])
         self._batches = [
             (t, i) for t, order in enumerate(self._orders) for i in range(order.steps_per_epoch)
         ]
@@ -62,4 +65,4 @@ class MixedOrder:
             self._epoch, self._shuffled = epoch, random.permutation(self.steps_per_epoch)
         task, number = self._batches[self._shuffled[position]]
         order = self._orders[task]
-        return self._firsts[task] + order[epoch * order.steps_per_epoch + number]
+        return self._offsets[task] + order[epoch * order.steps_per_epoch + number]

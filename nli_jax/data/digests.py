@@ -1,4 +1,4 @@
-"""Hashes of the data that a score came from, so that it is not reused once the data has changed."""
+"""Hashes the data behind a score, so that the score is not reused after the data changes."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ from nli_jax.runtime.file_digests import file_digest, files_digest
 
 
 def source_digest(source: str) -> str | None:
-    """Returns a hash of a file or of `NAME[:SPLIT]`, or None if it is not on this machine."""
+    """Returns the hash of a file or `NAME[:SPLIT]`, or None if the data is not on this machine."""
     name, _, split = source.partition(":")
     if source.startswith(tfds_sets.PREFIX):
         return files_digest(tfds_sets.prepared_files(split.partition(":")[0]))
@@ -41,15 +41,15 @@ def _named_digests(name: str) -> dict[str, str | None]:
         if folder := given or (glue.find_folder(task) if task in glue.LAYOUTS else None):
             found[f"{task}:"] = files_digest(f for s in SPLITS for f in folder.glob(f"{s}*.*"))
         elif task in NAMED_SETS:
-            found |= {f"{task}:{split}": own for split, own in _named_digests(task).items()}
+            found |= {f"{task}:{split}": digest for split, digest in _named_digests(task).items()}
     return found
 
 
 def is_current(results: Mapping, digests: Mapping[str, str]) -> bool:
-    """Says whether a run's results came from this data.
+    """Returns whether a run's results were computed on the data that has these `digests`.
 
-    Results that earlier releases wrote may lack the hashes, or those of tasks and TFDS sets, whose
-    keys have a colon.
+    Results from earlier releases may lack all hashes, or the hashes of tasks and TFDS sets (whose
+    keys have a colon). A hash that is missing for that reason counts as unchanged.
     """
     saved = results.get("data_digests", digests)
-    return all(saved.get(key, own if ":" in key else None) == own for key, own in digests.items())
+    return all(saved.get(key, new if ":" in key else None) == new for key, new in digests.items())

@@ -1,4 +1,4 @@
-"""Many small arrays end to end in one, from which a batch is cut with no loop over its rows."""
+"""Stores many small arrays in one flat array, so that a padded batch is gathered without a loop."""
 
 from __future__ import annotations
 
@@ -17,13 +17,17 @@ if TYPE_CHECKING:
 
 
 def filled(indices: Int[np.ndarray, " examples"], rows: int) -> Int[np.ndarray, " rows"]:
+    """Pads example indices to length `rows` with FILLER, the index of an empty example."""
     missing = rows - len(indices)
     return np.concatenate([indices, np.full(missing, FILLER)]) if missing else indices
 
 
 @dataclasses.dataclass(frozen=True)
 class RaggedArray:
-    """Vectors, or matrices row by row. The empty array follows them, and zeros follow `values`."""
+    """Vectors or matrices of different shapes, flattened and stored end to end in `values`.
+
+    An extra empty array at index FILLER points to the run of zeros at the end of `values`.
+    """
 
     values: Shaped[np.ndarray, " values"]
     starts: Int[np.ndarray, " arrays"]
@@ -31,10 +35,7 @@ class RaggedArray:
 
     @classmethod
     def joined(cls, parts: Iterable[np.ndarray], shapes: ArrayLike, dtype: DTypeLike) -> Self:
-        """Copies `parts` into one `RaggedArray` whose arrays have these `shapes`.
-
-        `parts` hold the arrays' values in order, divided in any way.
-        """
+        """Builds arrays of these `shapes` from `parts`, their values in chunks of any size."""
         shapes = np.pad(np.asarray(shapes, np.int64), ((0, 1), (0, 0)))
         sizes = shapes.prod(axis=1)
         values, end = np.zeros(sizes.sum() + max(sizes.max(), 1), dtype), 0
@@ -60,7 +61,7 @@ class RaggedArray:
         return tuple(first.tolist()) if first.all() and (self.shapes[:-1] == first).all() else None
 
     def padded(self, indices: Int[np.ndarray, " batch"], *shape: int) -> np.ndarray:
-        """The chosen arrays, each padded with zeros to `shape`."""
+        """Returns the arrays at `indices`, zero-padded to `shape`, as one [batch, *shape] array."""
         if shape == self._common_shape:
             return self.values.reshape(len(self.starts), *shape).take(indices, 0)
         starts, shapes, zeros = self.starts[indices], self.shapes[indices], self.starts[FILLER]
@@ -68,21 +69,24 @@ class RaggedArray:
         if len(shape) == 2:
             rows, widths = np.arange(shape[0]), widths[:, None]
             starts = np.where(rows < shapes[:, :1], starts[:, None] + rows * widths, zeros)
-        found = _runs(self.values, starts, width)
-        found *= _runs(_step(width, self.values.dtype), width - widths.clip(max=width), width)
+        batch = _slices(self.values, starts, width)
+        batch *= _slices(
+            _mask_lookup(width, self.values.dtype), width - widths.clip(max=width), width
+        )
         if missing := shape[-1] - width:
-            return np.concatenate([found, np.zeros((*starts.shape, missing), found.dtype)], -1)
-        return found
+            return np.concatenate([batch, np.zeros((*starts.shape, missing), batch.dtype)], -1)
+        return batch
 
 
 @functools.lru_cache(maxsize=64)
-def _step(width: int, dtype: np.dtype) -> Shaped[np.ndarray, " 2*width"]:
-    """Ones and then zeros, of which each run is a mask."""
+def _mask_lookup(width: int, dtype: np.dtype) -> Shaped[np.ndarray, " 2*width"]:
+    """Returns `width` ones and then `width` zeros, whose slices are all the padding masks."""
     return (np.arange(2 * width) < width).astype(dtype)
 
 
-def _runs(values: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
-    """The `width` values from each start. Each run is one item, so NumPy copies it at once."""
+def _slices(values: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+    """Returns `values[start : start + width]` for each start, as [*starts.shape, width]."""
+    # Viewing each slice as one item of raw bytes lets NumPy copy it in one go.
     item, count = f"V{width * values.itemsize}", len(values) - width + 1
-    runs = np.ndarray(count, item, values, strides=values.strides)[starts.ravel()]
-    return runs.view(values.dtype).reshape(*starts.shape, width)
+    slices = np.ndarray(count, item, values, strides=values.strides)[starts.ravel()]
+    return slices.view(values.dtype).reshape(*starts.shape, width)

@@ -1,4 +1,4 @@
-"""Holds out a dev split from the training data, where the user gives none."""
+"""Holds out a dev split from the training data when the user gives none."""
 
 import collections
 import logging
@@ -13,17 +13,17 @@ from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
-# An example's sentences, with first the one that matters most, and its class.
+# Returns an example's sentences (first the one that dev should least share) and its class.
 Describe = Callable[[T], tuple[Sequence[Hashable], Hashable]]
 
 
 def with_dev(
     splits: dict[str, list[T]], describe: Describe[T], by_row: bool = False
 ) -> dict[str, list[T]]:
-    """Moves about a tenth of train to dev, unless there is a dev split. No seed changes the choice.
+    """Moves about a tenth of train to dev, unless a dev split exists. The seed has no effect.
 
-    Dev shares no sentence with train if the data allows that. Otherwise it shares no hypothesis,
-    or failing that no premise, or failing that no whole pair. `by_row` ignores the sentences.
+    Dev shares no sentence with train if the data allows that. Otherwise it shares no hypothesis, or
+    failing that no premise, or failing that no whole pair. `by_row` ignores the sentences.
     """
     if dev_split(splits) in splits:
         return splits
@@ -42,7 +42,8 @@ def _rows_with_unseen_sentences(
     examples: list[tuple[Sequence[Hashable], Hashable]], wanted: int
 ) -> set[int] | None:
     sentences, labels = zip(*examples, strict=True)
-    for keys_of in (list, lambda own: own[:1], lambda own: own[-1:], lambda own: [tuple(own)]):
+    # Keep apart all sentences, or else only the first, only the last, or whole examples.
+    for keys_of in (list, lambda s: s[:1], lambda s: s[-1:], lambda s: [tuple(s)]):
         held = _whole_groups(_connected_rows(list(map(keys_of, sentences))), labels, wanted)
         if 2 * len(held) >= wanted:
             return held
@@ -50,11 +51,11 @@ def _rows_with_unseen_sentences(
 
 
 def _connected_rows(keys: list[Sequence[Hashable]]) -> list[list[int]]:
-    """Groups the rows so that no two groups share a key."""
+    """Groups row numbers into connected components, where rows that share a key are connected."""
     from scipy.sparse import coo_array, csgraph
 
     first_row: dict[Hashable, int] = {}
-    links = [(row, first_row.setdefault(key, row)) for row, own in enumerate(keys) for key in own]
+    links = [(i, first_row.setdefault(key, i)) for i, row in enumerate(keys) for key in row]
     graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), (len(keys), len(keys)))
     groups = collections.defaultdict(list)
     for row, group in enumerate(csgraph.connected_components(graph, directed=False)[1]):
@@ -63,16 +64,16 @@ def _connected_rows(keys: list[Sequence[Hashable]]) -> list[list[int]]:
 
 
 def _whole_groups(groups: list[list[int]], labels: Sequence[Hashable], wanted: int) -> set[int]:
-    """Draws groups until they have `wanted` rows. Train keeps every class and half of the rows."""
+    """Draws whole groups of about `wanted` rows, leaving train every class and half the rows."""
     random.Random(0).shuffle(groups)
     groups.sort(key=lambda group: max(len(group), wanted))  # Large ones are the last resort.
-    held, left = set[int](), collections.Counter(labels)
+    held, remaining = set[int](), collections.Counter(labels)
     for group in groups:
         if len(held) >= (wanted if len(group) <= wanted else wanted / 2):
             break
-        own = collections.Counter(labels[row] for row in group)
-        keeps_classes = all(count < left[label] for label, count in own.items())
+        counts = collections.Counter(labels[row] for row in group)
+        keeps_classes = all(count < remaining[label] for label, count in counts.items())
         if keeps_classes and 2 * (len(held) + len(group)) <= len(labels):
             held.update(group)
-            left.subtract(own)
+            remaining.subtract(counts)
     return held

@@ -1,4 +1,4 @@
-"""Label spellings. Labels are always matched by name, never by position."""
+"""Normalises and checks labels. Labels are always matched by name, never by position."""
 
 import functools
 import itertools
@@ -25,7 +25,7 @@ _SPELLINGS = {
 _BY_SPELLING = {spelling: label for label, known in _SPELLINGS.items() for spelling in known}
 NLI_LABELS = frozenset(_SPELLINGS)
 _NO_LABEL = ("", "-", "-1", "hidden")
-# ANLI's and FEVER's. Alone, `n` or `c` may be anything, so these count only as a whole set.
+# ANLI's and FEVER's labels. A lone `n` or `c` may mean anything, so all labels must fit one set.
 _DIALECTS = (
     {"e": ENTAILMENT, "n": NEUTRAL, "c": CONTRADICTION},
     dict.fromkeys(("supports", "supported", "support"), ENTAILMENT)
@@ -42,28 +42,28 @@ def _letters(label: str) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _spelled(text: str) -> str:
+def _normalised(text: str) -> str:
     text = unicodedata.normalize("NFC", text.strip())
     label = re.sub(r"^(-?\d+)\.0+$", r"\1", text)  # A column with gaps is saved as floats.
     return _BY_SPELLING.get(_letters(label), label)
 
 
 def standard_label(text: str) -> str | None:
-    """Our spelling of an NLI label, None for no label, and any other label as it is."""
-    return None if (label := _spelled(text)).lower() in _NO_LABEL else label
+    """Returns an NLI label's standard spelling, None for "no label", or other labels unchanged."""
+    return None if (label := _normalised(text)).lower() in _NO_LABEL else label
 
 
 def translations(labels: Iterable[str]) -> dict[str, str]:
-    """Each label's NLI name if all are spelt as in one of the usual data sets, else its own."""
+    """Maps labels to NLI names if all are ANLI's or all are FEVER's, or else to themselves."""
     letters = {label: _letters(label) for label in dict.fromkeys(labels)}
     for dialect in _DIALECTS:
-        if all(own in dialect or label in NLI_LABELS for label, own in letters.items()):
-            return {label: dialect.get(own, label) for label, own in letters.items()}
+        if all(key in dialect or label in NLI_LABELS for label, key in letters.items()):
+            return {label: dialect.get(key, label) for label, key in letters.items()}
     return {label: label for label in letters}
 
 
 def entailment_classes(classes: Iterable[str]) -> list[str]:
-    """A model's classes under NLI's names, for a use that needs to know which is entailment."""
+    """Returns a model's classes under NLI names, or raises InputError if none is entailment."""
     if ENTAILMENT not in (names := list(translations(classes).values())):
         raise InputError(
             f"This needs a model with the class {ENTAILMENT}, and this one has {', '.join(names)}. "
@@ -73,14 +73,14 @@ def entailment_classes(classes: Iterable[str]) -> list[str]:
 
 
 def class_numbers(classes: Iterable[str], labels: list[str]) -> list[int]:
-    """The position of each label among a model's classes."""
+    """Returns the index of each label among a model's classes."""
     numbers = {name: number for number, name in enumerate(classes)}
     names = {} if numbers.keys() >= set(labels) else translations(labels)
     return [numbers[names.get(label, label)] for label in labels]
 
 
 def require_classes(labels: list[str], source: object, *, to_learn: bool = False) -> None:
-    """Refuses a column of scores or free text, whose values would each become a class."""
+    """Raises InputError if the labels look like scores or free text rather than classes."""
     distinct = set(labels)
     scores = any(re.fullmatch(r"-?\d*[.,]\d+(e-?\d+)?", label) for label in distinct)
     sparse = to_learn and 2 * len(distinct) > len(labels)
@@ -94,14 +94,15 @@ def require_classes(labels: list[str], source: object, *, to_learn: bool = False
 
 
 def refuse_misspelt(labels: Collection[str], names: LabelNames) -> None:
-    """Refuses a label that would become a class of its own by mistake, unless `names` has it.
+    """Raises InputError if a training label looks like a typo that would become an extra class.
 
-    That is an unknown label beside NLI's or FEVER's, or one that differs from another only in case.
-    `neutral` alone does not make data NLI, since sentiment and stance have it too.
+    That is an unknown label among NLI or FEVER labels, unless `names` lists it, or two labels that
+    differ only in case. `neutral` alone does not make data NLI, since sentiment data has it too.
     """
     known = {label for label in labels if label in NLI_LABELS or _letters(label) in _DIALECTS[1]}
     is_nli = len(known) > 1 or bool(known & NLI_LABELS - {NEUTRAL})
-    for label in sorted(set(labels) - known - set(_renamings(names).values())) if is_nli else ():
+    if is_nli and (unknown := set(labels) - known - set(_renamings(names).values())):
+        label = min(unknown)
         raise InputError(
             f"The training data has the label {label!r} beside {', '.join(sorted(known))}. If it "
             f"is misspelt, rename it with data.labels={label}=NAME; if it is a class, say "
@@ -116,11 +117,12 @@ def refuse_misspelt(labels: Collection[str], names: LabelNames) -> None:
 
 
 def is_named(label: str, names: LabelNames) -> bool:
-    """Says whether `names` settle a label's meaning. A list for 0, 1, ... leaves no other class."""
+    """Returns whether --labels says what `label` means. A list for 0, 1, ... covers all labels."""
     return bool(names) and ("=" not in names[0] or label in _renamings(names))
 
 
 def parse_label_names(text: str | None) -> LabelNames:
+    """Splits and checks --labels, which is `NAME,NAME,...` for 0, 1, ... or `FROM=TO,...`."""
     names = tuple(text.split(",")) if text else ()
     pairs = sum("=" in name for name in names)
     if 0 < pairs < len(names) or (not pairs and None in map(standard_label, names)):
@@ -136,27 +138,28 @@ def parse_label_names(text: str | None) -> LabelNames:
 @functools.lru_cache(maxsize=8)
 def _renamings(names: LabelNames) -> dict[str, str | None]:
     entries = [n.split("=", 1) if "=" in n else (str(i), n) for i, n in enumerate(names)]
-    return {_spelled(source).lower(): standard_label(target) for source, target in entries}
+    return {_normalised(source).lower(): standard_label(target) for source, target in entries}
 
 
 def without_nan(value: Any) -> Any:
-    """None for the NaN that pandas and Parquet write in an empty cell."""
+    """Returns None for NaN, which pandas and Parquet put in empty cells, and otherwise `value`."""
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def label_text(value: Any) -> str:
-    """A label's cell as text; empty if it holds nothing."""
+    """Returns a label cell as normalised text, or "" if the cell is empty."""
     if isinstance(value, list | dict):
         raise InputError(f"the label must be a name or a number, not a {type(value).__name__}.")
-    return "" if without_nan(value) is None else _spelled(well_formed(str(value)))
+    return "" if without_nan(value) is None else _normalised(well_formed(str(value)))
 
 
 def read_label(value: Any, names: LabelNames = ()) -> str | None:
+    """Returns the label in a cell, renamed as --labels says, or None if the cell has no label."""
     text, renamings = label_text(value), _renamings(tuple(names))
-    counted = bool(names) and "=" not in names[0] and text.isdecimal()
-    if (key := (text.lstrip("0") or "0") if counted else text.lower()) in renamings:
+    is_index = bool(names) and "=" not in names[0] and text.isdecimal()
+    if (key := (text.lstrip("0") or "0") if is_index else text.lower()) in renamings:
         return renamings[key]
-    if counted:
+    if is_index:
         raise InputError(
             f"the label is {text}, but only {len(names)} labels were named, from 0. "
             "To count otherwise, write them as 1=entailment,2=neutral."

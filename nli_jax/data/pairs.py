@@ -1,4 +1,4 @@
-"""Sentence pairs, and their tokens."""
+"""Defines sentences and pairs, and splits sentences into word tokens."""
 
 import collections
 import contextlib
@@ -20,10 +20,7 @@ _ACCENTED = re.compile("[^\u0300-\u036f][\u0300-\u036f]+")
 
 
 class Sentence(NamedTuple):
-    """A premise or a hypothesis.
-
-    `tokens` and `tags` are None until a file or the tokenizer supplies them.
-    """
+    """A premise or hypothesis. `tokens` and `tags` are None until a file or tokenizer sets them."""
 
     text: str
     tokens: tuple[str, ...] | None = None
@@ -31,6 +28,8 @@ class Sentence(NamedTuple):
 
 
 class HansCase(NamedTuple):
+    """The heuristic, subcase and template that a HANS example tests."""
+
     heuristic: str
     subcase: str
     template: str
@@ -40,8 +39,8 @@ class HansCase(NamedTuple):
 class Pair:
     """A premise and a hypothesis, with their label and id if they have them.
 
-    `written_label` is the label as its file has it, such as `entails`, or -1 for none. `columns` is
-    the whole row, if the reader was asked to keep it.
+    `written_label` is the label as the file spells it, such as `entails` or `-1`. `columns` is the
+    file's whole row, if `ReadOptions.keeps_columns` was set.
     """
 
     premise: Sentence
@@ -61,45 +60,46 @@ class Pair:
         return len(self.premise.text) + len(self.hypothesis.text)
 
 
-Truncations = collections.Counter[str]  # Counts by what was cut, and to what length.
+Truncations = collections.Counter[str]  # Keyed by what was truncated, and to what length.
 
 
 @contextlib.contextmanager
 def reported_truncations(outer: Truncations | None = None) -> Iterator[Truncations]:
-    """Warns once of all that its block cuts, unless an `outer` block will."""
-    cuts = Truncations() if outer is None else outer
-    yield cuts
-    for what, count in (+cuts).items() if outer is None else ():
-        logger.warning("Cut %d %s.", count, what)
+    """Yields a counter of truncations, and warns about them once when the block ends.
+
+    Given an enclosing block's counter as `outer`, it yields that counter and does not warn.
+    """
+    truncations = Truncations() if outer is None else outer
+    yield truncations
+    for what, count in truncations.items():
+        if count > 0 and outer is None:
+            logger.warning("Cut %d %s.", count, what)
 
 
 def _composed(text: str) -> str:
-    """Joins each accent to its letter.
-
-    macOS may write an accent apart from its letter, which would make another word.
-    """
+    """Joins combining accents to their letters, which macOS may write as separate characters."""
     return _ACCENTED.sub(lambda found: unicodedata.normalize("NFC", found[0]), text)
 
 
 def words_of(text: str) -> list[str]:
-    """Runs of letters and digits, in lower case. No model's tokenizer has a say."""
+    """Returns the lower-case runs of letters and digits, independently of any model's tokenizer."""
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower())
 
 
 def tokenized(
-    pairs: Sequence[Pair], max_tokens: int, cuts: Truncations | None = None
+    pairs: Sequence[Pair], max_tokens: int, truncations: Truncations | None = None
 ) -> list[Pair]:
-    """Gives every sentence tokens, at most `max_tokens` of them."""
+    """Returns the pairs with every sentence tokenized and truncated to `max_tokens` tokens."""
     sentences = collections.Counter(sentence for pair in pairs for sentence in pair.sentences)
-    done, cut = {}, 0
+    done, truncated = {}, 0
     for sentence, count in sentences.items():
         text, tokens, tags = sentence
         tokens = tuple(tokenize(_composed(text), max_tokens)) if tokens is None else tokens
-        cut += count * (len(tokens) > max_tokens)
+        truncated += count * (len(tokens) > max_tokens)
         kept = tuple(map(sys.intern, tokens[:max_tokens]))
         done[sentence] = Sentence(text, kept, tags and tags[:max_tokens])
-    with reported_truncations(cuts) as own:
-        own[f"sentence(s) to data.max_tokens, {max_tokens} tokens"] += cut
+    with reported_truncations(truncations) as counter:
+        counter[f"sentence(s) to data.max_tokens, {max_tokens} tokens"] += truncated
     return [
         Pair(done[p.premise], done[p.hypothesis], p.label, p.id, p.hans, p.written_label)
         for p in pairs
@@ -107,6 +107,7 @@ def tokenized(
 
 
 def digest(pairs: Iterable[Pair]) -> str:
+    """Returns a SHA-256 hash of the pairs' sentences and labels, in order."""
     hasher = hashlib.sha256()
     for pair in pairs:
         hasher.update(json.dumps([pair.premise, pair.hypothesis, pair.label]).encode())

@@ -1,16 +1,16 @@
-"""Which data a run reads."""
+"""Defines the settings that say which data a run reads."""
 
 from typing import NamedTuple
 
-MOST_MADE_PAIRS = 100  # For each real one, which is more than any sentences yield.
+MOST_MADE_PAIRS = 100  # The limit of data.made_pairs. No training pair yields this many.
 
 
 class DataSettings(NamedTuple):
-    """The fields of these names in a config's `data`.
+    """The fields of a config's `data` section, plus `dev_by_row`.
 
-    `dev_by_row` is no field. It marks a run that release a9703d9 or an earlier one began, which
-    keeps the data that it began with: a dev split drawn by row, a named set of any size, -1 for no
-    label, and two-way scores for a split without a contradiction.
+    `dev_by_row` marks a run started by release a9703d9 or earlier. Such a run resumes under the
+    data rules it started with: dev is held out by row, a named set may have any size, -1 means no
+    label, and a split without a contradiction is scored two-way.
     """
 
     name: str = ""

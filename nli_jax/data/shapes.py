@@ -1,7 +1,7 @@
-"""The few shapes to which a run's batches are padded, since XLA compiles a program for each.
+"""Chooses the few shapes to which batches are padded, since XLA compiles a program for each.
 
-A shape has a length for each padded axis. If its rows are packed, it goes on with a room for each:
-how many tokens the dense layers see for a row, on average.
+A shape has a length for each padded axis. If rows are packed, the lengths are followed by a token
+budget for each axis: the mean number of tokens per row that the dense layers process.
 """
 
 from __future__ import annotations
@@ -18,16 +18,16 @@ if TYPE_CHECKING:
     from jaxtyping import Int
 
 Shape = tuple[int, ...]
-_ROOM_STEPS = 16  # A room is a multiple of this share of its length.
-_WORTHWHILE_TOKENS = 768
+_BUDGET_STEPS = 16  # A token budget is a multiple of its padded length divided by this.
+_MIN_TOKENS_TO_PACK = 768
 
 
 def holding(shapes: Iterable[Shape]) -> Shape:
-    """The least shape that holds all of these."""
+    """Returns the smallest shape that contains all the `shapes`: their maximum on each axis."""
     return tuple(map(max, zip(*shapes, strict=True)))
 
 
-def _holds(shape: Shape, other: Shape) -> bool:
+def _contains(shape: Shape, other: Shape) -> bool:
     return all(map(operator.ge, shape, other))
 
 
@@ -40,73 +40,74 @@ def token_budgets_needed(
     parts: int,
     lengths: Int[np.ndarray, "*batches axes"],
 ) -> Int[np.ndarray, "*batches axes"]:
-    """The rooms in which each of `parts` equal slices of the rows fits, or else the lengths."""
-    own, steps = tokens.shape[-2] // parts, np.maximum(1, lengths // _ROOM_STEPS)
-    fullest = np.add.reduceat(tokens, range(0, own * parts, own), axis=-2).max(axis=-2)
-    token_budgets = steps * np.maximum(1, -(-fullest // (own * steps)))
-    return np.where(own * lengths >= _WORTHWHILE_TOKENS, token_budgets, lengths)
+    """Returns the token budgets that fit each of `parts` equal slices of a batch's rows.
+
+    `tokens` holds unpadded lengths. Slices too small to be worth packing get the padded `lengths`.
+    """
+    rows, steps = tokens.shape[-2] // parts, np.maximum(1, lengths // _BUDGET_STEPS)
+    fullest = np.add.reduceat(tokens, range(0, rows * parts, rows), axis=-2).max(axis=-2)
+    token_budgets = steps * np.maximum(1, -(-fullest // (rows * steps)))
+    return np.where(rows * lengths >= _MIN_TOKENS_TO_PACK, token_budgets, lengths)
 
 
-def _with_rare_ones_merged(counts: collections.Counter[Shape]) -> dict[Shape, Shape]:
-    """Pads a rare shape to a larger one, if that adds less than a mean batch to the epoch.
+def _merge_rare(counts: collections.Counter[Shape]) -> dict[Shape, Shape]:
+    """Maps each shape to itself, or to a larger shape if an epoch grows by less than a mean batch.
 
-    Compiling a word model's shape takes as long as 15 to 80 of its steps.
+    Rare shapes are not worth compiling: for a word model, that takes as long as 15 to 80 steps.
     """
     mean = sum(sum(shape) * count for shape, count in counts.items()) / counts.total()
     merged = {shape: shape for shape in counts}
     for shape in sorted(counts, key=lambda shape: (sum(shape), shape)):
-        if larger := _smallest(s for s in counts if s != shape and _holds(s, shape)):
-            moved = [own for own, padded in merged.items() if padded == shape]
-            if sum(counts[own] * (sum(larger) - sum(own)) for own in moved) < mean:
+        if larger := _smallest(s for s in counts if s != shape and _contains(s, shape)):
+            moved = [source for source, padded in merged.items() if padded == shape]
+            if sum(counts[source] * (sum(larger) - sum(source)) for source in moved) < mean:
                 merged |= dict.fromkeys(moved, larger)
     return merged
 
 
-def _merged(lengths: Iterable[Shape], most: int) -> dict[Shape, Shape]:
-    """Maps each shape to the one it is padded to, of which there are at `most` so many.
-
-    While there are too many, joins the two that cost the least padding.
-    """
+def _merge_shapes(lengths: Iterable[Shape], most: int) -> dict[Shape, Shape]:
+    """Maps each shape to one of at most `most` shapes, by merges that add the least padding."""
     counts = collections.Counter(lengths)
-    merged = _with_rare_ones_merged(counts)
+    merged = _merge_rare(counts)
     while len(set(merged.values())) > most:
-        users = collections.Counter(merged[own] for own in counts.elements())
+        batches = collections.Counter(merged[source] for source in counts.elements())
         costs = {
-            two: sum(users[shape] * (sum(holding(two)) - sum(shape)) for shape in two)
-            for two in itertools.combinations(sorted(users), 2)
+            pair: sum(batches[shape] * (sum(holding(pair)) - sum(shape)) for shape in pair)
+            for pair in itertools.combinations(sorted(batches), 2)
         }
-        two = min(costs, key=costs.__getitem__)
-        merged = {own: holding(two) if shape in two else shape for own, shape in merged.items()}
+        pair = min(costs, key=costs.__getitem__)
+        merged |= {source: holding(pair) for source, shape in merged.items() if shape in pair}
     return merged
 
 
 class Shapes:
-    """Chosen from what an epoch's batches need. Any batch up to `largest` fits one of them."""
+    """A run's padded shapes, chosen from `needs`: the tightest shape of each batch in an epoch.
+
+    `all` lists at most `most` shapes, and any batch no larger than `largest` fits one of them.
+    """
 
     def __init__(self, needs: Sequence[Shape], axes: int, most: int, largest: Shape = ()):
         self._axes, needs = axes, [*needs, largest] if largest else needs
-        self._lengths = _merged((need[:axes] for need in needs), most)
-        token_budgets: dict[Shape, Shape] = {}
+        self._lengths = _merge_shapes((need[:axes] for need in needs), most)
+        budgets: dict[Shape, Shape] = {}
         for need in needs:
             lengths = self._lengths[need[:axes]]
-            token_budgets[lengths] = holding([token_budgets.get(lengths, need[axes:]), need[axes:]])
-        # A batch that overflows its room moves to a larger shape, so the largest must take any.
-        for lengths, token_budget in token_budgets.items():
-            if token_budget and not any(
-                _holds(other, lengths) for other in token_budgets if other != lengths
-            ):
-                token_budgets[lengths] = lengths
-        self._usual = {
-            own: lengths + token_budgets[lengths] for own, lengths in self._lengths.items()
-        }
+            budgets[lengths] = holding([budgets.get(lengths, need[axes:]), need[axes:]])
+        # A batch over its budget moves to a larger shape, so the largest shapes must fit any batch.
+        for lengths, budget in budgets.items():
+            others = budgets.keys() - {lengths}
+            if budget and not any(_contains(other, lengths) for other in others):
+                budgets[lengths] = lengths
+        self._usual = {need: padded + budgets[padded] for need, padded in self._lengths.items()}
         self.all = sorted(set(self._usual.values()))
 
     def lengths(self, need: Shape) -> Shape:
-        """The lengths to which a batch with this need is padded, if it fits their room."""
+        """Returns the padded lengths for a batch of shape `need`, ignoring its token budget."""
         return self._lengths[need[: self._axes]]
 
     def fit(self, need: Shape) -> Shape:
+        """Returns the shape, with any token budgets, to which a batch of shape `need` is padded."""
         usual = self._usual.get(need[: self._axes])
-        if usual and _holds(usual, need):
+        if usual and _contains(usual, need):
             return usual
-        return _smallest(shape for shape in self.all if _holds(shape, need))
+        return _smallest(shape for shape in self.all if _contains(shape, need))

@@ -1,4 +1,4 @@
-"""The pairs that training, evaluation and prediction are given, from any kind of source."""
+"""Reads the pairs for training, evaluation and prediction, from files or named data sets."""
 
 import logging
 import random
@@ -41,17 +41,15 @@ _CHOICES = f"{', '.join(_NAMES)} or tfds:NAME"
 
 
 class _Source(NamedTuple):
-    """A named set of any kind: its splits, and how to read one.
-
-    `at_hand` says whether a split can be read without a download.
-    """
+    """A published, TFDS or generated data set: its split names, and a function to read a split."""
 
     splits: Collection[str]
     read: Callable[[str, ReadOptions], Iterator[Pair]]
-    at_hand: Callable[[str], bool] = lambda _: True
+    is_local: Callable[[str], bool] = lambda _: True  # Whether a split needs no download.
 
 
 def parse_read_options(columns: str | None, labels: str | None, encoding: str = "") -> ReadOptions:
+    """Parses and checks the text of --columns, --labels and --encoding."""
     return ReadOptions(
         parse_columns(columns or ""), parse_label_names(labels), check_encoding(encoding)
     )
@@ -80,61 +78,62 @@ def _open_named(name: str) -> _Source:
     def read(split: str, read_options: ReadOptions) -> Iterator[Pair]:
         return read_pairs(*named.find(split), read_options)
 
-    def at_hand(split: str) -> bool:
+    def is_local(split: str) -> bool:
         found = named.at_hand(split) is not None
         if not found and named.counts[split]:
             logger.warning("%s:%s was not found, and is left out.", name, split)
         return found
 
-    return _Source(named.counts, read, at_hand)
+    return _Source(named.counts, read, is_local)
 
 
 def read_splits(data: DataSettings) -> Splits:
+    """Returns the pairs of each split that a config's `data` section names."""
     return read_counted_splits(data)[0]
 
 
 def read_counted_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
-    """Each split's labelled pairs, and how many rows were left out. A test may have no labels.
+    """Returns each split's labelled pairs, and the number of unlabelled rows dropped from each.
 
-    `data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split.
+    A test split with no labels at all is kept whole. `data.train` replaces the whole named set,
+    while `data.dev` or `data.test` alone replaces only that split.
     """
     read_options = parse_read_options(data.columns, data.labels, data.encoding)
-    own = {
-        s: (str(file.path), read_pairs(*file, read_options)) for s, file in user_files(data).items()
-    }
-    if own:  # The settings describe the user's files, not the named set beside them.
+    files = user_files(data)
+    from_files = {split: (str(f.path), read_pairs(*f, read_options)) for split, f in files.items()}
+    if files:  # The settings describe the user's files, not the named set beside them.
         read_options = ReadOptions(labels=read_options.labels)
     sources = {}
-    if "train" not in own:
+    if "train" not in files:
         source = _open_named(data.name)
         if "train" not in source.splits:
             raise InputError(f"{data.name} has no train split; it is for evaluate.")
         dev = dev_split(source.splits)
         for split in sorted(source.splits, key=lambda split: split != "train"):
-            replaced = split in own or (split == dev and "dev" in own)
-            if not replaced and (split in ("train", dev) or source.at_hand(split)):
+            replaced = split in files or (split == dev and "dev" in files)
+            if not replaced and (split in ("train", dev) or source.is_local(split)):
                 sources[split] = f"{data.name}:{split}", source.read(split, read_options)
     splits, left_out = {}, {}
-    for split, (origin, pairs) in (sources | own).items():
+    for split, (origin, pairs) in (sources | from_files).items():
         rows = list(pairs)
-        hidden = split.startswith("test") and not gold_labels(rows)
-        splits[split] = (
-            rows if hidden else labelled(rows, origin, read_options.labels, data.dev_by_row)
-        )
+        if split.startswith("test") and not gold_labels(rows):
+            splits[split] = rows
+        else:
+            splits[split] = labelled(rows, origin, read_options.labels, data.dev_by_row)
         left_out[split] = len(rows) - len(splits[split])
-        if split not in own and not data.dev_by_row:
+        if split not in files and not data.dev_by_row:
             require_whole(origin, rows)
     splits = with_dev(splits, _sentences_and_label, data.dev_by_row)
     if 0 < data.train_size < len(train := splits["train"]):
-        # No seed changes the sample, and a smaller one is part of every larger one.
+        # The sample ignores the run's seed, and a smaller sample is part of every larger one.
         order = random.Random(0).sample(range(len(train)), len(train))
         splits["train"] = [train[number] for number in sorted(order[: data.train_size])]
     return splits, left_out
 
 
 def _sentences_and_label(pair: Pair) -> tuple[list[str], str | None]:
-    """Describes a pair for `with_dev`. Case, spacing and punctuation do not make a sentence new."""
-    return [" ".join(words_of(own.text)) for own in (pair.hypothesis, pair.premise)], pair.label
+    """Returns a pair's sentences, without case, spacing or punctuation, and its label."""
+    return [" ".join(words_of(side.text)) for side in (pair.hypothesis, pair.premise)], pair.label
 
 
 def _named_split(source: str, usual_split: str = "") -> tuple[_Source, str] | None:
@@ -153,7 +152,7 @@ def _named_split(source: str, usual_split: str = "") -> tuple[_Source, str] | No
 def read_source(
     source: str, read_options: ReadOptions = DEFAULT_READ_OPTIONS, usual_split: str = ""
 ) -> Iterator[Pair]:
-    """Streams a file, or `NAME[:SPLIT]`. With no split named at all, it is the one to score."""
+    """Streams pairs from a file or `NAME[:SPLIT]`. SPLIT defaults to `usual_split`, test or dev."""
     if found := _named_split(source, usual_split):
         return found[0].read(found[1], read_options)
     if not (path := Path(source).expanduser()).exists() and path != STANDARD_INPUT:
@@ -162,18 +161,19 @@ def read_source(
 
 
 def require_whole(source: str, rows: Sequence[Pair]) -> None:
-    """Refuses rows that were read under a published split's name, but are not that split."""
+    """Raises InputError if `source` names a published split whose size does not match `rows`."""
     if (name := source.partition(":")[0]) in NAMED_SETS and (found := _named_split(source)):
         count = sum(standard_label(row.written_label) is not None for row in rows)
         require_official(name, found[1], count)
 
 
 def labelled(
-    pairs: Sequence[Pair], source: str, names: LabelNames = (), as_before: bool = False
+    pairs: Sequence[Pair], source: str, names: LabelNames = (), old_rules: bool = False
 ) -> list[Pair]:
-    """Returns the pairs that have a label. `names` are what `--labels` said of them.
+    """Returns the pairs that have a label, and warns about the rest. `names` is --labels.
 
-    Beside fewer than three classes, -1 may be the third, so it is refused unless `as_before`.
+    With fewer than three other classes, -1 may be a class rather than "no label". That raises
+    InputError unless `names` says which, or `old_rules` is set (see `DataSettings.dev_by_row`).
     """
     kept = [pair for pair in pairs if pair.label is not None]
     marks = sorted({label_text(pair.written_label) for pair in pairs if pair.label is None})
@@ -187,7 +187,7 @@ def labelled(
                 "--columns=label=NAME (in training, data.columns)."
             )
         raise InputError(f"{source} has no labelled pairs. {cause}")
-    is_settled = as_before or is_named("-1", names) or len(set(gold_labels(kept))) > 2
+    is_settled = old_rules or is_named("-1", names) or len(set(gold_labels(kept))) > 2
     if "-1" in marks and not is_settled:
         raise InputError(
             f"In {source}, the label -1 may be a class, or mark a row without one. Say which with "
@@ -201,11 +201,12 @@ def labelled(
 
 
 def gold_labels(pairs: Sequence[Pair]) -> list[str]:
+    """Returns the labels of the pairs that have one."""
     return [pair.label for pair in pairs if pair.label is not None]
 
 
 def label_set(train: Sequence[Pair], names: LabelNames = ()) -> list[str]:
-    """Returns the classes to learn. `names` are what `data.labels` said of them."""
+    """Returns the training pairs' sorted classes, refusing typos that `names` does not allow."""
     require_classes(gold_labels(train), "The training data", to_learn=True)
     labels = sorted(set(translations(gold_labels(train)).values()))
     if len(labels) < 2:

@@ -1,7 +1,7 @@
-"""Generated pairs for the quickstart: a demonstration, not a benchmark.
+"""Generates the quickstart's pairs, which are a demonstration and not a benchmark.
 
-Each premise says who did something to whom. The hypothesis keeps or swaps the roles, so both
-labels have the same bags of words. Each split has verbs and places that no other split has.
+Each premise says who did something to whom. The hypothesis keeps or swaps the roles, so both labels
+have the same bags of words. Each split has verbs and places that no other split has.
 """
 
 import random
@@ -35,6 +35,7 @@ _HYPOTHESIS = "The {agent} {verb} the {patient}."
 
 
 def generate(split: str) -> list[Pair]:
+    """Returns the pairs of `train`, `dev` or `test`, which are the same on every call."""
     draw = random.Random(split)
     pairs = []
     for number in range(_SIZES[split]):

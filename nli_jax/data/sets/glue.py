@@ -1,4 +1,4 @@
-"""The GLUE tasks, as the benchmark's download script lays them out."""
+"""Reads the GLUE tasks from the folders that GLUE's download script creates."""
 
 import logging
 import math
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):
-    """Column positions. MNLI's and SNLI's rows differ in length, so their label is the last."""
+    """A GLUE task's folder and column positions. The label is -1 where rows vary in length."""
 
     folder: str
     sentences: tuple[int, ...]
@@ -42,13 +42,14 @@ MT_DNN_TASKS = [name for name in LAYOUTS if name not in ("wnli", "snli")]
 
 
 def find_folder(name: str) -> Path | None:
+    """Returns a GLUE task's folder under NLI_JAX_DATA, or None if it is not there."""
     data, folder = data_folder(), LAYOUTS[name].folder
     candidates = [data / "glue_data" / folder, data / folder] if data else []
     return next((path for path in candidates if plain_or_gzipped(path / "train.tsv")), None)
 
 
 def read_task(name: str, folder: Path, encoding: str = "") -> tuple[Splits, dict[str, int]]:
-    """Train and dev, and the rows left out of each. GLUE's test files have no labels."""
+    """Returns a task's train and dev pairs, and the counts of dropped rows. Test is unlabelled."""
     layout, splits, left_out = LAYOUTS[name], {}, {}
     for split in ("train", layout.dev):
         path = folder / f"{split}.tsv"
@@ -67,19 +68,13 @@ def _read(path: Path, layout: Layout, encoding: str) -> tuple[list[Pair], int]:
         if len(cells) < needed:
             broken.append(number)
             continue
-        label = cells[layout.label] if layout.regression else standard_label(cells[layout.label])
-        if layout.regression and not _is_finite(cells[layout.label]):
+        written = cells[layout.label]
+        label = written if layout.regression else standard_label(written)
+        if layout.regression and not _is_finite(written):
             raise InputError(f"{path}, line {number}: the score {label!r} is not a number.")
-        premise, hypothesis, *_ = (*(cells[column] for column in layout.sentences), "")
-        pairs.append(
-            Pair(
-                Sentence(premise),
-                Sentence(hypothesis),
-                label,
-                len(pairs),
-                written_label=cells[layout.label],
-            )
-        )
+        premise = Sentence(cells[layout.sentences[0]])
+        hypothesis = Sentence(cells[layout.sentences[1]] if len(layout.sentences) > 1 else "")
+        pairs.append(Pair(premise, hypothesis, label, len(pairs), written_label=written))
     if broken:
         problem = f"{path}, line {broken[0]}: expected {needed} tab-separated columns or more"
         if layout.folder != "QQP" or not pairs:  # The first QQP release has some split rows.

@@ -1,4 +1,4 @@
-"""The named data sets, and the files that a config's `data` fields stand for."""
+"""Lists the published data sets, and finds the files that a config's `data` fields refer to."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -12,10 +12,10 @@ SPLITS = ("train", "dev", "test")
 
 
 class NamedSet(NamedTuple):
-    """A public data set, and where its splits' files are.
+    """A published data set of pairs or trees, with the file name of each split.
 
-    `counts` has each split's official number of labelled examples. A split with none is not in the
-    release: only the user can supply it.
+    `counts` has each split's official number of labelled examples. A split whose count is 0 is not
+    in the release, so only the user can supply it.
     """
 
     name: str
@@ -25,7 +25,11 @@ class NamedSet(NamedTuple):
     counts: dict[str, int]
 
     def at_hand(self, split: str) -> DataFile | None:
-        """The official file or else, in a folder named for the set, the one named for the split."""
+        """Returns a split's file if it is already on this machine, or None.
+
+        It tries the official file in NLI_JAX_DATA, then the only file there with the split in its
+        name in the set's folder, then an earlier download.
+        """
         file, data, published = self.files[split], data_folder(), self.counts[split] > 0
         official = self.release.in_data_folder(file)
         if official and (published or not official.member):
@@ -37,6 +41,7 @@ class NamedSet(NamedTuple):
         return self.release.downloaded(file) if published else None
 
     def find(self, split: str) -> DataFile:
+        """Returns a split's file, downloading the release if necessary."""
         if found := self.at_hand(split):
             return found
         if not self.counts[split]:
@@ -130,24 +135,22 @@ NAMED_SETS = {
 
 
 def names_of(kind: str) -> list[str]:
+    """Returns the names of the data sets of one kind, "pairs" or "treebank"."""
     return [name for name, named in NAMED_SETS.items() if named.kind == kind]
 
 
 def official_count(names: str, split: str) -> int:
-    """Returns the labelled examples that a split has as published, or 0 if that is not known.
-
-    `names` is one set, or several with commas between.
-    """
+    """Returns a split's published size, summed over comma-separated `names`, or 0 if unknown."""
     sets = [NAMED_SETS.get(name.strip()) for name in names.split(",")]
     counts = [named.counts.get(split, 0) if named else 0 for named in sets]
     return sum(counts) if all(counts) else 0
 
 
 def require_official(name: str, split: str, found: int) -> None:
-    """Refuses a file whose scores would pass for those of a published split, though it is not that.
+    """Raises InputError unless `found` is the published number of labelled examples in a split.
 
-    A training split may be smaller, since results and reports then call it a subset. Releases of a
-    treebank differ by a few sentences.
+    Scores on another file would pass for scores on the published split. A training split may be
+    smaller, since reports then call it a subset. A treebank may differ by 1%, as its releases do.
     """
     official = official_count(name, split)
     margin = official // 100 if official and NAMED_SETS[name].kind == "treebank" else 0
@@ -160,32 +163,32 @@ def require_official(name: str, split: str, found: int) -> None:
 
 
 def user_files(data: DataSettings) -> dict[str, DataFile]:
+    """Returns the files that data.train, data.dev and data.test name, by split."""
     named = zip(SPLITS, (data.train, data.dev, data.test), strict=True)
     return {split: DataFile(Path(name).expanduser()) for split, name in named if name}
 
 
 def treebank_files(data: DataSettings) -> dict[str, DataFile]:
-    """The CoNLL-U file of each split.
+    """Returns each split's CoNLL-U file.
 
-    `data.train` replaces the whole named set; `data.dev` or `data.test` alone, one split.
+    `data.train` replaces the whole named treebank, and `data.dev` or `data.test` only that split.
     """
-    own = user_files(data)
-    if "train" in own:
-        return own
+    files = user_files(data)
+    if "train" in files:
+        return files
     if data.name not in (names := names_of("treebank")):
         raise InputError(
             f"There is no treebank {data.name!r}. Use {' or '.join(names)}, or give data.train."
         )
-    return {split: own.get(split) or NAMED_SETS[data.name].find(split) for split in SPLITS}
+    return {split: files.get(split) or NAMED_SETS[data.name].find(split) for split in SPLITS}
 
 
 def dev_split(splits: Collection[str]) -> str:
-    """The split on which the best model is chosen."""
+    """Returns the name of the split on which the best model is chosen: dev or dev_matched."""
     return "dev_matched" if "dev_matched" in splits and "dev" not in splits else "dev"
 
 
 def split_to_score(written: str, splits: Collection[str]) -> str:
-    """The SPLIT of `NAME[:SPLIT]`. By default it is test, or else the dev split."""
-    return written.replace("validation", "dev") or (
-        "test" if "test" in splits else dev_split(splits)
-    )
+    """Returns the split that the user wrote after `NAME:`, or by default test, or else dev."""
+    default = "test" if "test" in splits else dev_split(splits)
+    return written.replace("validation", "dev") or default

@@ -1,4 +1,4 @@
-"""The tasks of a multi-task run, from `data.name`."""
+"""Reads the data of each task in a multi-task run."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,8 @@ from parser_port.errors import InputError
 
 
 class TaskSet(NamedTuple):
+    """One task's splits and counts of dropped rows. `pairs` is false for single-sentence tasks."""
+
     splits: Splits
     left_out: dict[str, int]
     pairs: bool = True
@@ -19,10 +21,7 @@ class TaskSet(NamedTuple):
 
 
 def read_task_sets(data: DataSettings) -> dict[str, TaskSet]:
-    """Reads each task's splits.
-
-    `data.name` lists NAME or NAME=FOLDER, with commas between. Own files are one task, `own`.
-    """
+    """Reads each task that `data.name` lists. The user's files make a single task, named "own"."""
     if user_files(data):
         if not data.train:
             raise InputError("In a multi-task run, data.dev and data.test go with data.train.")
@@ -31,7 +30,7 @@ def read_task_sets(data: DataSettings) -> dict[str, TaskSet]:
 
 
 def task_folders(listed: str) -> dict[str, Path | None]:
-    """Returns the tasks that `data.name` lists, each with the folder given for it, if any."""
+    """Parses `data.name`, a comma-separated list of NAME or NAME=FOLDER, into folders by task."""
     entries = [entry.strip() for entry in listed.split(",")]
     tasks: dict[str, Path | None] = {}
     for entry in (e for x in entries for e in (glue.MT_DNN_TASKS if x == "glue" else [x])):
@@ -62,7 +61,7 @@ def _read_task(name: str, folder: Path | None, data: DataSettings) -> TaskSet:
                 )
             files[split] = str(matches[0]) if matches else ""
     elif name not in names_of("pairs"):
-        place = f"Put GLUE's {layout.folder} folder in NLI_JAX_DATA, or g" if layout else "G"
-        raise InputError(f"The task {name!r} has no data. {place}ive it as {name}=FOLDER.")
-    own = data._replace(name=name, train=files["train"], dev=files["dev"], test=files["test"])
-    return TaskSet(*read_counted_splits(own))
+        fix = f"Put GLUE's {layout.folder} folder in NLI_JAX_DATA, or give" if layout else "Give"
+        raise InputError(f"The task {name!r} has no data. {fix} it as {name}=FOLDER.")
+    data = data._replace(name=name, train=files["train"], dev=files["dev"], test=files["test"])
+    return TaskSet(*read_counted_splits(data))

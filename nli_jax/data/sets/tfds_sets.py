@@ -1,4 +1,4 @@
-"""Pair data sets that TensorFlow Datasets has prepared, as `tfds:NAME[/CONFIG]`."""
+"""Reads pairs from TensorFlow Datasets (TFDS), for data named `tfds:NAME[/CONFIG]`."""
 
 import contextlib
 import importlib.util
@@ -18,7 +18,7 @@ from parser_port.errors import InputError
 PREFIX = "tfds:"
 
 
-def _library() -> Any:
+def _import_tfds() -> Any:
     try:
         import tensorflow_datasets
     except ImportError:
@@ -32,19 +32,19 @@ def _need_tensorflow(why: str) -> None:
 
 
 def _roots() -> list[Path]:
-    """Returns the folders in which a prepared set is looked for. The last takes our downloads."""
+    """Returns the folders to search for a prepared data set. Downloads go to the last folder."""
     usual = Path(os.environ.get("TFDS_DATA_DIR") or Path.home() / "tensorflow_datasets")
     return [root for root in (data_folder(), usual, cache_folder() / "tfds") if root]
 
 
 def prepared_files(name: str) -> list[Path]:
-    """Returns the files of a set, or none if it is not prepared."""
+    """Returns the files of a TFDS data set, or an empty list if it has not been prepared."""
     folder = _prepared_folder(name, _roots())
     return list(folder.iterdir()) if folder else []
 
 
 def _prepared_folder(name: str, roots: list[Path]) -> Path | None:
-    """The newest version in the first root that has one."""
+    """Returns the folder of a data set's newest version in the first root that has it, or None."""
     for root in roots:
         for pattern in ("*.*.*", "*/*.*.*"):  # The second is a data set whose config was not named.
             found = [info.parent for info in (root / name).glob(f"{pattern}/dataset_info.json")]
@@ -53,22 +53,17 @@ def _prepared_folder(name: str, roots: list[Path]) -> Path | None:
                     f"{name} has the configs {', '.join(configs)}; name one: {name}/CONFIG."
                 )
             if found:
-                return max(
-                    found, key=lambda folder: list(map(int, re.findall(r"\d+", folder.name)))
-                )
+                return max(found, key=lambda path: list(map(int, re.findall(r"\d+", path.name))))
     return None
 
 
 class TfdsSet:
-    """One data set of TensorFlow Datasets, which is prepared if need be.
-
-    `splits` maps our names for the splits to TFDS's.
-    """
+    """A TFDS data set, downloaded and prepared if necessary. `splits` maps our names to TFDS's."""
 
     def __init__(self, name: str):
         if not re.fullmatch(r"\w+(/\w[\w.-]*)?", name):
             raise InputError(f"Name a TensorFlow Datasets set as tfds:NAME[/CONFIG], not {name!r}.")
-        tfds, roots = _library(), _roots()
+        tfds, roots = _import_tfds(), _roots()
         if folder := _prepared_folder(name, roots):
             self._builder = tfds.builder_from_directory(folder)
         else:
@@ -80,13 +75,10 @@ class TfdsSet:
                 self._builder.download_and_prepare()
             except Exception as error:  # TFDS passes on whatever its downloads and builders raise.
                 reason = str(error).strip().splitlines()[0]
-                raise InputError(
-                    f"TensorFlow Datasets could not prepare {name}: {reason}"
-                ) from error
+                message = f"TensorFlow Datasets could not prepare {name}: {reason}"
+                raise InputError(message) from error
         self._name = name
-        self.splits = {
-            split.replace("validation", "dev"): split for split in self._builder.info.splits
-        }
+        self.splits = {s.replace("validation", "dev"): s for s in self._builder.info.splits}
 
     def read(self, split: str, read_options: ReadOptions) -> Iterator[Pair]:
         return to_pairs(self._rows(self.splits[split]), read_options)
@@ -99,15 +91,15 @@ class TfdsSet:
             _need_tensorflow(f"{self._name} was not prepared as ArrayRecord, so reading it")
             examples = self._builder.as_dataset(split).as_numpy_iterator()
         for number, example in enumerate(examples, 1):
-            row = {key: _plain(value, info.features[key]) for key, value in example.items()}
+            row = {key: _python_value(value, info.features[key]) for key, value in example.items()}
             yield f"{PREFIX}{self._name}:{split}, row {number}", row
 
 
-def _plain(value: Any, feature: Any) -> Any:
+def _python_value(value: Any, feature: Any) -> Any:
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     if isinstance(value, int) and value >= 0 and hasattr(feature, "int2str"):
         return feature.int2str(value)
-    # Text is bytes. A field that is not UTF-8 stays so, and is refused if it is one that we read.
+    # TFDS gives text as bytes. Invalid UTF-8 stays bytes, and is refused only if the field is used.
     with contextlib.suppress(UnicodeError):
         return value.decode() if isinstance(value, bytes) else value
     return value
