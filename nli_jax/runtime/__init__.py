@@ -1,1 +1,1 @@
-"""What a process needs around it: devices, hosts, folders, downloads and progress bars."""
+"""Manages a process's surroundings: devices, hosts, storage, downloads, outputs and signals."""

@@ -1,4 +1,4 @@
-"""Folders in a bucket (`gs://` and whatever else `etils.epath` opens), through local copies."""
+"""Reads and writes folders in cloud storage (`gs://`, `s3://`, `az://`) through local copies."""
 
 import atexit
 import contextlib
@@ -15,8 +15,8 @@ from typing import Any
 from nli_jax.runtime.workdir_paths import NAMES
 from parser_port.errors import InputError
 
-# A bucket cannot rename a folder into place. So these files go up last and are removed first,
-# and whoever finds one knows that its folder is whole.
+# A bucket cannot rename a folder atomically. So these marker files are uploaded last and removed
+# first, and a folder that has one is complete.
 SEALS = ("model.json", "parser.json", "progress.json", NAMES.results.name)
 _SCHEMES = ("gs://", "s3://", "az://")
 _CHUNK_BYTES = 2**24
@@ -28,6 +28,7 @@ def is_remote(location: object) -> bool:
 
 
 def remote_path(location: object) -> Any:
+    """Returns a bucket URL as an `etils.epath.Path`, or raises InputError for an unknown scheme."""
     # Where TensorFlow is installed, epath would go through it, and it has no s3:// or az://.
     os.environ.setdefault("EPATH_USE_TF", "false")
     from etils import epath
@@ -55,16 +56,16 @@ def reaching(location: object) -> Iterator[None]:
 
 def _files(folder: Any) -> Iterator[Any]:
     for child in folder.iterdir() if folder.exists() else ():
-        # A bucket's listing can hold the folder's own placeholder, with or without its name.
+        # A bucket's listing can hold a placeholder for the folder itself, named or unnamed.
         is_placeholder = child == folder or (child.name == folder.name and not child.exists())
         if not is_placeholder and not child.name.startswith("."):
             yield from _files(child) if child.is_dir() else [child]
 
 
 def _copy(source: Any, target: Any) -> None:
-    partial = target.with_name(f".{target.name}.partial")  # A failed upload may be committed.
-    with source.open("rb") as featurizer, partial.open("wb") as writer:
-        shutil.copyfileobj(featurizer, writer, _CHUNK_BYTES)
+    partial = target.with_name(f".{target.name}.partial")  # A failed upload may leave a fragment.
+    with source.open("rb") as reader, partial.open("wb") as writer:
+        shutil.copyfileobj(reader, writer, _CHUNK_BYTES)
     partial.replace(target)
 
 
@@ -73,7 +74,7 @@ def _seals_last(name: Path) -> tuple[bool, int]:
 
 
 class Mirror:
-    """A local folder that lasts as long as the process, and whose changes `push` uploads."""
+    """A temporary local copy of a bucket's folder, which is deleted when the process exits."""
 
     def __init__(self, location: object):
         self.remote = remote_path(location)
@@ -86,7 +87,7 @@ class Mirror:
         return status.st_ino, status.st_mtime_ns, status.st_size
 
     def pull(self, folder: str = "", names: Collection[str] = ()) -> None:
-        """Copies the files under `folder`, or only those of these `names`."""
+        """Downloads the files under `folder`, or only the files that have one of these `names`."""
         with reaching(self.remote):
             for file in (f for f in _files(self.remote / folder) if not names or f.name in names):
                 name = Path(*file.parts[len(self.remote.parts) :])
@@ -95,10 +96,9 @@ class Mirror:
                 self._uploaded[name] = self._stamp(name)
 
     def push(self, before_each_write: Callable[[], None]) -> None:
-        stamps = {
-            name: self._stamp(name)
-            for name in (f.relative_to(self.local) for f in _files(self.local))
-        }
+        """Uploads changed files and deletes removed ones. `before_each_write` may raise to stop."""
+        present = (file.relative_to(self.local) for file in _files(self.local))
+        stamps = {name: self._stamp(name) for name in present}
         changed = [name for name, stamp in stamps.items() if stamp != self._uploaded.get(name)]
 
         def upload(name: Path) -> None:
@@ -107,7 +107,7 @@ class Mirror:
             self._uploaded[name] = stamps[name]
 
         def stage(name: Path) -> tuple[bool, bool, int]:
-            # The config comes first, since without it the rest would not be known as a run's.
+            # The config goes first, since it is what marks the folder as a workdir.
             return name != NAMES.config, *_seals_last(name)
 
         with reaching(self.remote), ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
@@ -120,7 +120,7 @@ class Mirror:
 
 
 def download_model(location: object) -> Path:
-    """A local copy of a model folder, or of a workdir that holds only its model."""
+    """Downloads a model folder, or only the model of a workdir, and returns the local copy."""
     mirror = Mirror(location)
     with reaching(location):
         mirror.pull(NAMES.model.name if (mirror.remote / NAMES.model.name).exists() else "")

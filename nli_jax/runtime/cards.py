@@ -1,7 +1,7 @@
-"""NVIDIA GPUs that XLA can compile for on a machine that has none.
+"""Lets XLA compile for an NVIDIA GPU on a machine that has none, as `--card` does.
 
-XLA's GPU compiler needs only a description of the card. The program that it gives cannot run here,
-but it shows the memory, kernels and precision that the card would have.
+XLA's GPU compiler needs only a description of the GPU. The compiled program cannot run here, but it
+shows the memory, kernels and precision that the GPU would use.
 """
 
 import importlib.util
@@ -14,18 +14,18 @@ from nli_jax.runtime.process_settings import tune_gpu_compiler
 from parser_port.errors import InputError
 
 _INSTALL = "pip install '.[cards]' in a clone of nli-jax, on Linux"
-_JAX_MEMORY_FRACTION = 0.75  # The share of a card's memory that JAX takes by default.
+_JAX_MEMORY_FRACTION = 0.75  # The share of a GPU's memory that JAX takes by default.
 
 
 class Card(NamedTuple):
-    """The figures in which one NVIDIA GPU differs from another, for XLA's compiler."""
+    """The hardware specifications of an NVIDIA GPU model that XLA's compiler needs."""
 
     name: str
     compute_capability: str
     memory_bytes: int
     bytes_per_second: int
     multiprocessors: int
-    float32_units: int  # In each multiprocessor, as are the threads and the shared memory.
+    float32_units: int  # This, `threads` and `shared_bytes` are per multiprocessor.
     threads: int
     shared_bytes: int
     cache_bytes: int
@@ -33,13 +33,13 @@ class Card(NamedTuple):
 
     @property
     def usable_bytes(self) -> int:
-        """The memory that JAX would allocate, which `XLA_CLIENT_MEM_FRACTION` can raise."""
+        """Returns the GPU memory that JAX would allocate, as set by `XLA_CLIENT_MEM_FRACTION`."""
         names = ("XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_MEM_FRACTION")
         fraction = next(filter(None, map(os.environ.get, names)), _JAX_MEMORY_FRACTION)
         return int(float(fraction) * self.memory_bytes)
 
     def target_config(self) -> str:
-        """Describes the card as XLA's `GpuTargetConfigProto`, in protobuf's text format."""
+        """Describes the GPU as XLA's `GpuTargetConfigProto`, in protobuf's text format."""
         major, minor = self.compute_capability.split(".")
         return f"""
             platform_name: "CUDA"
@@ -81,7 +81,7 @@ CARDS = {
 
 
 def prepare_compiler() -> None:
-    """Sets up this process to compile for a card. It must come before JAX first uses a device."""
+    """Sets up this process to compile for an absent GPU. Call it before JAX first uses a device."""
     # The plugin registers itself without a driver only if it is not asked to run anything.
     os.environ["JAX_PLATFORMS"] = "cpu"
     tune_gpu_compiler()
@@ -93,7 +93,7 @@ def prepare_compiler() -> None:
 
 
 def _cuda_toolkit() -> Path | None:
-    """Finds the folder with `ptxas` and libdevice: that of NVIDIA's wheels, or the system's."""
+    """Finds the folder with `ptxas` and libdevice, in NVIDIA's wheels or on the system."""
     wheels = importlib.util.find_spec("nvidia")
     folders = [
         Path(location, name)
@@ -108,7 +108,7 @@ def _cuda_toolkit() -> Path | None:
 
 
 def compile_only_devices(card: Card, count: int = 1) -> tuple[Any, ...]:
-    """Returns `count` JAX devices of this card, for which programs compile but do not run."""
+    """Returns `count` JAX devices of a GPU model, for which programs compile but do not run."""
     from jax.experimental import topologies
 
     try:
@@ -117,10 +117,10 @@ def compile_only_devices(card: Card, count: int = 1) -> tuple[Any, ...]:
         )
     except NotImplementedError:
         raise InputError(
-            f"Compiling for a card needs JAX's CUDA plugin, at JAX's own version: {_INSTALL}."
+            f"Compiling for a GPU needs JAX's CUDA plugin, at the same version as JAX: {_INSTALL}."
         ) from None
     if _cuda_toolkit() is None:
         raise InputError(
-            f"Compiling for a card needs CUDA's ptxas and libdevice: {_INSTALL}, or set CUDA_HOME."
+            f"Compiling for a GPU needs CUDA's ptxas and libdevice: {_INSTALL}, or set CUDA_HOME."
         )
     return tuple(found.devices)

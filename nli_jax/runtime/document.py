@@ -1,4 +1,4 @@
-"""A document as blocks of plain text, and its rendering for a terminal, Markdown or LaTeX."""
+"""Renders a document of paragraphs, headings and tables for a terminal, Markdown or LaTeX."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 
 class Heading(NamedTuple):
+    """A section heading, where level 1 is the document's title."""
+
     level: int
     text: str
 
 
 class Table(NamedTuple):
-    """Rows of text under their column headings. The `numeric` columns align right."""
+    """A table of text cells under column headings. The `numeric` columns are aligned right."""
 
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
@@ -19,7 +21,7 @@ class Table(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """A picture, which only an HTML page shows. `draw` gives its SVG."""
+    """A picture that appears only in HTML output. `draw` returns its SVG source."""
 
     description: str
     draw: Callable[[], str]
@@ -35,10 +37,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def to_text(table: Table) -> str:
-    """Returns the table with aligned columns, for a terminal.
-
-    Control characters are replaced, since a cell may hold the user's text.
-    """
+    """Returns a table as aligned text for a terminal, with any control characters replaced."""
     lines = [
         ["".join(letter if letter.isprintable() else "\ufffd" for letter in cell) for cell in row]
         for row in (table.columns, *table.rows)
@@ -49,41 +48,42 @@ def to_text(table: Table) -> str:
     return "\n".join("  ".join(map(format, line, layout)).rstrip() for line in lines)
 
 
-def _literal(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def _markdown_table(table: Table) -> str:
     def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(map(_literal, cells))} |"
+        return f"| {' | '.join(map(_escape_markdown, cells))} |"
 
     rule = "".join("|--:" if column in table.numeric else "|---" for column in table.columns)
     return "\n".join([line(table.columns), f"{rule}|", *map(line, table.rows)])
 
 
 def to_markdown(blocks: Iterable[Block]) -> str:
+    """Returns the blocks as Markdown, with markup in their text escaped and pictures left out."""
     parts = []
     for block in blocks:
         if isinstance(block, str):
-            parts.append(_literal(block))
+            parts.append(_escape_markdown(block))
         elif isinstance(block, Heading):
-            parts.append(f"{'#' * block.level} {_literal(block.text)}")
+            parts.append(f"{'#' * block.level} {_escape_markdown(block.text)}")
         elif isinstance(block, Table):
             parts.append(_markdown_table(block))
     return "\n\n".join(parts) + "\n"
 
 
-def _latex(text: str) -> str:
+def _escape_latex(text: str) -> str:
     return " ".join(text.split()).translate(_LATEX)
 
 
 def _latex_table(table: Table, caption: str) -> str:
     def line(cells: Iterable[str]) -> str:
         # The braces keep a row that starts with [ or * from being read as part of the last \\.
-        return "{}" + " & ".join(map(_latex, cells)) + r" \\"
+        return "{}" + " & ".join(map(_escape_latex, cells)) + r" \\"
 
     alignment = "".join("r" if column in table.numeric else "l" for column in table.columns)
-    opening = [r"\begin{table}", r"\centering", rf"\caption{{{_latex(caption)}}}"]
+    opening = [r"\begin{table}", r"\centering", rf"\caption{{{_escape_latex(caption)}}}"]
     # Wide tables shrink to the line, and narrow ones keep their size.
     opening += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
     body = [r"\toprule", line(table.columns), r"\midrule", *map(line, table.rows), r"\bottomrule"]
@@ -93,7 +93,7 @@ def _latex_table(table: Table, caption: str) -> str:
 
 
 def to_latex(blocks: Iterable[Block]) -> str:
-    """The tables, to be input in a paper. The heading and text above each are its caption."""
+    """Returns the tables as LaTeX, each captioned with the heading and text above it."""
     parts, caption = [r"% Needs \usepackage{booktabs,graphicx}."], ""
     for block in blocks:
         if isinstance(block, Heading):

@@ -1,4 +1,4 @@
-"""Downloads into the cache. A file gets its name only once it is known to be whole."""
+"""Downloads files, giving each its final name only once it is known to be complete."""
 
 import gzip
 import logging
@@ -13,6 +13,7 @@ _TIMEOUTS = (5, 60)  # Seconds to connect, and between bytes.
 
 
 def download(address: str, sha256: str | None, target: Path) -> None:
+    """Downloads `address` to `target` and checks it, or raises InputError with the reason."""
     import pooch
     import requests
 
@@ -25,16 +26,12 @@ def download(address: str, sha256: str | None, target: Path) -> None:
 
     logger.info("Downloading %s to %s.", address, target.parent)
     pooch.get_logger().setLevel(logging.WARNING)
+    incomplete = (requests.exceptions.ChunkedEncodingError, EOFError, zlib.error, gzip.BadGzipFile)
     try:
         pooch.retrieve(address, sha256, fname=target.name, path=target.parent, downloader=fetch)
     except requests.HTTPError as error:
         raise InputError(f"the server refused it ({error})") from error
-    except (
-        requests.exceptions.ChunkedEncodingError,
-        EOFError,
-        zlib.error,
-        gzip.BadGzipFile,
-    ) as error:
+    except incomplete as error:
         raise InputError("it arrived incomplete") from error
     except requests.RequestException as error:
         raise InputError("there is no connection to its server") from error

@@ -1,4 +1,4 @@
-"""Hashes of files' contents. Those of large files are cached, since hashing GloVe takes a while."""
+"""Hashes the contents of files, and caches the hashes of large files such as GloVe."""
 
 import contextlib
 import functools
@@ -16,31 +16,25 @@ _LARGE_BYTES = 2**24
 
 
 def text_digest(content: object) -> str:
-    """Returns a short hash of anything that JSON can hold."""
+    """Returns a short hash of any JSON-serialisable value."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def file_digest(path: Path, member: str | None = None) -> str | None:
-    """Returns a hash of a data file's content, however it is packed. A pipe has none."""
+    """Returns a hash of a file's decompressed content, or None if `path` is not a regular file."""
     return _digest(_version(path), member, unpack=True) if path.is_file() else None
 
 
 def files_digest(paths: Iterable[Path]) -> str | None:
-    """Returns one hash of the names and bytes of those `paths` that are files, if any is."""
+    """Returns one hash of the names and bytes of the files among `paths`, or None if none exist."""
     found = sorted((p.name, _digest(_version(p), None, unpack=False)) for p in paths if p.is_file())
     return text_digest(found) if found else None
 
 
 def _version(path: Path) -> tuple[str, int, int, int, int]:
-    """Returns the path with what changes whenever the file is written or replaced."""
-    status = path.stat()
-    return (
-        str(path.absolute()),
-        status.st_size,
-        status.st_ino,
-        status.st_mtime_ns,
-        status.st_ctime_ns,
-    )
+    """Returns the path and the file metadata that changes when the file is written or replaced."""
+    stat = path.stat()
+    return str(path.absolute()), stat.st_size, stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 @functools.lru_cache(maxsize=256)

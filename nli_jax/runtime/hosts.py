@@ -1,7 +1,7 @@
-"""Several processes as one run: joining them, and the few things that they tell each other.
+"""Joins several processes into one training run, and passes values between them.
 
-Every function but `is_process_zero` and `local_share` must be called by all hosts, in the same
-order. With one host none of them touches a device.
+All hosts must call every function here except `is_process_zero` and `local_share`, in the same
+order. With a single host, no function touches a device.
 """
 
 import json
@@ -17,12 +17,12 @@ from nli_jax.runtime.process_settings import set_xla_flag
 from parser_port.errors import InputError
 
 T = TypeVar("T")
-_SILENT_SECONDS = 30  # A host that is silent for so long is dead, and the others exit.
-_LARGEST_MESSAGE = 2**24
+_HEARTBEAT_TIMEOUT_SECONDS = 30  # A host that is silent this long is dead, and the others exit.
+_MAX_MESSAGE_BYTES = 2**24
 
 
 def join(detect: bool, coordinator: str | None, count: int | None, index: int | None) -> None:
-    """Starts JAX's distributed runtime, which must happen before any array is made."""
+    """Starts JAX's distributed runtime if any host flag was given. Call it before making arrays."""
     given = [value is not None for value in (coordinator, count, index)]
     if not detect and not any(given):
         return
@@ -34,7 +34,7 @@ def join(detect: bool, coordinator: str | None, count: int | None, index: int | 
         raise InputError(f"--process_id must be from 0 to below --num_processes, not {index}.")
     # JAX's own service would swallow SIGTERM, on which the training loop saves and exits.
     jax.config.update("jax_enable_preemption_service", False)
-    # XLA would share out the tuning of a GPU's kernels and wait for every host's part. A host that
+    # XLA would split GPU autotuning among the hosts and wait for every host's part. A host that
     # finds the program in its compilation cache never sends one, and only process 0 writes there.
     set_xla_flag("--xla_gpu_shard_autotuning", "false")
     loopback = coordinator is not None and coordinator.startswith(("127.", "localhost:"))
@@ -46,7 +46,7 @@ def join(detect: bool, coordinator: str | None, count: int | None, index: int | 
             # Detection asks a cloud's metadata service, so it runs only when it is wanted.
             cluster_detection_method=None if detect else "deactivate",
             coordinator_bind_address=coordinator if loopback else None,
-            heartbeat_timeout_seconds=_SILENT_SECONDS,
+            heartbeat_timeout_seconds=_HEARTBEAT_TIMEOUT_SECONDS,
         )
     except ValueError as error:
         raise InputError(
@@ -59,9 +59,9 @@ def join(detect: bool, coordinator: str | None, count: int | None, index: int | 
 
 
 def require_joined() -> None:
-    """Refuses to train on a pod whose hosts JAX has not joined.
+    """Raises InputError on a multi-host pod where JAX's distributed runtime was not started.
 
-    libtpu joins a pod's hosts by itself, but saving needs JAX's own runtime between them.
+    libtpu joins a pod's hosts by itself, but saving a checkpoint needs JAX's runtime too.
     """
     if jax.process_count() > 1 and not jax.distributed.is_initialized():
         raise InputError(
@@ -71,30 +71,31 @@ def require_joined() -> None:
 
 
 def is_process_zero() -> bool:
-    """The leader is the one host that logs and writes to the workdir."""
+    """Returns whether this is process 0, the only host that logs and writes to the workdir."""
     return jax.process_index() == 0
 
 
 def local_share(items: Sequence[T]) -> Sequence[T]:
+    """Returns every nth item, so that the n hosts divide `items` among them."""
     return items[jax.process_index() :: jax.process_count()]
 
 
 def gather(array: np.ndarray) -> np.ndarray:
-    """Every host's array, stacked in the hosts' order."""
+    """Returns all hosts' arrays stacked in host order, as [hosts, *array.shape]."""
     if jax.process_count() == 1:
         return array[None]
     return np.asarray(multihost_utils.process_allgather(array))
 
 
 def broadcast(array: np.ndarray, source: int = 0) -> np.ndarray:
-    """The very bits of `source`'s array. The other hosts pass any array of its shape and type."""
+    """Returns host `source`'s array bit for bit. Each host must pass the same shape and dtype."""
     if jax.process_count() == 1:
         return array
     content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
     received = np.empty_like(content)
-    for start in range(0, len(content), _LARGEST_MESSAGE):
-        part = content[start : start + _LARGEST_MESSAGE]
-        # Few sizes, since each compiles; and integers, since a broadcast is a sum with zeros.
+    for start in range(0, len(content), _MAX_MESSAGE_BYTES):
+        part = content[start : start + _MAX_MESSAGE_BYTES]
+        # Powers of two limit recompilation. Integers stay exact, as a broadcast sums with zeros.
         size = max(4096, 1 << (len(part) - 1).bit_length())
         message = np.pad(part, (0, size - len(part))).view(np.uint32)
         message = multihost_utils.broadcast_one_to_all(message, jax.process_index() == source)
@@ -103,7 +104,7 @@ def broadcast(array: np.ndarray, source: int = 0) -> np.ndarray:
 
 
 def from_process_zero(value: Any) -> Any:
-    """The leader's `value`, which is anything that JSON can hold."""
+    """Returns process 0's `value` on every host. The value must be JSON-serialisable."""
     if jax.process_count() == 1:
         return value
     text = np.frombuffer(json.dumps(value).encode(), np.uint8)
@@ -112,22 +113,23 @@ def from_process_zero(value: Any) -> Any:
 
 
 def on_process_zero(action: Callable[[], Any]) -> Any:
-    """Runs `action` on the leader alone. Every host gets its result, or its refusal."""
+    """Runs `action` on process 0 only. Every host returns its result or raises its error."""
     if jax.process_count() == 1:
         return action()
-    result = refusal = None
+    result = message = None
     if is_process_zero():
         try:
             result = action()
         except (InputError, OSError) as error:
-            refusal = str(error)
-    result, refusal = from_process_zero([result, refusal])
-    if refusal is not None:
-        raise InputError(refusal)
+            message = str(error)
+    result, message = from_process_zero([result, message])
+    if message is not None:
+        raise InputError(message)
     return result
 
 
 def require_same(what: str, value: str) -> None:
+    """Raises InputError on every host, naming `what`, if any host's `value` is not process 0's."""
     differs = gather(np.array(from_process_zero(value) != value, np.int32))
     if differs.any():
         raise InputError(

@@ -12,6 +12,7 @@ _REPEAT_SECONDS = 0.2
 
 
 def _is_unwinding() -> bool:
+    """Returns whether a KeyboardInterrupt is being handled, or caused the current exception."""
     error = sys.exception()
     while error and not isinstance(error, KeyboardInterrupt):
         error = error.__context__
@@ -20,10 +21,10 @@ def _is_unwinding() -> bool:
 
 @contextlib.contextmanager
 def insistent_interrupts() -> Iterator[None]:
-    """Raises KeyboardInterrupt again until it arrives.
+    """After Ctrl-C, keeps raising KeyboardInterrupt until the exception leaves the block.
 
-    Python drops one that is raised in a destructor or in JAX's garbage-collection callback, and an
-    import may catch it or turn it into another error.
+    Python drops a KeyboardInterrupt that is raised in a destructor or in JAX's garbage-collection
+    callback, and an import may catch it or turn it into another error.
     """
     in_main = threading.current_thread() is threading.main_thread()
     if not in_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
@@ -42,11 +43,11 @@ def insistent_interrupts() -> Iterator[None]:
 
     def receive(*_: object) -> None:
         nonlocal pressed, repeated
-        ours, repeated = repeated, False
+        is_repeat, repeated = repeated, False
         if not pressed:
             pressed = True
             repeater.start()
-        if not (ours and (ended.is_set() or _is_unwinding())):  # Clean-up may finish.
+        if not (is_repeat and (ended.is_set() or _is_unwinding())):  # Lets clean-up finish.
             raise KeyboardInterrupt
 
     def report(dropped: Any) -> None:

@@ -35,9 +35,9 @@ _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasa
 
 
 def output_format(path: Path | None, formats: Sequence[str]) -> str:
-    """Returns the format that the name of `path` asks for, or else the first of `formats`.
+    """Returns the format that the suffix of `path` names, by default the first of `formats`.
 
-    A name that asks for a format which is not among `formats` is refused.
+    Raises InputError if the suffix names a known format that is not among `formats`.
     """
     name = Path((path or STANDARD_OUTPUT).name.lower())
     if name.suffix in _COMPRESSORS:
@@ -64,14 +64,14 @@ def _open_descriptor(path: Path) -> int | None:
 
 
 def is_stream(path: Path) -> bool:
-    """Says whether `path` is written to as it is, like a pipe, and not replaced like a file."""
+    """Returns whether `path` is a pipe, device or open descriptor, which cannot be replaced."""
     is_device = path.exists() and not path.is_file() and not path.is_dir()
     return path == STANDARD_OUTPUT or is_device or _open_descriptor(path) is not None
 
 
 @contextlib.contextmanager
 def binary_output(path: Path) -> Iterator[IO[bytes]]:
-    """Opens an output file, which replaces `path` once it is whole, or a stream to append to."""
+    """Opens `path` for writing, compressed by suffix: a file atomically, a stream by appending."""
     with contextlib.ExitStack() as stack:
         if is_stream(path):
             sys.stdout.flush()
@@ -98,7 +98,7 @@ def text_output(path: Path | None) -> Iterator[TextIO]:
 
 
 def json_output(path: Path, content: Any) -> None:
-    """Writes one JSON value as an output."""
+    """Writes a JSON value to an output file or stream."""
     with text_output(path) as file:
         file.write(json_text(content))
 
@@ -113,10 +113,10 @@ def folder_output(path: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _leaving_nothing_behind(path: Path) -> Iterator[None]:
-    """Removes the scratch files of a write to `path`, however that write ends.
+    """Locks `path` for writing, and removes the write's scratch files however the write ends.
 
-    Those that `kill -9` leaves are removed by the next write. The lock shows that they are not
-    the files of a command that is still running.
+    The next write removes any scratch files that `kill -9` left. Holding the lock proves that they
+    do not belong to a command that is still running.
     """
     import filelock
 

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages, in which every value is escaped."""
+"""Renders self-contained HTML pages from Jinja templates, escaping every value."""
 
 import base64
 from pathlib import Path
@@ -8,7 +8,7 @@ from parser_port.tokenizer import well_formed
 
 
 def render_page(template: str, **values: Any) -> str:
-    """Fills in a template, which is named by its path within the package."""
+    """Returns the HTML of a template, given by its path within `nli_jax`, filled with `values`."""
     import jinja2
 
     loader = jinja2.FileSystemLoader(Path(__file__).parents[1])

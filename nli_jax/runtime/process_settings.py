@@ -1,6 +1,6 @@
-"""Settings of the whole process that make it faster. The user's own come first.
+"""Applies process-wide settings for speed, without overriding any that the user has set.
 
-Only the command applies them: a program that imports nli_jax keeps its own.
+Only the command line applies them. A program that imports nli_jax keeps its settings.
 """
 
 import ctypes
@@ -16,16 +16,13 @@ _AMPLE_MEMORY_BYTES = 20 * 2**30  # Keeping freed memory raises BERT-base's peak
 
 
 def prepare_process() -> None:
-    """Makes the process fast, for a command that runs a network."""
+    """Applies the device settings and enables the compilation cache, before a model is run."""
     tune_for_installed_devices()
     keep_compiled_programs()
 
 
 def tune_for_installed_devices() -> None:
-    """Applies the settings for a GPU or for a CPU.
-
-    Must come before JAX first uses a device, so it goes by what is installed.
-    """
+    """Applies the GPU or CPU settings, by installed plugin. Call it before JAX uses a device."""
     has_plugin = importlib.util.find_spec("jax_plugins")
     if has_plugin:
         tune_gpu_compiler()
@@ -35,6 +32,7 @@ def tune_for_installed_devices() -> None:
 
 
 def tune_gpu_compiler() -> None:
+    """Sets the XLA flags that speed up compilation and multi-device training on GPUs."""
     # XLA would try out Triton kernels for each matmul: half a minute for one parser shape.
     set_xla_flag("--xla_gpu_enable_triton_gemm", "false")
     # A layer's gradients are then summed over the devices while the next one's are computed.
@@ -42,9 +40,9 @@ def tune_gpu_compiler() -> None:
 
 
 def ignore_absent_gpu() -> None:
-    """Keeps JAX to the CPU where CUDA is its only plugin and the machine has no NVIDIA driver.
+    """Restricts JAX to the CPU if CUDA is its only plugin and there is no NVIDIA driver.
 
-    That is so with the `cards` extra on a laptop, where JAX would start with a long error.
+    This happens with the `cards` extra on a laptop, where JAX would start with a long error.
     """
     plugins = importlib.metadata.entry_points(group="jax_plugins").names
     if plugins and all("cuda" in name for name in plugins):
@@ -56,26 +54,23 @@ def ignore_absent_gpu() -> None:
 
 
 def keep_to_this_host() -> None:
-    """Tells libtpu to use only this host's chips.
-
-    On a pod's worker, libtpu would join the whole slice, and wait until all workers run.
-    """
+    """Restricts libtpu to this host's chips, so that it does not wait for a pod's other hosts."""
     if not any(name in os.environ for name in ("TPU_PROCESS_BOUNDS", "TPU_VISIBLE_CHIPS")):
         # The variable's present name, and the older one that a TPU VM may have set to the slice.
         os.environ["TPU_PROCESS_BOUNDS"] = os.environ["TPU_HOST_BOUNDS"] = "1,1,1"
 
 
 def set_xla_flag(name: str, value: str) -> None:
-    """Sets one of XLA's flags, unless the user has. XLA reads them when JAX first uses a device."""
+    """Sets an XLA flag unless the user has set it. XLA reads flags when JAX first uses a device."""
     flags = os.environ.get("XLA_FLAGS", "")
     if name not in flags:
         os.environ["XLA_FLAGS"] = f"{name}={value} {flags}".strip()
 
 
 def _keep_freed_memory() -> None:
-    """Tells glibc not to give freed memory back, if there is plenty.
+    """Tells glibc not to return freed memory to the system, on a machine with plenty of memory.
 
-    XLA on a CPU frees its scratch after each step, and fresh pages cost a fifth of the next.
+    XLA on a CPU frees its temporaries after each step, and fresh pages cost a fifth of a step.
     """
     chosen = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if chosen or platform.libc_ver()[0] != "glibc":
@@ -87,6 +82,7 @@ def _keep_freed_memory() -> None:
 
 
 def keep_compiled_programs() -> None:
+    """Turns on JAX's persistent compilation cache in the cache folder, unless it is already on."""
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is not None:

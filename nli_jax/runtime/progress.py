@@ -1,4 +1,4 @@
-"""Progress bars on standard error."""
+"""Shows progress bars on standard error."""
 
 import sys
 from typing import TYPE_CHECKING, Any
@@ -15,10 +15,7 @@ def hide_progress_bars() -> None:
 
 
 def progress_bar(description: str, unit: str, **options: Any) -> "tqdm":
-    """A progress bar on standard error.
-
-    Redraws rarely when standard error is a log file, which would keep every frame.
-    """
+    """Returns a tqdm bar that redraws rarely if standard error is a log, which keeps each frame."""
     from tqdm import tqdm
 
     interval = 0.2 if sys.stderr.isatty() else 30

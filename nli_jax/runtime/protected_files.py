@@ -1,4 +1,4 @@
-"""The files that no output may replace: a command's inputs, and those of models and runs."""
+"""Stops an output from replacing a command's inputs or the files of a model or a run."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from nli_jax.runtime.workdir_paths import NAMES, WorkdirPaths
 from parser_port.errors import InputError
 from parser_port.io.text_files import STANDARD_INPUT
 
-# A file that marks a model folder: ours, a parser's, Transformers' or AllenNLP's.
+# Files that mark a model folder of nli-jax, the parser, Transformers or AllenNLP.
 _MODEL_MARKS = (
     *("model.json", "parser.json", "weights.th"),
     *("model*.safetensors", "pytorch_model*.bin"),
@@ -21,11 +21,11 @@ _MODEL_FILES = re.compile(
     r"|special_tokens_map|added_tokens|.*\.index)\.json|(vocab|merges)\.txt|README\.md"
     r"|.*\.(safetensors|npy|bin|model|th)|vocabulary/.*"
 )
-_OUR_JSON = re.compile(rb'\{\s*"format_version"')
+_VERSIONED_JSON = re.compile(rb'\{\s*"format_version"')
 
 
 def require_replaceable(output: Path, inputs: Iterable[Path]) -> None:
-    """Refuses an output that is one of `inputs`, is read-only, or belongs to a model or a run."""
+    """Raises InputError if `output` is an input, is read-only, or belongs to a model or a run."""
     for source in inputs:
         with contextlib.suppress(OSError):
             status = os.fstat(0) if source == STANDARD_INPUT else source.stat()
@@ -43,17 +43,17 @@ def _owner(path: Path) -> str | None:
     """Names the model or run that has a file at `path`, or would write one there."""
     for folder in path.parents:
         name = path.relative_to(folder)
-        if _is_ours(WorkdirPaths(folder).config) and NAMES.is_written_by_a_run(name):
+        if _is_versioned_json(WorkdirPaths(folder).config) and NAMES.is_written_by_a_run(name):
             return f"the run in {folder}"
         is_model_file = _MODEL_FILES.fullmatch(name.as_posix()) and len(name.parts) < 3
         if is_model_file and any(any(folder.glob(mark)) for mark in _MODEL_MARKS):
             return f"the model in {folder}"
-    return "a run, as its record" if _is_ours(path) else None
+    return "a run, as its record" if _is_versioned_json(path) else None
 
 
-def _is_ours(path: Path) -> bool:
-    """Says whether a file starts as our configs, records and model descriptions do."""
+def _is_versioned_json(path: Path) -> bool:
+    """Returns whether a file starts with `format_version`, as nli-jax's saved JSON files do."""
     if not path.is_file() or not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:
-        return bool(_OUR_JSON.match(file.read(64)))
+        return bool(_VERSIONED_JSON.match(file.read(64)))

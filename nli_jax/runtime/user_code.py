@@ -1,4 +1,4 @@
-"""Runs the Python files and modules that a user names: configs, and models of their own."""
+"""Runs the Python files and modules that a user names, which define configs and custom models."""
 
 import contextlib
 import importlib
@@ -13,7 +13,7 @@ from parser_port.errors import InputError
 
 @contextlib.contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """The folder comes last, so that a file in it cannot hide an installed package."""
+    """Puts `folder` last on `sys.path` for a block, so that it cannot hide installed packages."""
     sys.path.append(entry := str(folder.resolve()))
     try:
         yield
@@ -22,7 +22,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 
 def run_file(path: Path) -> dict[str, Any]:
-    """The names that the file defines. It may import the modules beside it."""
+    """Runs a Python file, which may import the modules beside it, and returns its globals."""
     with _importing_from(path.parent):
         return runpy.run_path(str(path))
 
@@ -38,7 +38,7 @@ def import_code(name: str) -> None:
         else:
             with _importing_from(Path.cwd()):
                 importlib.import_module(name)
-    except Exception as error:  # It is the user's code, so any error is theirs to mend.
+    except Exception as error:  # Any error in the user's code is reported as their mistake.
         raise InputError(
             f"--import={name} failed with {type(error).__name__}: {error}. Give the path of a "
             "Python file, or a module that is installed or in this folder."

@@ -1,11 +1,11 @@
-"""The name of every file in a workdir."""
+"""Names every file in a workdir."""
 
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 
 class WorkdirPaths:
-    """Where a run in the folder `path` keeps each thing. Making one touches no file."""
+    """The paths of the files that a run keeps in the folder `path`. It creates nothing on disk."""
 
     def __init__(self, path: Path):
         self.path = path
@@ -27,24 +27,25 @@ class WorkdirPaths:
         self._evaluations = path / "evaluations"
 
     def is_written_by_a_run(self, path: Path) -> bool:
-        """Says whether training or a sweep writes `path`. A user may keep other files here."""
+        """Returns whether training or a sweep writes `path`. Users may add other files."""
         if path.parent == self.predictions:
             return path.match("dev*.jsonl") or path.match("test*.jsonl")
-        own = set(vars(self).values()) - {self.path, self.predictions}
-        return not own.isdisjoint([path, *path.parents])
+        reserved = set(vars(self).values()) - {self.path, self.predictions}
+        return not reserved.isdisjoint([path, *path.parents])
 
     def scratch(self, folder: Path) -> Path:
-        """Where the files of one of its folders are written before they are moved in."""
+        """Returns the temporary folder where `folder`'s files are written before they move in."""
         return self.path / f".{folder.name}.partial"
 
     def split_predictions(self, split: str) -> Path:
         return self.predictions / f"{split}.jsonl"
 
     def evaluation(self, name: str) -> Path:
-        """The scores on the further set of that name."""
+        """Returns the path of the scores on the extra evaluation set `name`."""
         return self._evaluations / f"{quote(name, safe='')}.json"
 
     def evaluated_sets(self) -> list[str]:
+        """Returns the names of the extra evaluation sets that have saved scores."""
         return [unquote(path.stem) for path in sorted(self._evaluations.glob("*.json"))]
 
 
