@@ -1,6 +1,7 @@
-"""The command in a process of its own, watched, and if asked killed at a chosen moment.
+"""Runs the command line, records what it did in the file SEEN, and can kill it on cue.
 
 KILL_AT is `PATTERN:N`: kill -9 just before the Nth rename of a file or folder to a matching path.
+HEARTBEAT_TIMEOUT shortens the seconds after which a silent host counts as dead.
 """
 
 import hashlib
@@ -18,12 +19,14 @@ import jax
 import numpy as np
 
 from nli_jax import cli
-from nli_jax.runtime import devices
+from nli_jax.runtime import devices, hosts
 from nli_jax.syntax import cache
 from nli_jax.training import loop
 
 seen = {"parsed": 0, "rows": [], "replicas": []}
 cache.SHARD_PAIRS = 8
+if "HEARTBEAT_TIMEOUT" in os.environ:
+    hosts._HEARTBEAT_TIMEOUT_SECONDS = int(os.environ["HEARTBEAT_TIMEOUT"])
 pattern, _, count = os.environ.get("KILL_AT", "^$:1").rpartition(":")
 renames = iter(range(int(count) - 1, -(10**9), -1))
 

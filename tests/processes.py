@@ -1,4 +1,4 @@
-"""Real training processes, alone or joined on loopback."""
+"""Starts real training processes, alone or joined on loopback."""
 
 import itertools
 import json
@@ -14,7 +14,7 @@ _numbers = itertools.count()
 
 
 def tokenised_config(assets, folder, name="da_sa", **changes):
-    """Rows that bring their tokens spare each process the tokenizer's import."""
+    """Returns a tiny config whose rows come tokenized, so that no process imports a tokenizer."""
     config = samples.tiny_config(name, assets, **changes)
     for seed, (split, count) in enumerate({"train": 30, "dev": 3, "test": 37}.items()):
         rows = [
@@ -26,6 +26,8 @@ def tokenised_config(assets, folder, name="da_sa", **changes):
 
 
 class Process:
+    """A training command in a child process, run through `tests.as_process`."""
+
     def __init__(self, config, workdir, *words, devices=1, cache="cache", code="", **environment):
         self.workdir, stem = workdir, workdir.parent / f"process{next(_numbers)}"
         self._files = {name: stem.with_suffix(f".{name}") for name in ("py", "out", "err", "seen")}
@@ -72,12 +74,13 @@ class Process:
             time.sleep(0.01)
 
 
-def two_hosts(config, workdir):
-    """Two processes of two devices each, which share no cache."""
+def two_hosts(config, workdir, **environment):
+    """Starts two joined processes, each with two devices and a separate cache."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         words = [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--num_processes=2"]
+    options = {"devices": 2, **environment}
     return [
-        Process(config, workdir, *words, f"--process_id={n}", devices=2, cache=f"cache{n}")
+        Process(config, workdir, *words, f"--process_id={n}", cache=f"cache{n}", **options)
         for n in range(2)
     ]

@@ -1,4 +1,4 @@
-"""Workdirs at gs://, which here leads to a file system in memory."""
+"""Tests workdirs at gs:// URLs, which lead to an in-memory file system here."""
 
 import importlib.util
 import inspect
@@ -39,20 +39,30 @@ def bucket(monkeypatch):
     return Bucket()
 
 
-@pytest.fixture
-def config(assets):
+def three_epochs(assets):
     return samples.tiny_config("da_sa", assets, train__epochs=3)
 
 
-@pytest.mark.parametrize("cut_at", ["model/model.json", "4/progress.json", "12/progress.json"])
+@pytest.fixture
+def config(assets):
+    return three_epochs(assets)
+
+
+@pytest.fixture(scope="module")
+def local_run(assets, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("local")
+    return workdir, nli_jax.train_and_evaluate(three_epochs(assets), workdir)
+
+
+@pytest.mark.parametrize("fails_at", ["model/model.json", "4/progress.json", "12/progress.json"])
 def test_a_run_resumes_from_a_bucket_after_a_broken_upload(
-    config, bucket, tmp_path, monkeypatch, cut_at
+    config, bucket, local_run, monkeypatch, fails_at
 ):
-    local = nli_jax.train_and_evaluate(config, tmp_path)
+    workdir, local = local_run
     copy = buckets._copy
 
     def breaking(source, target):
-        if str(target).endswith(cut_at):
+        if str(target).endswith(fails_at):
             raise ConnectionError("the line is down")
         copy(source, target)
 
@@ -61,14 +71,14 @@ def test_a_run_resumes_from_a_bucket_after_a_broken_upload(
         nli_jax.train_and_evaluate(config, URL)
     assert nli_jax.train_and_evaluate(config, URL)["test"] == local["test"]
     for name in ("metrics.jsonl", "model/weights.safetensors", "predictions/test.jsonl"):
-        assert bucket.cat(f"{URL}/{name}") == (tmp_path / name).read_bytes()
+        assert bucket.cat(f"{URL}/{name}") == (workdir / name).read_bytes()
     assert json.loads(bucket.cat(f"{URL}/results.json"))["steps"] == 12
     names = [name.removeprefix("/bucket/run/").split("/") for name in bucket.find(URL)]
-    cut_short = {f"{cut_at.partition('/')[0]}.unreadable-1"}
-    assert {name[1] for name in names if name[0] == "checkpoints"} - cut_short == {"8", "12"}
+    incomplete = {f"{fails_at.partition('/')[0]}.unreadable-1"}
+    assert {name[1] for name in names if name[0] == "checkpoints"} - incomplete == {"8", "12"}
     assert not [name for name in names if name[-1].startswith(".")]
     pair = [("a cat sees a dog", "no cat sees")]
-    assert nli_jax.load(URL).predict(pair) == nli_jax.load(tmp_path).predict(pair)
+    assert nli_jax.load(URL).predict(pair) == nli_jax.load(workdir).predict(pair)
 
 
 def test_a_live_run_keeps_its_bucket_and_a_dead_one_loses_it(config, bucket, monkeypatch):

@@ -1,4 +1,4 @@
-"""Several devices and several processes."""
+"""Tests training on several devices and in several processes."""
 
 import json
 import os
@@ -11,18 +11,25 @@ import pytest
 
 import nli_jax
 from nli_jax import InputError
-from nli_jax.runtime import hosts as joining
+from nli_jax.runtime import hosts as distributed
 from tests import samples
 from tests.processes import Process, tokenised_config, two_hosts
 
 
 def without_dropout(assets, folder):
-    """No device count here divides the batch of 7, and dev has fewer pairs than 4."""
+    """Returns a config whose batch of 7 no device count divides, and whose dev has only 3 pairs."""
     config = tokenised_config(
         assets, folder, train__batch_size=7, train__epochs=4, optimizer__learning_rate=0.01
     )
     for block in ("attend", "compare", "aggregate"):
         config.model[f"{block}_dropout"] = 0.0
+    return config
+
+
+def endless(assets, folder):
+    """Returns a config that trains until it is stopped, in short dispatches so it stops soon."""
+    config = tokenised_config(assets, folder, "da")
+    config.train.update(batch_size=7, epochs=10**5, patience=0, steps_per_call=2)
     return config
 
 
@@ -35,12 +42,14 @@ def alone(assets, tmp_path_factory):
 
 
 def assert_same_run(workdir, other):
-    ours, theirs = (samples.read_rows((w / "metrics.jsonl").read_text()) for w in (workdir, other))
-    assert len(ours) == len(theirs) == 8
-    for row, expected in zip(ours, theirs, strict=True):
+    actual, reference = (
+        samples.read_rows((w / "metrics.jsonl").read_text()) for w in (workdir, other)
+    )
+    assert len(actual) == len(reference) == 8
+    for row, expected in zip(actual, reference, strict=True):
         assert row == pytest.approx(expected, abs=1e-4)
-    ours, theirs = (json.loads((w / "results.json").read_text()) for w in (workdir, other))
-    assert ours["test"] == pytest.approx(theirs["test"], abs=1e-4)
+    actual, reference = (json.loads((w / "results.json").read_text()) for w in (workdir, other))
+    assert actual["test"] == pytest.approx(reference["test"], abs=1e-4)
 
 
 def test_four_devices_train_and_score_as_one_does(assets, alone, tmp_path):
@@ -50,16 +59,16 @@ def test_four_devices_train_and_score_as_one_does(assets, alone, tmp_path):
 
 def test_two_hosts_share_the_work_and_end_as_one_device_does(assets, alone, tmp_path):
     hosts = two_hosts(without_dropout(assets, tmp_path), tmp_path / "run")
-    leader, other = (host.finish() for host in hosts)
+    first, second = (host.finish() for host in hosts)
     assert_same_run(tmp_path / "run", alone)
     assert [host.seen()["rows"] for host in hosts] == [[0, 1, 2, 3], [4, 5, 6, 7]]
     assert [host.seen()["parsed"] for host in hosts] == [8 + 8 + 3, 8 + 6]
     caches = [{p.name: p.read_bytes() for p in tmp_path.glob(f"cache{n}/syntax/*")} for n in (0, 1)]
     assert len(caches[0]) == 5
     assert caches[0] == caches[1]
-    assert json.loads(leader.read("out").splitlines()[-1])["devices"] == "4 x cpu on 2 hosts"
-    assert "dev accuracy" in leader.read("err")
-    assert "accuracy" not in other.read("out") + other.read("err")
+    assert json.loads(first.read("out").splitlines()[-1])["devices"] == "4 x cpu on 2 hosts"
+    assert "dev accuracy" in first.read("err")
+    assert "accuracy" not in second.read("out") + second.read("err")
 
 
 def test_a_checkpoint_moves_from_one_device_to_two_hosts_and_back(assets, alone, tmp_path):
@@ -75,28 +84,27 @@ def test_a_checkpoint_moves_from_one_device_to_two_hosts_and_back(assets, alone,
 
 
 def test_sigterm_to_one_host_stops_all_with_equal_parameters_despite_dropout(assets, tmp_path):
-    config = tokenised_config(assets, tmp_path, train__batch_size=7, train__epochs=10**5)
-    config.train.patience, config.train.eval_every, config.train.checkpoint_every = 0, 10**6, 0
-    leader, other = hosts = two_hosts(config, tmp_path / "run")
+    config = endless(assets, tmp_path)
+    config.train.update(eval_every=10**6, checkpoint_every=0, log_every=2)
+    first, second = hosts = two_hosts(config, tmp_path / "run")
     metrics = tmp_path / "run/metrics.jsonl"
-    leader.wait_for(lambda: metrics.exists() and metrics.stat().st_size)
+    first.wait_for(lambda: metrics.exists() and metrics.stat().st_size)
     with pytest.raises(InputError, match="Another run"):
         nli_jax.train_and_evaluate(config, tmp_path / "run")
-    other.child.send_signal(signal.SIGTERM)
+    second.child.send_signal(signal.SIGTERM)
     assert [host.wait() for host in hosts] == [143, 143]
     (saved,) = (tmp_path / "run/checkpoints").iterdir()
-    assert f"Saved step {saved.name}" in leader.read("err")
-    replicas = leader.seen()["replicas"] + other.seen()["replicas"]
+    assert f"Saved step {saved.name}" in first.read("err")
+    replicas = first.seen()["replicas"] + second.seen()["replicas"]
     assert (len(replicas), len(set(replicas))) == (4, 1)
 
 
-def test_when_one_host_dies_the_other_exits_within_a_minute(assets, tmp_path):
-    config = without_dropout(assets, tmp_path)
-    config.train.epochs, config.train.patience = 10**5, 0
-    leader, other = two_hosts(config, tmp_path / "run")
-    leader.wait_for((tmp_path / "run/checkpoints").exists)
-    other.child.kill()
-    assert (other.wait(), leader.wait(60) != 0) == (-signal.SIGKILL, True)
+def test_when_one_host_dies_the_other_exits(assets, tmp_path):
+    config = endless(assets, tmp_path)
+    first, second = two_hosts(config, tmp_path / "run", HEARTBEAT_TIMEOUT=6)
+    first.wait_for((tmp_path / "run/checkpoints").exists)
+    second.child.kill()
+    assert (second.wait(), first.wait(60) != 0) == (-signal.SIGKILL, True)
 
 
 def test_a_pod_that_jax_has_not_joined_is_refused(assets, tmp_path, monkeypatch):
@@ -105,7 +113,7 @@ def test_a_pod_that_jax_has_not_joined_is_refused(assets, tmp_path, monkeypatch)
         nli_jax.train_and_evaluate(samples.tiny_config("da", assets), tmp_path)
 
 
-def test_a_lone_command_keeps_libtpu_to_its_own_worker(command, monkeypatch):
+def test_a_single_host_command_keeps_libtpu_to_the_local_worker(command, monkeypatch):
     monkeypatch.setattr(os, "environ", {"TPU_HOST_BOUNDS": "2,2,1"})
     command("--config=quickstart", "--coordinator=127.0.0.1:1")
     assert os.environ["TPU_HOST_BOUNDS"] == "2,2,1"
@@ -121,9 +129,10 @@ def test_a_cluster_keeps_its_compiled_programs_and_jaxs_time_to_shut_down(
     monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **given: settings.update(given))
     monkeypatch.setattr(jax.config, "update", settings.__setitem__)
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    joining.join(False, "127.0.0.1:1", 2, 0)
+    distributed.join(False, "127.0.0.1:1", 2, 0)
     assert settings.get("jax_enable_compilation_cache", True) == caches
-    assert "heartbeat_timeout_seconds" in settings and "shutdown_timeout_seconds" not in settings
+    assert settings["heartbeat_timeout_seconds"] <= 30, "a dead host must end a run within a minute"
+    assert "shutdown_timeout_seconds" not in settings
 
 
 def test_devices_draw_different_masks():

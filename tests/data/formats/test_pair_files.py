@@ -70,7 +70,7 @@ LAYOUTS = {
     + raw([label, p, h] for p, h, label in ROWS),
     "xnli": raw([["premise", "hypo", "label"], *ROWS]),
     "hint for Excel": "sep=;\n" + quoted([HEADER, *ROWS], delimiter=";"),
-    "own names": raw([["Hypothesis text", "Premise text", "Label"]])
+    "descriptive names": raw([["Hypothesis text", "Premise text", "Label"]])
     + raw([h, p, label] for p, h, label in ROWS),
     "rte": '<?xml version="1.0"?>\n<!DOCTYPE set SYSTEM "rte.dtd">\n<set>\n'
     + "".join(
@@ -168,22 +168,23 @@ def test_standard_input(monkeypatch):
 @pytest.mark.parametrize("layout", ["csv", "json lines", "json array"])
 def test_reading_streams(layout, tmp_path, monkeypatch):
     monkeypatch.setattr("parser_port.io.text_files.MAX_LINE", 10_000)
-    row = {"premise": "word " * 40, "hypothesis": "b"}
+    monkeypatch.setattr("nli_jax.data.formats.tables.SAMPLE_ROWS", 200)
+    row = {"premise": "word " * 400, "hypothesis": "b"}
     texts = {
-        "csv": quoted([row, *[row.values()] * 20_000]),
-        "json lines": (json.dumps(row) + "\n") * 20_000,
-        "json array": json.dumps([row] * 20_000),
+        "csv": quoted([row, *[row.values()] * 2_000]),
+        "json lines": (json.dumps(row) + "\n") * 2_000,
+        "json array": json.dumps([row] * 2_000),
     }
     (tmp_path / "pairs").write_text(texts[layout])
     tracemalloc.start()
     count = sum(1 for _ in read_pairs(tmp_path / "pairs"))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert count == 20_000
+    assert count == 2_000
     assert peak < len(texts[layout]) / 2
 
 
-def test_long_sentences_are_cut_and_counted(caplog):
+def test_long_sentences_are_truncated_and_counted(caplog):
     pairs = [
         Pair(Sentence("word " * 40_000), Sentence("!" * 3_000)),
         Pair(Sentence("a"), Sentence("b")),
@@ -192,7 +193,7 @@ def test_long_sentences_are_cut_and_counted(caplog):
     assert "Cut 2 sentence(s)" in caplog.text
 
 
-def test_damaged_files_raise_only_our_error(tmp_path):
+def test_damaged_files_raise_only_input_error(tmp_path):
     draw, outcomes = random.Random(0), set()
     for _ in range(1500):
         try:
@@ -302,8 +303,8 @@ def test_an_empty_gold_label_is_not_an_annotators(tmp_path):
 
 
 def test_no_is_a_contradiction_only_beside_unknown(tmp_path, monkeypatch):
-    def labels(*said):
-        pairs = "".join(f'<pair entailment="{x}"><t>a</t><h>b</h></pair>' for x in said)
+    def labels(*written):
+        pairs = "".join(f'<pair entailment="{x}"><t>a</t><h>b</h></pair>' for x in written)
         return [row[2] for row in read(tmp_path, f"<set>{pairs}</set>")]
 
     assert labels("NO", "YES") == labels("FALSE", "TRUE") == ["non-entailment", "entailment"]
@@ -375,7 +376,7 @@ def test_scores_and_free_text_are_not_classes(labels, refused):
         assert labelled(pairs[:30], "a slice") == pairs[:30]
 
 
-def test_long_rows_stream_and_every_cut_is_counted(trained, tmp_path, caplog):
+def test_long_rows_stream_and_every_truncation_is_counted(trained, tmp_path, caplog):
     model, row = nli_jax.load(trained("majority")), "cat " * 200_000 + ",dog\n"
     (tmp_path / "long").write_bytes(gzip.compress(("premise,hypothesis\n" + row * 60).encode(), 1))
     model.predict([("cat", "dog")])
@@ -433,8 +434,9 @@ def test_numbered_columns_need_to_be_told_of_a_doubtful_first_row(tmp_path):
     assert len(read(tmp_path, raw(rows), columns=parse_columns(numbers))) == 2
     with pytest.raises(InputError, match="header=yes or header=no"):
         read(tmp_path, text, columns=parse_columns(numbers))
-    for said, count in (("yes", 2), ("no", 3)):
-        assert len(read(tmp_path, text, columns=parse_columns(f"{numbers},header={said}"))) == count
+    for header, count in (("yes", 2), ("no", 3)):
+        columns = parse_columns(f"{numbers},header={header}")
+        assert len(read(tmp_path, text, columns=columns)) == count
 
 
 @pytest.mark.parametrize(

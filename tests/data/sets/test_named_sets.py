@@ -85,7 +85,7 @@ def test_a_failed_download_leaves_nothing_and_a_good_one_is_kept(
     assert not list((tmp_path / "data").iterdir())
 
 
-def test_a_cut_download_with_neither_checksum_nor_length_is_noticed(serve):
+def test_a_truncated_download_with_neither_checksum_nor_length_is_noticed(serve):
     whole = gzip.compress(SCITAIL)
     release = Release(serve((200, None, whole[:-5]), (200, None, whole)) + "/parser.tar.gz")
     with pytest.raises(InputError, match="incomplete"):
@@ -120,10 +120,11 @@ def test_the_data_folder_comes_first_and_an_unofficial_count_is_not_scored(
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content)
     assert len(list(read_source("scitail:dev"))) == 2
-    (said := tmp_path / "said").write_text("entailment\nneutral\n")
-    refused = command("evaluate", "--data=scitail:dev", f"--predictions={said}")
+    (tmp_path / "predictions").write_text("entailment\nneutral\n")
+    predictions = f"--predictions={tmp_path / 'predictions'}"
+    refused = command("evaluate", "--data=scitail:dev", predictions)
     assert refused.status == 1 and "has 2 labelled examples" in refused.err
-    assert "accuracy 1.0" in command("evaluate", f"--data={path}", f"--predictions={said}").out
+    assert "accuracy 1.0" in command("evaluate", f"--data={path}", predictions).out
 
 
 def with_counts(monkeypatch, name, **counts):
@@ -257,7 +258,7 @@ def test_columns_apply_to_a_named_set(tmp_path):
     assert [pair.premise.text for pair in pairs] == ["A cat rests.", "A dog runs."]
 
 
-def test_beside_own_files_the_named_set_keeps_its_columns(tmp_path, monkeypatch):
+def test_beside_user_files_the_named_set_keeps_its_columns(tmp_path, monkeypatch):
     (tmp_path / "data" / DEV).parent.mkdir(parents=True)
     for split in ("train", "dev"):
         (tmp_path / "data" / DEV.replace("dev", split)).write_bytes(SCITAIL)
