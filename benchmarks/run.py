@@ -15,12 +15,12 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.arguments import count, names_among, versions
-from benchmarks.report import as_text, summarise
-from benchmarks.schedule import Schedule
+from benchmarks.harness.arguments import count, names_among, versions
+from benchmarks.harness.workers import call_apart
 from benchmarks.settings import FULL, ONNX, OURS, QUICK, ROWS, SPACY, SPACY_MODEL, Settings
-from benchmarks.workers import call_apart
-from benchmarks.workload import Workload
+from benchmarks.speed.report import as_text, summarise
+from benchmarks.speed.schedule import Schedule
+from benchmarks.speed.workload import Workload
 from nli_jax.runtime.outputs import json_output
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from benchmarks.harness.recipes import RECIPES
+from benchmarks.harness.timing import Task
 from benchmarks.peers.inputs import Sentences
 from benchmarks.peers.trial import PeerTrial
 from benchmarks.peers.updates import Update
 from benchmarks.peers.word_models import WORD_MODELS
-from benchmarks.recipes import RECIPES
 from benchmarks.settings import Plan
-from benchmarks.timing import Task
 
 _CLASSES = 2
 

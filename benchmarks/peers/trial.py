@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from benchmarks.timing import Trial
+from benchmarks.harness.timing import Trial
 from parser_port.errors import InputError
 
 

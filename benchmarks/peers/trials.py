@@ -7,14 +7,14 @@ import torch
 from ml_collections import ConfigDict
 from torch import Tensor, nn
 
+from benchmarks.harness.timing import Task
 from benchmarks.peers.inputs import Sentences
 from benchmarks.peers.parser import ParserEncoder
 from benchmarks.peers.trial import PeerTrial
 from benchmarks.peers.updates import Update
 from benchmarks.peers.word_models import WORD_MODELS
 from benchmarks.settings import ONNX, PARSER_TAGS, PUBLISHED_PARSER, VECTOR_SIZE, Row, Settings
-from benchmarks.timing import Task
-from benchmarks.workload import Workload
+from benchmarks.speed.workload import Workload
 from nli_jax.config import get_config
 from nli_jax.data.pairs import Pair
 

@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from benchmarks import report, run, scale, timing, workers
-from benchmarks.ceiling import Ceiling
-from benchmarks.sampling import representatives
-from benchmarks.workload import Workload
+from benchmarks import run
+from benchmarks.harness import timing, workers
+from benchmarks.harness.ceiling import Ceiling
+from benchmarks.speed import report, scale
+from benchmarks.speed.sampling import representatives
+from benchmarks.speed.workload import Workload
 from parser_port.errors import InputError
 from tests import samples
 

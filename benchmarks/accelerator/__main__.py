@@ -19,11 +19,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import accelerator_report
-from benchmarks.arguments import count, names_among, versions
-from benchmarks.recipes import RECIPES
+from benchmarks.accelerator import report as accelerator_report
+from benchmarks.harness.arguments import count, names_among, versions
+from benchmarks.harness.recipes import RECIPES
+from benchmarks.harness.workers import Worker, alternate, call_apart
 from benchmarks.settings import CHECK, COMPILED_ROWS, OURS, Plan
-from benchmarks.workers import Worker, alternate, call_apart
 from nli_jax.runtime import cards
 from nli_jax.runtime.outputs import json_output
 from parser_port.errors import InputError
@@ -74,7 +74,7 @@ class _Benchmark:
         self._began = time.monotonic()
         self._deadline = self._began + (_QUICK_SECONDS if arguments.quick else _SECONDS)
         self._timing_seconds = _QUICK_TIMING_SECONDS if arguments.quick else _TIMING_SECONDS
-        self._found = found = call_apart(scratch, "benchmarks.device_trials:conditions")
+        self._found = found = call_apart(scratch, "benchmarks.accelerator.trials:conditions")
         self._plan = Plan(
             found["platform"],
             found["dtype"],
@@ -109,15 +109,15 @@ class _Benchmark:
         workers = {}
         if name != PARSER and not self._arguments.no_check:
             workers[CHECK] = check = running.enter_context(Worker(self._scratch))
-            check.build("benchmarks.agreement:Agreement", name, self._plan)
+            check.build("benchmarks.accelerator.agreement:Agreement", name, self._plan)
             check.call("warm_up")
             if self._plan.platform == "tpu":  # A TPU belongs to one process at a time.
                 self._finish(name, {CHECK: workers.pop(CHECK)})
         workers[OURS] = ours = running.enter_context(Worker(self._scratch))
         if name == PARSER:
-            ours.build("benchmarks.device_trials:Parsing", self._plan)
+            ours.build("benchmarks.accelerator.trials:Parsing", self._plan)
         else:
-            ours.build("benchmarks.device_trials:Model", name, self._plan)
+            ours.build("benchmarks.accelerator.trials:Model", name, self._plan)
         return workers
 
     def _warm_up(
@@ -157,7 +157,7 @@ def _timed(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
 
 def _counted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
     cards.prepare_compiler()
-    from benchmarks import compiled
+    from benchmarks.accelerator import compiled
 
     card, rows = cards.CARDS[arguments.card].name, dict[str, Any]()
     results = {"card": card, "compiled": rows, "versions": versions(), "errors": []}

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from benchmarks.made_up import MadeUpSubwords
-from benchmarks.recipes import Recipe
+from benchmarks.harness.made_up import MadeUpSubwords
+from benchmarks.harness.recipes import Recipe
 from benchmarks.settings import PARSER_TAGS, PUBLISHED_PARSER, VECTOR_DEVIATION, VECTOR_SIZE
-from benchmarks.workload import Workload
+from benchmarks.speed.workload import Workload
 from nli_jax.data.flat import RaggedArray
 from nli_jax.data.pairs import Pair
 from nli_jax.inference.pipeline import Dataset, Featurizer, ModelSpec, Pipeline

@@ -7,11 +7,11 @@ import argparse
 import dataclasses
 import json
 
-from benchmarks import random_models
-from benchmarks.made_up import made_up_pairs
-from benchmarks.recipes import RECIPES
-from benchmarks.timing import Task
-from benchmarks.workload import Workload
+from benchmarks.harness import random_models
+from benchmarks.harness.made_up import made_up_pairs
+from benchmarks.harness.recipes import RECIPES
+from benchmarks.harness.timing import Task
+from benchmarks.speed.workload import Workload
 from nli_jax.models.encoders.base import EncoderSizes
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
@@ -48,7 +48,7 @@ def pairs_per_second(name: str, batch_size: int) -> float:
 
 
 def main() -> None:
-    argparse.ArgumentParser("python -m benchmarks.feed", description=__doc__).parse_args()
+    argparse.ArgumentParser("python -m benchmarks.speed.feed", description=__doc__).parse_args()
     for name, size in _BATCH_SIZES.items():
         rate = round(pairs_per_second(name, size))
         print(json.dumps({"config": name, "batch_size": size, "pairs_per_second": rate}))

@@ -1,6 +1,6 @@
 """The ways of reading RTE-5 that are compared."""
 
-from benchmarks.rte_reading import readings
+from benchmarks.quality.rte5 import readings
 from nli_jax.data.pairs import Sentence
 
 

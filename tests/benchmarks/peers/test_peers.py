@@ -10,10 +10,10 @@ import pytest
 from flax import nnx
 
 import nli_jax
-from benchmarks import flops, random_models
-from benchmarks.recipes import Recipe
+from benchmarks.harness import flops, random_models
+from benchmarks.harness.recipes import Recipe
 from benchmarks.settings import ROWS
-from benchmarks.workload import Workload
+from benchmarks.speed.workload import Workload
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.convert.tensor_names import full_sources
 from nli_jax.data.pairs import Pair, Sentence

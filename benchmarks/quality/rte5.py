@@ -39,7 +39,7 @@ def _pairs(source: str) -> list[Pair]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.rte_reading", description=__doc__)
+    parser = argparse.ArgumentParser("python -m benchmarks.quality.rte5", description=__doc__)
     parser.add_argument("--model", required=True)
     folder = parser.parse_args().model
     prepare_process()

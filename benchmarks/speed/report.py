@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.schedule import CACHE_FILL, Measured
+from benchmarks.harness.report import aligned, failures, shown
 from benchmarks.settings import OURS, ROWS
-from benchmarks.tables import aligned, failures, shown
+from benchmarks.speed.schedule import CACHE_FILL, Measured
 
 _HEADINGS = ("row", "side", "median", "spread", "compile", "host", "device", "run", "ratio")
 _NOTES = (

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from benchmarks.harness.timing import Task, Trial
 from benchmarks.settings import SPACY_MODEL, Row, Settings
-from benchmarks.timing import Task, Trial
-from benchmarks.workload import Workload
+from benchmarks.speed.workload import Workload
 
 _SENTENCES_A_PAIR = 3  # Of `Effort.predicted_pairs`, so that a full run parses about 1,500.
 

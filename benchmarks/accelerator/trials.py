@@ -8,14 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks import random_models
-from benchmarks.ceiling import Ceiling
-from benchmarks.made_up import made_up_pairs
-from benchmarks.recipes import RECIPES, Recipe
+from benchmarks.harness import random_models
+from benchmarks.harness.ceiling import Ceiling
+from benchmarks.harness.made_up import made_up_pairs
+from benchmarks.harness.recipes import RECIPES, Recipe
+from benchmarks.harness.timing import Task
+from benchmarks.harness.training import OurTrial, Stepping, useful_flops
 from benchmarks.settings import Plan
-from benchmarks.stepping import OurTrial, Stepping, useful_flops
-from benchmarks.timing import Task
-from benchmarks.workload import Workload
+from benchmarks.speed.workload import Workload
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.inference.scorer import PairScorer
 from nli_jax.models.encoders.base import EncoderSizes

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import nli_jax
-from benchmarks.timing import Task
+from benchmarks.harness.timing import Task
 
 _FEW_STEPS, _MANY_STEPS = 500, 5500
 _PAIR = ("Plants use sunlight to make sugar from water and air.", "Plants need light.")
@@ -45,7 +45,7 @@ def prediction_seconds(folder: Path) -> dict[int, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.overhead", description=__doc__)
+    parser = argparse.ArgumentParser("python -m benchmarks.speed.overhead", description=__doc__)
     parser.add_argument("--model", type=Path, metavar="FOLDER", help="time its predictions too")
     model = parser.parse_args().model
     print(json.dumps({"tiny_step_ms": round(1000 * tiny_step_seconds(), 3)}), flush=True)

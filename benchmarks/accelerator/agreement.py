@@ -8,11 +8,11 @@ import numpy as np
 import optax
 from flax import nnx
 
-from benchmarks import random_models
-from benchmarks.device_trials import made_up_sets
-from benchmarks.recipes import RECIPES
+from benchmarks.accelerator.trials import made_up_sets
+from benchmarks.harness import random_models
+from benchmarks.harness.recipes import RECIPES
+from benchmarks.harness.training import OurTrial
 from benchmarks.settings import Plan
-from benchmarks.stepping import OurTrial
 from nli_jax.inference.scorer import PairScorer
 from nli_jax.models.inputs import Batch
 from nli_jax.models.stacked_layers import Stacking

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import parser_port
-from benchmarks import random_models
-from benchmarks.ceiling import Ceiling
-from benchmarks.recipes import Recipe
-from benchmarks.sampling import representatives
+from benchmarks.harness import random_models
+from benchmarks.harness.ceiling import Ceiling
+from benchmarks.harness.recipes import Recipe
+from benchmarks.harness.timing import Task, seconds_of
+from benchmarks.harness.training import OurTrial, Stepping, useful_flops
 from benchmarks.settings import Row, Settings
-from benchmarks.stepping import OurTrial, Stepping, useful_flops
-from benchmarks.timing import Task, seconds_of
-from benchmarks.workload import Workload
+from benchmarks.speed.sampling import representatives
+from benchmarks.speed.workload import Workload
 from nli_jax.config import get_config
 from nli_jax.data.pairs import Pair
 from nli_jax.predictor import Predictor

@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks import random_models
-from benchmarks.flops import FORWARD_FLOPS, TRAINING_FACTOR
-from benchmarks.recipes import Recipe
-from benchmarks.timing import Trial
+from benchmarks.harness import random_models
+from benchmarks.harness.flops import FORWARD_FLOPS, TRAINING_FACTOR
+from benchmarks.harness.recipes import Recipe
+from benchmarks.harness.timing import Trial
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches

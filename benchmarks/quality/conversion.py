@@ -1,6 +1,6 @@
 """Real checkpoints in our code and in Transformers': the largest gap between their probabilities.
 
-python -m benchmarks.conversion cross-encoder/nli-deberta-v3-xsmall answerdotai/ModernBERT-base
+python -m benchmarks.quality.conversion cross-encoder/nli-deberta-v3-xsmall answerdotai/ModernBERT-base
 """
 
 import argparse

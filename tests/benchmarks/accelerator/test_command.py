@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 import nli_jax
-from benchmarks import accelerator, accelerator_report, agreement, made_up
-from benchmarks.recipes import RECIPES, Recipe
+from benchmarks.accelerator import __main__ as accelerator
+from benchmarks.accelerator import agreement
+from benchmarks.accelerator import report as accelerator_report
+from benchmarks.harness import made_up
+from benchmarks.harness.recipes import RECIPES, Recipe
 from benchmarks.settings import Plan
 from nli_jax.data.pairs import tokenized
 from nli_jax.data.splits import read_source
@@ -20,7 +23,10 @@ import sys, flax.nnx, jax, numpy, optax
 def packages(): return {name.partition(".")[0] for name in sys.modules} - sys.stdlib_module_names
 jax.devices()  # JAX imports its plugins only now.
 before = packages()
-from benchmarks import accelerator, agreement, device_trials, settings
+from benchmarks.accelerator import __main__ as accelerator
+from benchmarks.accelerator import agreement
+from benchmarks.accelerator import trials as device_trials
+from benchmarks import settings
 plan = settings.Plan("cpu", "float32", True, ("scitail",), 1)
 for name in ("da_sa", "bert_sa"):
     device_trials.Model(name, plan).describe()

@@ -105,7 +105,7 @@ def _latency(folder: Path, vectors: str) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.scale", description=__doc__)
+    parser = argparse.ArgumentParser("python -m benchmarks.speed.scale", description=__doc__)
     parser.add_argument("--pairs", type=int, nargs="*", default=[23_596, 235_960, 570_000])
     parser.add_argument("--vectors", default="glove-6b")
     parser.add_argument(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from benchmarks.harness.report import aligned, failures, shown
 from benchmarks.settings import CHECK, OURS
-from benchmarks.tables import aligned, failures, shown
 
 _HEADINGS = ("row", "side", "pairs/s", "step", "compile", "peak", "of product", "waiting", "ratio")
 _NOTES = (

@@ -12,7 +12,7 @@ from concurrent import futures
 from pathlib import Path
 from typing import Any, Self
 
-from benchmarks.timing import Trial
+from benchmarks.harness.timing import Trial
 from nli_jax.runtime.process_settings import (
     ignore_absent_gpu,
     keep_to_this_host,

@@ -6,16 +6,16 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from benchmarks.harness.workers import Worker, alternate
 from benchmarks.settings import OURS, ROWS, Settings
-from benchmarks.workers import Worker, alternate
 
 CACHE_FILL = "cache_fill"
-_TRAINING = "benchmarks.ours:Training", "benchmarks.peers.trials:Training"
+_TRAINING = "benchmarks.speed.trials:Training", "benchmarks.peers.trials:Training"
 _TRIALS = {  # Ours and the peer's, by the kind of row.
     "step": _TRAINING,
     "run": _TRAINING,
-    "predict": ("benchmarks.ours:Prediction", "benchmarks.peers.trials:Prediction"),
-    "parse": ("benchmarks.parsing:Ours", "benchmarks.parsing:Spacy"),
+    "predict": ("benchmarks.speed.trials:Prediction", "benchmarks.peers.trials:Prediction"),
+    "parse": ("benchmarks.speed.parsing:Ours", "benchmarks.speed.parsing:Spacy"),
 }
 Measured = dict[str, dict[str, dict[str, Any]]]  # By row, then by side.
 
@@ -48,7 +48,7 @@ class Schedule:
         if any(ROWS[name].kind == "run" for name in names):
             print("Filling the syntax cache.", file=sys.stderr)
             with Worker(self.settings.scratch) as worker:
-                worker.build("benchmarks.ours:CacheFill", self.settings)
+                worker.build("benchmarks.speed.trials:CacheFill", self.settings)
                 measured[CACHE_FILL] = {OURS: worker.finish()}
             yield measured
 

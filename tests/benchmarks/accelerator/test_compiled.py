@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from benchmarks import accelerator
-from benchmarks.compiled import compile_row
+from benchmarks.accelerator import __main__ as accelerator
+from benchmarks.accelerator.compiled import compile_row
 from benchmarks.settings import COMPILED_ROWS
 
 pytestmark = pytest.mark.usefixtures("h100")

@@ -4,14 +4,14 @@ import collections
 import dataclasses
 from typing import Any, NamedTuple
 
-from benchmarks import random_models
-from benchmarks.made_up import made_up_pairs
+from benchmarks.harness import random_models
+from benchmarks.harness.made_up import made_up_pairs
+from benchmarks.harness.recipes import Recipe
+from benchmarks.harness.report import aligned, shown
+from benchmarks.harness.training import MadeUpTask
 from benchmarks.program_counts import count_program
-from benchmarks.recipes import Recipe
 from benchmarks.settings import CompiledRow
-from benchmarks.stepping import MadeUpTask
-from benchmarks.tables import aligned, shown
-from benchmarks.workload import Workload
+from benchmarks.speed.workload import Workload
 from nli_jax.config import get_config, named_tuple_from, override
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.inference.batched_model import BatchedModel

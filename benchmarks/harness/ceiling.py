@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.timing import Task
+from benchmarks.harness.timing import Task
 from parser_port.nn.local_devices import distribute, replicate
 
 _SIZES = {"cpu": 2048}

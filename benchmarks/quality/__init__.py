@@ -1,0 +1,1 @@
+"""Benchmarks that measure how right a model's predictions are, rather than how fast they come."""

@@ -1,0 +1,1 @@
+"""The parts of `benchmarks.run`, and the benchmarks of overhead and scale."""
