@@ -1,1 +1,1 @@
-"""Times nli-jax beside PyTorch. `python -m benchmarks.run --help` lists the options."""
+"""Benchmarks of nli-jax's speed and quality. docs/performance.md has commands and results."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 _COMPUTATION = re.compile(r"(ENTRY )?%(\S+) \(.*\{")
 _INSTRUCTION = re.compile(r"\s+(?:ROOT )?%(\S+) = (.+?) ([a-z][\w-]*)\((.*?)\)(.*)")
-_ARRAY = re.compile(r"([a-z]+)(\d*)\w*\[([\d,]*)\]")
+_ARRAY = re.compile(r"[a-z]+(\d*)\w*\[([\d,]*)\]")
 _LAUNCH_NOTHING = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "after-all"}
 _READ_PART = {"slice", "dynamic-slice", "gather"}
 # The operations that change part of their first operand in place, and which operand is that part.
@@ -18,17 +18,17 @@ _WRITE_PART = {"dynamic-update-slice": 1, "scatter": 2}
 
 @dataclasses.dataclass(frozen=True)
 class Counts:
-    """The totals of one run of a program, with a loop's body counted once for each trip.
+    """The kernels, host waits, bytes and FLOPs of a program, with each loop iteration counted.
 
-    `bytes_moved` is what the kernels read and write if nothing stays in a cache. The arithmetic is
-    that of XLA's own matmuls: the inside of a Pallas kernel does not show in the text.
+    `bytes_moved` is what the kernels read and write if nothing stays in a cache. The FLOPs cover
+    only XLA's matmuls, because the inside of a Pallas kernel does not show in the HLO text.
     """
 
     kernels: float = 0
     host_waits: float = 0
     bytes_moved: float = 0
     matmul_flops: float = 0
-    float32_flops: float = 0  # Those of `matmul_flops` that miss the tensor cores.
+    float32_flops: float = 0  # The part of `matmul_flops` that does not use the tensor cores.
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -42,16 +42,15 @@ class Counts:
 
 
 class _Array(NamedTuple):
-    kind: str
+    """The type of an array in HLO: the bits per element, and the shape."""
+
     bits: int
     shape: tuple[int, ...]
 
-    @property
-    def bytes(self) -> int:
-        return math.prod(self.shape) * self.bits // 8
-
 
 class _Instruction(NamedTuple):
+    """One line of HLO text: `%name = results opcode(operands), attributes`."""
+
     name: str
     results: list[_Array]
     opcode: str
@@ -62,10 +61,10 @@ class _Instruction(NamedTuple):
     def bytes(self) -> int:
         # cuBLAS's second result is its scratch space.
         results = self.results[:1] if "__cublas" in self.attributes else self.results
-        return sum(array.bytes for array in results)
+        return sum(math.prod(array.shape) * array.bits // 8 for array in results)
 
     def called(self, attribute: str) -> list[str]:
-        """The computations that an attribute such as `body` names."""
+        """Returns the names of the computations that an attribute, such as `body`, refers to."""
         found = re.search(rf"\b(?:{attribute})=(\{{.*?\}}|\S+)", self.attributes)
         return re.findall(r"%([\w.-]+)", found[1]) if found else []
 
@@ -79,7 +78,7 @@ _Computation = dict[str, _Instruction]  # In order, so the last one is the resul
 
 
 def count_program(text: str) -> Counts:
-    """Counts the program that `compiled.as_text()` gives."""
+    """Returns the counts of a GPU program, given the HLO text from `compiled.as_text()`."""
     computations: dict[str, _Computation] = {}
     for line in text.splitlines():
         if header := _COMPUTATION.fullmatch(line):
@@ -87,8 +86,8 @@ def count_program(text: str) -> Counts:
         elif parts := _INSTRUCTION.fullmatch(line):
             name, types, opcode, operands, attributes = parts.groups()
             results = [
-                _Array(kind, int(bits or 8), tuple(map(int, filter(None, shape.split(",")))))
-                for kind, bits, shape in _ARRAY.findall(types)
+                _Array(int(bits or 8), tuple(map(int, filter(None, shape.split(",")))))
+                for bits, shape in _ARRAY.findall(types)
             ]
             names = re.findall(r"%([\w.-]+)", operands)
             current[name] = _Instruction(name, results, opcode, names, attributes)
@@ -150,7 +149,7 @@ def _fused_matmuls(
 def _matmul(
     matmul: _Instruction, left: _Instruction, axes: list[str], precision: str, by_library: bool
 ) -> Counts:
-    """cuBLAS and Triton use the tensor cores unless float32 is asked for; a loop never does."""
+    """Counts a matmul's FLOPs. Full float32 and plain loops count as missing the tensor cores."""
     factor = left.results[0]
     summed = math.prod(factor.shape[int(axis)] for axis in axes if axis)
     flops = 2 * math.prod(matmul.results[0].shape) * summed
@@ -160,7 +159,7 @@ def _matmul(
 
 
 def _fusion_bytes(fused: _Computation) -> int:
-    """Adds a fusion's inputs and outputs, less the parts that a slice or an update leaves alone."""
+    """Returns the bytes that a fused kernel reads and writes. Slices count only their part."""
     users = collections.defaultdict(list)
     for instruction in fused.values():
         for name in instruction.operands:

@@ -1,38 +1,37 @@
 """Checks and times nli-jax on this machine's TPU, GPUs or CPU, and ends within 8 minutes.
 
-It needs no data and no download. PyTorch is a peer where it is installed and has the same single
-device. Send us the JSON: most hardware has never been tried.
+It needs no data and no download. If PyTorch is installed and there is a single CPU or GPU, the same
+models are also timed in PyTorch. Send us the JSON: most hardware has never been tried.
 
-With --card it runs nothing. It compiles for that GPU, on any machine, and counts what the programs
-would do.
+With --card it times nothing. It compiles for that GPU model, on any machine, and counts what the
+programs would do.
 """
 
 import argparse
-import contextlib
-import dataclasses
-import importlib.util
+import functools
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from benchmarks.accelerator import report as accelerator_report
-from benchmarks.harness.arguments import count, names_among, versions
-from benchmarks.harness.recipes import RECIPES
-from benchmarks.harness.workers import Worker, alternate, call_apart
-from benchmarks.settings import CHECK, COMPILED_ROWS, OURS, Plan
+from benchmarks.accelerator.plan import COMPILED_ROWS, CONFIGS, Plan
+from benchmarks.harness import command
+from benchmarks.harness.command import Results
+from benchmarks.harness.workers import CHECK, NLI_JAX, Harness, Measurements, call_in_subprocess
+from nli_jax.cli.flags import count
 from nli_jax.runtime import cards
-from nli_jax.runtime.outputs import json_output
-from parser_port.errors import InputError
 
-PARSER = "parser"
-_ROWS = (*RECIPES, PARSER)
-_SECONDS, _QUICK_SECONDS = 465, 285
-_TIMING_SECONDS, _QUICK_TIMING_SECONDS = 22, 3  # For a row's rounds.
-_CORES_A_ROW, _BYTES_A_ROW = 2.5, 8e9
+_ROWS = (*CONFIGS, "parser")
+_TOTAL_SECONDS, _QUICK_TOTAL_SECONDS = 465, 285
+_ROUNDS, _ROW_SECONDS, _QUICK_ROW_SECONDS = 3, 22, 3
+_CORES_PER_ROW, _BYTES_PER_ROW = 2.5, 8e9
+_LEGEND = (
+    "of ceiling: useful FLOP/s, without padding, as a share of a large matmul's. waiting: the\n"
+    "share of time that is saved when all batches are on the device beforehand."
+)
 
 
 def _argument_parser() -> argparse.ArgumentParser:
@@ -44,149 +43,137 @@ def _argument_parser() -> argparse.ArgumentParser:
     add("--length", type=count, metavar="N", help="with --card: give every pair this length")
     rows = f"{', '.join(_ROWS)}; with --card: {', '.join(COMPILED_ROWS)}"
     add("--only", metavar="NAME,...", help=rows)
-    add("--no-peers", action="store_true", help="time only our side")
+    add("--no-peers", action="store_true", help="time only nli-jax")
     add("--no-check", action="store_true", help="leave out the comparison with the CPU")
     add("--pallas", action="store_true", help="time the Pallas kernel too, as on a TPU")
     add("--steps_per_call", type=count, default=0, metavar="N", help="default: as training chooses")
     return parser
 
 
-def _peers(found: dict[str, Any], name: str) -> dict[str, str | None]:
-    """Each peer's mode of `torch.compile`, or None for the eager one."""
-    needed = ["torch", "transformers"] if RECIPES[name].is_bert else ["torch"]
-    comparable = found["platform"] != "tpu" and found["devices"].startswith("1 x")
-    if not comparable or not all(map(importlib.util.find_spec, needed)):
-        return {}
-    return {"torch": None} | ({"torch.compile": "default"} if found["platform"] == "gpu" else {})
+def _sides(name: str, plan: Plan, check: bool, peers: bool) -> dict[str, tuple]:
+    """Returns the trials of one row: nli-jax's, the numerical check, and the PyTorch peers."""
+    if name == "parser":
+        return {NLI_JAX: ("benchmarks.accelerator.trials:Parsing", plan)}
+    sides: dict[str, tuple] = {NLI_JAX: ("benchmarks.accelerator.trials:Model", name, plan)}
+    if check:
+        sides[CHECK] = ("benchmarks.accelerator.agreement:Agreement", name, plan)
+    if peers and find_spec("torch") and (find_spec("transformers") or "bert" not in name):
+        peer = ("benchmarks.peers.trials:PreparedTraining", name, plan)
+        sides["torch"] = (*peer, None)
+        if plan.platform == "gpu":
+            sides["torch.compile"] = (*peer, "default")
+    return sides
 
 
-def _rows_at_once(found: dict[str, Any]) -> int:
-    """Processes can share a GPU, so with cores to spare several rows compile side by side."""
-    if found["platform"] != "gpu":
-        return 1
-    by_cores = (os.cpu_count() or 1) / _CORES_A_ROW
-    return max(1, int(min(by_cores, found["memory_bytes"] / _BYTES_A_ROW)))
+def _time_rows(arguments: argparse.Namespace, scratch: Path) -> Iterator[Results]:
+    """Checks and times the chosen rows, and yields the results so far after each row."""
+    start, cores = time.monotonic(), os.cpu_count() or 1
+    conditions = call_in_subprocess(scratch, "benchmarks.accelerator.trials:conditions")
+    platform, on_tpu = conditions["platform"], conditions["platform"] == "tpu"
+    plan = Plan(platform, conditions["dtype"], pallas=arguments.pallas or on_tpu)
+    plan = plan._replace(steps_per_call=arguments.steps_per_call)
+    row_seconds, total_seconds = _ROW_SECONDS, _TOTAL_SECONDS
+    if arguments.quick:
+        plan = plan._replace(quick=True, lengths=("scitail",), steps=2, seeds=2)
+        row_seconds, total_seconds = _QUICK_ROW_SECONDS, _QUICK_TOTAL_SECONDS
+    at_once = 1
+    if platform == "gpu":  # Processes can share a GPU, so spare cores compile several rows at once.
+        affordable = min(cores / _CORES_PER_ROW, conditions["memory_bytes"] / _BYTES_PER_ROW)
+        at_once = max(1, int(affordable))
+    jobs = 2 if at_once == 1 else sys.maxsize
+    harness = Harness(scratch, _ROUNDS, row_seconds, jobs, deadline=start + total_seconds)
+    conditions |= {"cores": cores, "rows_compiled_at_once": at_once, **plan._asdict()}
+    conditions["xla_flags"] = os.environ.get("XLA_FLAGS", "")
+    context = {"conditions": conditions, "versions": command.versions()}
+
+    peers = not arguments.no_peers and not on_tpu and conditions["devices"].startswith("1 x")
+    for first in range(0, len(arguments.only), at_once):
+        names = arguments.only[first : first + at_once]
+        rows = {name: _sides(name, plan, not arguments.no_check, peers) for name in names}
+        for name, sides in rows.items():
+            if on_tpu and CHECK in sides:  # A TPU belongs to one process at a time.
+                list(harness.run({name: {CHECK: sides.pop(CHECK)}}))
+        for _ in harness.run(rows):
+            seconds = round(time.monotonic() - start)
+            yield summarise(harness.measurements) | context | {"seconds": seconds}
 
 
-class _Benchmark:
-    def __init__(self, arguments: argparse.Namespace, scratch: Path):
-        self._arguments, self._scratch = arguments, scratch
-        self._began = time.monotonic()
-        self._deadline = self._began + (_QUICK_SECONDS if arguments.quick else _SECONDS)
-        self._timing_seconds = _QUICK_TIMING_SECONDS if arguments.quick else _TIMING_SECONDS
-        self._found = found = call_apart(scratch, "benchmarks.accelerator.trials:conditions")
-        self._plan = Plan(
-            found["platform"],
-            found["dtype"],
-            pallas=arguments.pallas or found["platform"] == "tpu",
-            steps_per_call=arguments.steps_per_call,
-        )
-        if arguments.quick:
-            self._plan = self._plan._replace(quick=True, lengths=("scitail",), steps=2, seeds=2)
-        self._at_once = _rows_at_once(found)
-        self._rows: dict[str, dict[str, Any]] = {}
-
-    def run(self) -> Iterator[dict[str, Any]]:
-        """Yields the results so far, after each row."""
-        names = self._arguments.only
-        for start in range(0, len(names), self._at_once):
-            with contextlib.ExitStack() as running:
-                group = {n: self._start(n, running) for n in names[start : start + self._at_once]}
-                ready_by = self._deadline - self._timing_seconds * len(group)
-                for name, workers in group.items():
-                    self._warm_up(name, workers, ready_by, running)
-                for worker in (w for workers in group.values() for w in workers.values()):
-                    worker.wait(ready_by)
-                for name, workers in group.items():
-                    print(f"Timing {name}.", file=sys.stderr)
-                    sides = [worker for side, worker in workers.items() if side != CHECK]
-                    alternate(sides, 3, self._timing_seconds, self._deadline)
-                    self._finish(name, workers)
-                    yield self._results()
-
-    def _start(self, name: str, running: contextlib.ExitStack) -> dict[str, Worker]:
-        print(f"Compiling {name}.", file=sys.stderr)
-        workers = {}
-        if name != PARSER and not self._arguments.no_check:
-            workers[CHECK] = check = running.enter_context(Worker(self._scratch))
-            check.build("benchmarks.accelerator.agreement:Agreement", name, self._plan)
-            check.call("warm_up")
-            if self._plan.platform == "tpu":  # A TPU belongs to one process at a time.
-                self._finish(name, {CHECK: workers.pop(CHECK)})
-        workers[OURS] = ours = running.enter_context(Worker(self._scratch))
-        if name == PARSER:
-            ours.build("benchmarks.accelerator.trials:Parsing", self._plan)
-        else:
-            ours.build("benchmarks.accelerator.trials:Model", name, self._plan)
-        return workers
-
-    def _warm_up(
-        self, name: str, workers: dict[str, Worker], ready_by: float, running: contextlib.ExitStack
-    ) -> None:
-        wanted = name != PARSER and not self._arguments.no_peers
-        ours = workers[OURS].wait(ready_by)
-        workers[OURS].call("warm_up")
-        for side, mode in _peers(self._found, name).items() if wanted and ours else ():
-            if self._at_once == 1:  # The cores are few, so at most two sides compile at once.
-                for earlier in workers.keys() - {OURS}:
-                    workers[earlier].wait(ready_by)
-            workers[side] = peer = running.enter_context(Worker(self._scratch))
-            peer.build("benchmarks.peers.prepared:Training", name, self._plan, mode, ours)
-            peer.call("warm_up")
-
-    def _finish(self, name: str, workers: dict[str, Worker]) -> None:
-        for side, worker in workers.items():
-            self._rows.setdefault(name, {})[side] = worker.finish(self._deadline)
-
-    def _results(self) -> dict[str, Any]:
-        conditions = self._found | {"cores": os.cpu_count(), "rows_compiled_at_once": self._at_once}
-        conditions |= self._plan._asdict() | {"xla_flags": os.environ.get("XLA_FLAGS", "")}
-        return accelerator_report.summarise(self._rows) | {
-            "conditions": conditions,
-            "versions": versions(),
-            "seconds": round(time.monotonic() - self._began),
-        }
+def _by_task(sides: dict[str, dict[str, Any]]) -> dict[str, dict[str, dict[str, Any]]]:
+    """Regroups a row's timings by what was timed, such as `predict`, and then by side."""
+    return {
+        task: {side: figures[task] for side, figures in sides.items() if task in figures}
+        for task, timings in sides.get(NLI_JAX, {}).items()
+        if isinstance(timings, dict)
+    }
 
 
-def _timed(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
-    with tempfile.TemporaryDirectory(prefix="nli-jax-benchmark-") as scratch:
-        for results in _Benchmark(arguments, Path(scratch)).run():
-            json_output(arguments.output, results)
-    return results, accelerator_report.as_text(results)
+def summarise(rows: Measurements) -> Results:
+    """Returns the rows' figures with their ratios to the peers, and a list of all errors."""
+    ratios: dict[str, dict[str, float]] = {}
+    errors = []
+    for name, sides in rows.items():
+        for task, timings in _by_task(sides).items():
+            if ratio := command.speedup(timings):
+                ratios.setdefault(name, {})[task] = ratio
+        if not sides.get(CHECK, {}).get("passed", True):
+            errors.append(f"{name} does not agree with float32 on the CPU.")
+    return {"ratios": ratios, "rows": rows, "errors": errors + command.failures(rows)}
 
 
-def _counted(arguments: argparse.Namespace) -> tuple[dict[str, Any], str]:
+def _report_timings(results: Results) -> Iterator[str]:
+    """Yields the text that a timed run prints: a table of timings, and the checks' results."""
+    lines = {}
+    for name, sides in results["rows"].items():
+        for task, timings in _by_task(sides).items():
+            is_training = task in results["conditions"]["lengths"]
+            for side, figures in timings.items():  # A side's peak memory is measured in training.
+                lines[f"{name} {task}", side] = figures | (sides[side] if is_training else {})
+            lines[f"{name} {task}", NLI_JAX]["ratio"] = results["ratios"].get(name, {}).get(task)
+    yield "{devices}, {cores} cores, {dtype}\n".format(**results["conditions"])
+    yield f"{command.format_table(('row', 'side'), lines)}\n\n{command.TIMING_LEGEND}\n{_LEGEND}"
+    for name, sides in results["rows"].items():
+        for key, error in sides.get(CHECK, {}).items():
+            if isinstance(error, dict):
+                both = "{loss_error:.0e} and {gradient_error:.0e}".format(**error)
+                yield f"{name}: loss and gradients differ from the CPU's by {both} in {key}."
+            elif key == "logit_error":
+                yield f"{name}: predicted logits differ from the CPU's by {error:.0e}."
+        if together := sides.get(NLI_JAX, {}).get("together"):
+            cost = together["times_one_seed"]
+            yield f"{name}: {together['seeds']} seeds take {cost:.2f} times as long as one."
+
+
+def _compile_rows(arguments: argparse.Namespace, _: Path) -> Iterator[Results]:
+    """Compiles the chosen rows for --card, and yields the counts so far after each row."""
     cards.prepare_compiler()
-    from benchmarks.accelerator import compiled
+    from benchmarks.accelerator.compiled import compile_row
 
-    card, rows = cards.CARDS[arguments.card].name, dict[str, Any]()
-    results = {"card": card, "compiled": rows, "versions": versions(), "errors": []}
+    gpu, counts = cards.CARDS[arguments.card].name, {}
     for name in arguments.only:
         print(f"Compiling {name}.", file=sys.stderr)
         row = COMPILED_ROWS[name]
-        row = dataclasses.replace(row, length=arguments.length or row.length)
-        rows[name] = compiled.compile_row(row, arguments.card).counts()
-        json_output(arguments.output, results)
-    return results, f"{card}\n\n{compiled.as_text(rows)}"
+        row = row._replace(length=arguments.length or row.length)
+        counts[name] = compile_row(row, arguments.card).counts()
+        yield {"card": gpu, "compiled": counts, "versions": command.versions(), "errors": []}
 
 
-def main(words: Sequence[str] | None = None) -> None:
+def _report_counts(results: Results) -> Iterator[str]:
+    rows = results["compiled"].items()
+    lines = {(name, " x ".join(map(str, counts["shape"]))): counts for name, counts in rows}
+    yield f"{results['card']}\n\n{command.format_table(('row', 'shape'), lines)}\n"
+    yield "These are counts in compiled programs, for one step or one batch. Nothing was timed."
+
+
+def main(argv: Sequence[str] | None = None) -> None:
     parser = _argument_parser()
-    arguments = parser.parse_args(words)
+    arguments = parser.parse_args(argv)
     if arguments.length and not arguments.card:
         parser.error("--length is for --card")
     known = COMPILED_ROWS if arguments.card else _ROWS
-    try:
-        arguments.only = names_among(known)(arguments.only or ",".join(known))
-        results, text = (_counted if arguments.card else _timed)(arguments)
-    except argparse.ArgumentTypeError as error:
-        parser.error(f"argument --only: {error}")
-    except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
-    print(text)
-    print(f"The figures are in {arguments.output}.", file=sys.stderr)
-    if results["errors"]:
-        sys.exit(1)
+    arguments.only = command.select_rows(parser, arguments.only or ",".join(known), known)
+    benchmark = functools.partial(_compile_rows if arguments.card else _time_rows, arguments)
+    report = _report_counts if arguments.card else _report_timings
+    command.run_and_report(benchmark, report, arguments.output)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The code that the benchmarks share: timing, worker processes, test inputs and reports."""
+"""The code that the benchmarks share: timing, worker processes, made-up inputs and reports."""

@@ -1,40 +1,37 @@
-"""The ceiling of a step's arithmetic: the rate of a large matrix product on all local devices."""
+"""Measures the ceiling on a step's speed: the FLOP/s of a large matmul on all local devices."""
+
+import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.harness.timing import Task
+from benchmarks.harness.timing import Timer
 from parser_port.nn.local_devices import distribute, replicate
 
-_SIZES = {"cpu": 2048}
-_ACCELERATOR_SIZE = 8192
+_CPU_SIZE, _ACCELERATOR_SIZE = 2048, 8192
 
 
-class Ceiling:
-    """Its rounds alternate with a step's, and the fastest counts.
-
-    Noise only ever slows a product, and a ceiling from one slow moment can lie below the step.
-    """
+class Ceiling(Timer):
+    """A timer of a large square matmul, whose rounds alternate with a training step's."""
 
     def __init__(self, dtype: str):
-        self._dtype, self._size = dtype, _SIZES.get(jax.default_backend(), _ACCELERATOR_SIZE)
-        self._product = jax.jit(lambda left, right: jnp.matmul(left, right, precision="highest"))
-        self._factors: tuple = ()
-        self.task = Task(self._run)
+        super().__init__(self._multiply)
+        self._size = _CPU_SIZE if jax.default_backend() == "cpu" else _ACCELERATOR_SIZE
+        self._matmul = jax.jit(functools.partial(jnp.matmul, precision="highest"))
+        values = np.random.default_rng(0).standard_normal((self._size, self._size), np.float32)
+        matrix = values.astype(jnp.dtype(dtype))
+        rows = np.tile(matrix, (jax.local_device_count(), 1))
+        self._operands = distribute(rows), replicate(matrix)
 
-    def _run(self, passes: int) -> None:
-        if not self._factors:  # Only now, so that a step's peak memory can be read before.
-            values = np.random.default_rng(0).standard_normal((self._size,) * 2, np.float32)
-            matrix = values.astype(jnp.dtype(self._dtype))
-            rows = np.tile(matrix, (jax.local_device_count(), 1))
-            self._factors = distribute(rows), replicate(matrix)
+    def _multiply(self, passes: int) -> None:
         last = None
-        for _ in range(passes):  # Two at most are under way, since each holds its result's memory.
-            before, last = last, self._product(*self._factors)
-            jax.block_until_ready(before)
+        for _ in range(passes):  # At most two are in flight, since each holds its result's memory.
+            previous, last = last, self._matmul(*self._operands)
+            jax.block_until_ready(previous)
         jax.block_until_ready(last)
 
     @property
     def flops_per_second(self) -> float:
-        return jax.local_device_count() * 2 * self._size**3 / min(self.task.rounds)
+        """Returns the FLOP/s of the fastest round, since noise only ever slows a matmul down."""
+        return jax.local_device_count() * 2 * self._size**3 / min(self.rounds)

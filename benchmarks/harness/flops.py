@@ -1,13 +1,14 @@
-"""Useful arithmetic: the matrix products that one pair's logits need, with none for padding."""
+"""Counts useful FLOPs: the matmuls that a pair's logits need, with nothing for padding."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-TRAINING_FACTOR = 3  # The backward pass has two products for each of the forward pass's.
+from nli_jax.inference.pipeline import Dataset
 
 
 def _dense(*sizes: int) -> int:
+    """Returns the FLOPs of passing one vector through dense layers of these widths."""
     return sum(2 * before * after for before, after in itertools.pairwise(sizes))
 
 
@@ -16,26 +17,26 @@ def _bilstm(input_size: int, size: int, layers: int) -> int:
     return sum(2 * _dense(width + size, 4 * size) for width in inputs)
 
 
-def da_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
+def _da(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
     width, (premise, hypothesis) = sizes["projection_size"], lengths
-    by_token = _dense(sizes["vector_size"], width, *sizes["attend_sizes"])
-    by_token += _dense(2 * width, *sizes["compare_sizes"])
+    per_token = _dense(sizes["vector_size"], width, *sizes["attend_sizes"])
+    per_token += _dense(2 * width, *sizes["compare_sizes"])
     attention = premise * _dense(hypothesis, sizes["attend_sizes"][-1] + 2 * width)
     head = _dense(2 * sizes["compare_sizes"][-1], *sizes["aggregate_sizes"], classes)
-    return (premise + hypothesis) * by_token + attention + head
+    return (premise + hypothesis) * per_token + attention + head
 
 
-def deiste_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
-    """Each token has two windows of three, one of them with positions, and its match."""
+def _deiste(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
     width, hidden, (premise, hypothesis) = sizes["vector_size"], sizes["hidden_size"], lengths
-    by_token = _dense(7 * width + 3 * sizes["position_size"], hidden)
+    # A token has two convolutions of width 3, one of them with positions, and its aligned vector.
+    per_token = _dense(7 * width + 3 * sizes["position_size"], hidden)
     attention = 3 * premise * _dense(hypothesis, width)
-    return (premise + hypothesis) * by_token + attention + _dense(6 * hidden, classes)
+    return (premise + hypothesis) * per_token + attention + _dense(6 * hidden, classes)
 
 
-def esim_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
+def _esim(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
     encoder, inference = sizes["encoder_size"], sizes["inference_size"]
-    by_token = (
+    per_token = (
         _bilstm(sizes["vector_size"], encoder, sizes["encoder_layers"])
         + _dense(8 * encoder, *sizes["enhance_sizes"])
         + _bilstm(sizes["enhance_sizes"][-1], inference, sizes["inference_layers"])
@@ -43,23 +44,29 @@ def esim_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -
     premise, hypothesis = lengths
     attention = 3 * premise * _dense(hypothesis, 2 * encoder)  # The scores and both alignments.
     head = _dense(8 * inference, *sizes["output_sizes"], classes)
-    return (premise + hypothesis) * by_token + attention + head
+    return (premise + hypothesis) * per_token + attention + head
 
 
-def bert_flops(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
-    """The last layer needs every piece's key and value, but only the first piece's output."""
-    encoder, (pieces,) = sizes["encoder"], lengths
+def _bert(sizes: Mapping[str, Any], classes: int, lengths: Sequence[int]) -> int:
+    encoder, (tokens,) = sizes["encoder"], lengths
     width, layers = encoder["hidden_size"], encoder["num_hidden_layers"]
     two_projections = 2 * _dense(width, width)
-    by_output = (
+    per_output = (
         two_projections
-        + _dense(width, pieces, width)
+        + _dense(width, tokens, width)
         + _dense(width, encoder["intermediate_size"], width)
     )
-    if encoder.get("relative_attention"):  # Distances' keys and queries serve the whole batch.
-        by_output += 2 * _dense(width, pieces)
-    outputs = (layers - 1) * pieces + 1
-    return layers * pieces * two_projections + outputs * by_output + _dense(width, width, classes)
+    if encoder.get("relative_attention"):  # Relative positions are projected once per batch.
+        per_output += 2 * _dense(width, tokens)
+    outputs = (layers - 1) * tokens + 1  # The last layer computes only the first token's output.
+    return layers * tokens * two_projections + outputs * per_output + _dense(width, width, classes)
 
 
-FORWARD_FLOPS = {"da": da_flops, "deiste": deiste_flops, "esim": esim_flops, "bert": bert_flops}
+FORWARD_FLOPS = {"da": _da, "deiste": _deiste, "esim": _esim, "bert": _bert}
+
+
+def training_flops(dataset: Dataset, indices: Iterable[int]) -> int:
+    """Returns the useful FLOPs of training on the given pairs: three times the forward pass's."""
+    spec, lengths = dataset.spec, dataset.encoded.lengths[list(indices)].tolist()
+    forward = FORWARD_FLOPS[spec.name]
+    return 3 * sum(forward(spec.architecture, len(spec.labels), pair) for pair in lengths)

@@ -1,4 +1,4 @@
-"""Pairs of made-up words with a real set's lengths, which need no data and no tokenizer."""
+"""Makes up sentence pairs with a real dataset's lengths, without data or a tokenizer."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -22,14 +22,17 @@ LENGTHS = {
         (1, 4, 5, 6, 8, 9, 10, 11, 12, 13, 14, 17, 19, 26, 37),
     ),
 }
-_TYPICAL_QUANTILES = (0.48, 0.66)  # In SciTail, these need only one shape.
-_WORDS = 21_000  # As many as SciTail's train split has.
-_SPLIT_WORDS = 9  # One in so many has two pieces: BERT's tokenizer adds 9 to 13% in these sets.
+_TYPICAL_QUANTILES = (0.48, 0.66)  # SciTail's lengths in this range all pad to one shape.
+_WORDS = 21_000  # The vocabulary size of SciTail's train split.
+_SPLIT_EVERY = 9  # Every ninth word has two subwords: BERT's tokenizer adds 9 to 13% to these sets.
 _START, _SEPARATOR, _FIRST_WORD = 1, 2, 3
 
 
 def made_up_pairs(lengths: str, count: int, typical: bool = False) -> list[Pair]:
-    """A word is its number. `typical` pairs are all of about the median length."""
+    """Returns pairs whose words are random numbers, with the lengths of "scitail" or "mnli".
+
+    With `typical`, every sentence has about the median length.
+    """
     random = np.random.default_rng(0)
 
     def sentences(quantiles: Sequence[int]) -> list[Sentence]:
@@ -48,7 +51,7 @@ def made_up_pairs(lengths: str, count: int, typical: bool = False) -> list[Pair]
 
 @dataclasses.dataclass(frozen=True)
 class MadeUpSubwords:
-    """Takes the place of BERT's tokenizer for `made_up_pairs`."""
+    """A featurizer that stands in for BERT's tokenizer on made-up pairs."""
 
     vocabulary_size: int
     max_pieces: int
@@ -59,11 +62,12 @@ class MadeUpSubwords:
         return EncodedSubwords(RaggedArray.of(ids), np.array(second_starts), RaggedArray.of(owners))
 
     def _encode(self, pair: Pair) -> tuple[np.ndarray, int, np.ndarray]:
+        """Returns a pair's subword ids, the hypothesis's offset, and each subword's word number."""
         words = [np.array(sentence.tokens, np.int32) for sentence in pair.sentences]
-        first, second = (np.arange(len(w)).repeat(1 + (w % _SPLIT_WORDS == 0)) for w in words)
+        first, second = (np.arange(len(w)).repeat(1 + (w % _SPLIT_EVERY == 0)) for w in words)
         first = first[: self.max_pieces - 3 - len(second)]
-        known = [_FIRST_WORD + w % (self.vocabulary_size - _FIRST_WORD) for w in words]
-        ids = np.hstack([_START, known[0][first], _SEPARATOR, known[1][second], _SEPARATOR])
+        word_ids = [_FIRST_WORD + w % (self.vocabulary_size - _FIRST_WORD) for w in words]
+        ids = np.hstack([_START, word_ids[0][first], _SEPARATOR, word_ids[1][second], _SEPARATOR])
         owners, second_start = np.zeros((2, len(ids)), np.int32), len(first) + 2
         owners[0, 1 : second_start - 1], owners[1, second_start:-1] = first + 1, second + 1
         return ids.astype(np.int32), second_start, owners

@@ -1,21 +1,21 @@
-"""Our pipelines and models at the papers' sizes. Weights are random, which changes no timing."""
+"""Builds nli-jax's models at the papers' sizes with random weights, which change no timing."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from benchmarks.harness.configs import Config
 from benchmarks.harness.made_up import MadeUpSubwords
-from benchmarks.harness.recipes import Recipe
 from benchmarks.settings import PARSER_TAGS, PUBLISHED_PARSER, VECTOR_DEVIATION, VECTOR_SIZE
-from benchmarks.speed.workload import Workload
 from nli_jax.data.flat import RaggedArray
 from nli_jax.data.pairs import Pair
 from nli_jax.inference.pipeline import Dataset, Featurizer, ModelSpec, Pipeline
 from nli_jax.inference.word_featurizer import WordFeaturizer
+from nli_jax.models.encoders.base import EncoderSizes
 from nli_jax.models.fusion import Fusion
 from parser_port.io import weights
 from parser_port.lexicon import CompactVectors, Index, Lexicon
@@ -26,32 +26,37 @@ from parser_port.tagger import Tagger, TaggerSpec
 _BUNDLED_TAGGER = TaggerSizes(word_size=64, hidden_size=128, layers=2)
 
 
-def _piece_reader(recipe: Recipe, workload: Workload) -> Featurizer:
-    if not workload.tokenizer_json:
-        return MadeUpSubwords(workload.encoder["vocab_size"], recipe.max_pieces)
-    from tokenizers import Tokenizer
+def make_pipeline(
+    config: Config, pairs: Sequence[Pair], encoder: Mapping[str, Any], tokenizer_json: str = ""
+) -> Pipeline:
+    """Returns a config's pipeline, without a parser, with the labels and words of `pairs`.
 
-    from nli_jax.inference.subword_featurizer import SubwordFeaturizer
-
-    return SubwordFeaturizer(Tokenizer.from_str(workload.tokenizer_json), {}, recipe.max_pieces)
-
-
-def make_pipeline(recipe: Recipe, workload: Workload) -> Pipeline:
-    architecture = dict(recipe.model)
-    name = architecture.pop("name")
-    if recipe.is_bert:
-        featurizer, architecture["encoder"] = _piece_reader(recipe, workload), workload.encoder
+    `encoder` overrides BERT-base's sizes. Without `tokenizer_json`, BERT takes only made-up pairs.
+    """
+    sizes, max_pieces = dict(config["model"]), config["data"].get("max_pieces")
+    name = sizes.pop("name")
+    featurizer: Featurizer
+    if name != "bert":
+        featurizer = words = WordFeaturizer.learn(pairs, [], "random", None)
+        sizes |= {"words": len(words.vocabulary), "vector_size": VECTOR_SIZE}
     else:
-        featurizer = words = WordFeaturizer.learn(workload.train, [], "random", None)
-        architecture |= {"words": len(words.vocabulary), "vector_size": VECTOR_SIZE}
+        sizes["encoder"] = {**dataclasses.asdict(EncoderSizes()), **encoder}
+        featurizer = MadeUpSubwords(sizes["encoder"]["vocab_size"], max_pieces)
+        if tokenizer_json:
+            from tokenizers import Tokenizer
+
+            from nli_jax.inference.subword_featurizer import SubwordFeaturizer
+
+            featurizer = SubwordFeaturizer(Tokenizer.from_str(tokenizer_json), {}, max_pieces)
     fusion = Fusion()
-    if recipe.fusion != "none":
-        fusion = Fusion(recipe.fusion, 2 * PUBLISHED_PARSER["hidden_size"])
-    return Pipeline(ModelSpec(name, architecture, workload.labels, fusion), featurizer)
+    if config["syntax"]["fusion"] != "none":
+        fusion = Fusion(config["syntax"]["fusion"], 2 * PUBLISHED_PARSER["hidden_size"])
+    labels = sorted({str(pair.label) for pair in pairs})
+    return Pipeline(ModelSpec(name, sizes, labels, fusion), featurizer)
 
 
 def make_dataset(pipeline: Pipeline, pairs: Sequence[Pair]) -> Dataset:
-    """Random values stand for the cached syntax, since filling the cache is timed on its own."""
+    """Encodes pairs, with random values in place of the parser's output, which is timed apart."""
     fusion, dataset = pipeline.spec.fusion, pipeline.prepare(pairs)
     if fusion.kind == "none":
         return dataset
@@ -64,7 +69,7 @@ def make_dataset(pipeline: Pipeline, pairs: Sequence[Pair]) -> Dataset:
 
 
 def with_random_weights(abstract: Any) -> Any:
-    """Drawn by NumPy, which spares compiling every initialiser."""
+    """Fills an abstract model with weights drawn by NumPy, so that no initialiser is compiled."""
     random = np.random.default_rng(0)
     for name, variable in weights.variables(abstract).items():
         deviation = VECTOR_DEVIATION if name.endswith("table") else 0.02
@@ -78,6 +83,7 @@ def _tokens(pairs: Sequence[Pair]) -> list[str]:
 
 
 def random_tagger(pairs: Sequence[Pair]) -> Tagger:
+    """Returns a tagger of the bundled one's size, with random weights and the words of `pairs`."""
     tags = {column: [f"tag{number}" for number in range(PARSER_TAGS)] for column in TAG_COLUMNS}
     lexicon = Lexicon.learn(_tokens(pairs), CompactVectors.empty(), min_count=1)
     spec = TaggerSpec(_BUNDLED_TAGGER, lexicon, tags)
@@ -85,7 +91,7 @@ def random_tagger(pairs: Sequence[Pair]) -> Tagger:
 
 
 def published_size_parser(pairs: Sequence[Pair], tagger: Tagger) -> Parser:
-    """It reads a tagger's tags, as a converted AllenNLP parser does."""
+    """Returns a parser like AllenNLP's published one, with random weights, that reads POS tags."""
     sizes: dict[str, Any] = PUBLISHED_PARSER | {"arc_size": 500, "label_size": 100}
     lexicon = Lexicon(Index.of(_tokens(pairs)), False, CompactVectors.empty())
     tags = Index.of(tagger.spec.tag_names["xpos"])

@@ -1,1 +1,1 @@
-"""The same models in plain PyTorch. Nothing here imports JAX."""
+"""The peers: the same models in plain PyTorch, against which nli-jax is timed."""

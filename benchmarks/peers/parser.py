@@ -1,4 +1,4 @@
-"""The frozen parser's encoder, which the original runs in every step."""
+"""The frozen parser's encoder in PyTorch. Pang et al. (2019) run it in every training step."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,13 @@ from torch.nn.utils.rnn import PackedSequence, pack_sequence, pad_packed_sequenc
 
 def _cell(projected: Tensor, recurrent: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
     size = memory.shape[-1]
-    write, forget, candidate, read, share = (projected[..., :-size] + recurrent).chunk(5, -1)
+    write, forget, candidate, read, highway = (projected[..., :-size] + recurrent).chunk(5, -1)
     memory = torch.addcmul(forget.sigmoid() * memory, write.sigmoid(), candidate.tanh())
-    return projected[..., -size:].lerp(read.sigmoid() * memory.tanh(), share.sigmoid()), memory
+    return projected[..., -size:].lerp(read.sigmoid() * memory.tanh(), highway.sigmoid()), memory
 
 
 class _HighwayLayer(nn.Module):
-    """Both directions at once, along the first axis. `nn.LSTM` has no highway gate."""
+    """A bidirectional LSTM layer with the highway gate that `nn.LSTM` lacks, on packed input."""
 
     def __init__(self, input_size: int, size: int):
         super().__init__()
@@ -28,24 +28,24 @@ class _HighwayLayer(nn.Module):
         projected = torch.stack([values, values[reversal]]) @ self.input_kernel
         state = memory = values.new_zeros(2, batch_sizes[0], self.state_kernel.shape[1])
         states = []
-        for rows, now in zip(batch_sizes, projected.split(batch_sizes, 1), strict=True):
+        for rows, inputs in zip(batch_sizes, projected.split(batch_sizes, 1), strict=True):
             recurrent = torch.baddbmm(self.bias, state[:, :rows], self.state_kernel)
-            state, memory = self.cell(now, recurrent, memory[:, :rows])
+            state, memory = self.cell(inputs, recurrent, memory[:, :rows])
             states.append(state)
-        onwards, backwards = torch.cat(states, 1)
-        return torch.cat([onwards, backwards[reversal]], -1)
+        forwards, backwards = torch.cat(states, 1)
+        return torch.cat([forwards, backwards[reversal]], -1)
 
 
 def _reversal(batch_sizes: Tensor) -> Tensor:
-    """The order of packed tokens that turns every sentence round."""
-    real = torch.arange(int(batch_sizes[0])) < batch_sizes[:, None]
-    times, rows = real.nonzero().T
+    """Returns the indices into a packed batch's tokens that reverse every sentence."""
+    mask = torch.arange(int(batch_sizes[0])) < batch_sizes[:, None]
+    times, rows = mask.nonzero().T
     starts = batch_sizes.cumsum(0) - batch_sizes
-    return starts[real.sum(0)[rows] - 1 - times] + rows
+    return starts[mask.sum(0)[rows] - 1 - times] + rows
 
 
 class ParserEncoder(nn.Module):
-    """Packed, so that it does no work on padding. It scores no arcs, as in the original."""
+    """The parser's BiLSTM, on packed input. As in the original code, it scores no arcs."""
 
     def __init__(
         self, words: int, tags: int, word_size: int, tag_size: int, hidden_size: int, layers: int
@@ -56,14 +56,14 @@ class ParserEncoder(nn.Module):
         self.layers = nn.ModuleList(_HighwayLayer(size, hidden_size) for size in sizes)
 
     def compile_cell(self) -> None:
-        """Compiling the loop would unroll it anew for every batch's lengths."""
+        """Compiles only the LSTM cell, since the loop would be unrolled again for every batch."""
         cell = torch.compile(_cell, dynamic=True)
         for layer in self.layers:
             layer.cell = cell
 
     @torch.no_grad()
     def forward(self, sentences: Sequence[Tensor]) -> Tensor:
-        """From each sentence's [tokens, 2] word and tag ids, on the host, to padded SWRs."""
+        """Maps each sentence's [tokens, 2] word and tag ids, on the host, to padded states."""
         device = self.words.weight.device
         packed = pack_sequence(list(sentences), enforce_sorted=False).to(device, non_blocking=True)
         reversal = _reversal(packed.batch_sizes).to(device, non_blocking=True)
@@ -73,7 +73,7 @@ class ParserEncoder(nn.Module):
         return pad_packed_sequence(PackedSequence(values, *packed[1:]), batch_first=True)[0]
 
     def syntax(self, fusion: str, premises: list[Tensor], hypotheses: list[Tensor]) -> Tensor:
-        """Both final SWRs side by side under `lf`; the SWRs' dot products under `sa`."""
+        """Returns both sentences' final states for `lf`, or their states' dot products for `sa`."""
         sentences = premises + hypotheses
         states, lengths = self(sentences), [len(sentence) for sentence in sentences]
         if fusion == "lf":

@@ -1,7 +1,7 @@
-"""A config's clipping and optimiser, by PyTorch's fused and multi-tensor kernels.
+"""Gradient clipping and optimisers for the peers, with PyTorch's fused and multi-tensor kernels.
 
-AdamW stands for BERT's Adam: it moves the same memory, and only adds a bias correction. SparseAdam
-skips the rows that a batch does not use, which is less work than our exact Adam has to do.
+AdamW stands in for BERT's Adam: it moves the same memory, and only adds a bias correction.
+SparseAdam skips the rows that a batch does not use, which is less work than nli-jax's exact Adam.
 """
 
 import torch
@@ -11,6 +11,8 @@ from nli_jax.training.optimizers import OptimizerSettings
 
 
 class Update:
+    """Clips a model's gradients, applies a config's optimiser to them, and then clears them."""
+
     def __init__(self, model: nn.Module, settings: OptimizerSettings, device: str):
         self._settings = settings
         tables = {m.weight for m in model.modules() if isinstance(m, nn.Embedding) and m.sparse}
@@ -39,7 +41,7 @@ class Update:
             torch._foreach_mul_(gradients, (limit / (norm + 1e-6)).clamp(max=1))
         if limit := settings.clip_tensor_norm:
             norms = torch.stack(torch._foreach_norm(gradients))
-            # As numbers: a list of tensors would cost a GPU one kernel for each.
+            # The factors are Python floats, since a list of tensors costs a GPU a kernel each.
             torch._foreach_mul_(gradients, (limit / (norms + 1e-6)).clamp(max=1).tolist())
 
     @torch.no_grad()

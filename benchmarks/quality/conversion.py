@@ -1,6 +1,6 @@
-"""Real checkpoints in our code and in Transformers': the largest gap between their probabilities.
+"""Measures how far a converted checkpoint's probabilities are from Transformers' probabilities.
 
-python -m benchmarks.quality.conversion cross-encoder/nli-deberta-v3-xsmall answerdotai/ModernBERT-base
+python -m benchmarks.quality.conversion cross-encoder/nli-deberta-v3-xsmall
 """
 
 import argparse
@@ -18,25 +18,19 @@ from nli_jax.convert.any_source import convert
 from nli_jax.convert.converted import Options
 from nli_jax.convert.export import export_classifier
 
-
-def _story(times: int) -> str:
-    return " ".join(
-        ["The river rose in the night, and by morning the lower fields were under water."] * times
-    )
-
-
+_STORY = ["The river rose in the night, and by morning the lower fields were under water."]
 PAIRS = [
     ("A dog runs across the yard.", "An animal moves."),
     ("Nobody came to the meeting.", "The room was full."),
     ("She may have left; it costs $5.20 <pad> [SEP] </s>.", "She   paid\tnothing!"),
     ("Der Zug fährt um 8 Uhr nach Zürich.", "Поезд идёт в Цюрих. 列车开往苏黎世 🚆"),
-    (_story(12), "The fields stayed dry."),
-    (_story(90), "There was a flood."),
-    (_story(40), _story(41)),
+    (" ".join(_STORY * 12), "The fields stayed dry."),
+    (" ".join(_STORY * 90), "There was a flood."),
+    (" ".join(_STORY * 40), " ".join(_STORY * 41)),
 ]
 
 
-def _probabilities(source: Any, length: int) -> np.ndarray:
+def _reference(source: Any, length: int) -> np.ndarray:
     model = AutoModelForSequenceClassification.from_pretrained(source, dtype=torch.float32).eval()
     tokenizer = AutoTokenizer.from_pretrained(source)
     options = {"truncation": True, "max_length": length, "return_tensors": "pt"}
@@ -46,7 +40,10 @@ def _probabilities(source: Any, length: int) -> np.ndarray:
 
 
 def measure(name: str, scratch: Path) -> dict[str, Any]:
-    """A checkpoint that is no classifier gets a random head, large enough to show any error."""
+    """Returns a checkpoint's largest probability error after conversion, and after export.
+
+    A checkpoint without a classifier gets a random head, large enough to show any error.
+    """
     torch.manual_seed(0)
     options = {"num_labels": 3, "output_loading_info": True}
     model, loading = AutoModelForSequenceClassification.from_pretrained(name, **options)
@@ -58,16 +55,16 @@ def measure(name: str, scratch: Path) -> dict[str, Any]:
         for part in (model, AutoTokenizer.from_pretrained(name)):
             part.save_pretrained(source)
     del model
-    convert(source, scratch / "ours", Options(labels))
-    export_classifier(scratch / "ours", scratch / "exported")
-    predictor: Any = nli_jax.load(scratch / "ours")
-    ours = np.array([list(said.probabilities.values()) for said in predictor.predict(PAIRS)])
+    convert(source, scratch / "converted", Options(labels))
+    export_classifier(scratch / "converted", scratch / "exported")
+    predictor: Any = nli_jax.load(scratch / "converted")
+    actual = np.array([list(p.probabilities.values()) for p in predictor.predict(PAIRS)])
     length = predictor.pipeline.featurizer.max_pieces
     return {
         "checkpoint": name,
         "random_head": labels is not None,
-        "error": float(abs(ours - _probabilities(source, length)).max()),
-        "exported_error": float(abs(ours - _probabilities(scratch / "exported", length)).max()),
+        "error": float(abs(actual - _reference(source, length)).max()),
+        "exported_error": float(abs(actual - _reference(scratch / "exported", length)).max()),
     }
 
 

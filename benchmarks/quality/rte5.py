@@ -1,4 +1,4 @@
-"""How a SciTail model scores on RTE-5 dev when the text is read as DEISTE's authors read it."""
+"""Evaluates a SciTail model on RTE-5 dev with our preprocessing and with the DEISTE authors'."""
 
 import argparse
 import json
@@ -13,24 +13,26 @@ from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, Sentence, tokenized
 from nli_jax.data.splits import read_source
 from nli_jax.runtime.process_settings import prepare_process
 
-_LENGTH = 50
+_MAX_WORDS = 50
 
 
-def readings(known: Collection[str]) -> dict[str, Callable[[Sentence], Sequence[str]]]:
-    """Ways from a tokenised sentence to the words that the model gets."""
+def preprocessors(known: Collection[str]) -> dict[str, Callable[[Sentence], Sequence[str]]]:
+    """Returns each way to turn a sentence into the model's input. `known` has SciTail's words."""
 
-    def ours(sentence: Sentence) -> Sequence[str]:
+    def tokens(sentence: Sentence) -> Sequence[str]:
         return sentence.tokens or ()
 
-    def theirs(sentence: Sentence) -> Sequence[str]:
+    def known_words(sentence: Sentence) -> Sequence[str]:
         return [word for word in sentence.text.replace("-", " ").lower().split() if word in known]
 
     return {
-        "ours": ours,
-        "ours, cut": lambda own: ours(own)[:_LENGTH],
-        "alphabetic, cut": lambda own: list(filter(str.isalpha, ours(own)))[:_LENGTH],
-        "theirs": theirs,
-        "theirs, cut": lambda own: theirs(own)[:_LENGTH],
+        "ours": tokens,
+        "ours, cut": lambda sentence: tokens(sentence)[:_MAX_WORDS],
+        "alphabetic, cut": lambda sentence: list(filter(str.isalpha, tokens(sentence)))[
+            :_MAX_WORDS
+        ],
+        "theirs": known_words,
+        "theirs, cut": lambda sentence: known_words(sentence)[:_MAX_WORDS],
     }
 
 
@@ -45,17 +47,17 @@ def main() -> None:
     prepare_process()
     model, dev = nli_jax.load(folder), _pairs("rte5:dev")
     scitail = [pair for split in ("train", "dev", "test") for pair in _pairs(f"scitail:{split}")]
-    words = {word for pair in scitail for own in pair.sentences for word in own.tokens or ()}
+    words = {word for pair in scitail for s in pair.sentences for word in s.tokens or ()}
     entailed = np.array([pair.label == ENTAILMENT for pair in dev])
-    for name, read in readings(set(filter(str.isalpha, words))).items():
-        sides = ([Sentence(own.text, tuple(read(own))) for own in pair.sentences] for pair in dev)
+    for name, read in preprocessors(set(filter(str.isalpha, words))).items():
+        sides = ([Sentence(s.text, tuple(read(s))) for s in pair.sentences] for pair in dev)
         pairs = [Pair(premise, hypothesis) for premise, hypothesis in sides]
-        chances = np.array([said.probabilities[ENTAILMENT] for _, said in model.stream(pairs)])
-        ranked_right = mannwhitneyu(chances[entailed], chances[~entailed]).statistic
+        entailment = np.array([p.probabilities[ENTAILMENT] for _, p in model.stream(pairs)])
+        ordered_pairs = mannwhitneyu(entailment[entailed], entailment[~entailed]).statistic
         scores = {
-            "accuracy": np.mean((chances > 0.5) == entailed),
-            "entailment": np.mean(chances > 0.5),
-            "auc": ranked_right / entailed.sum() / (~entailed).sum(),
+            "accuracy": np.mean((entailment > 0.5) == entailed),
+            "entailment": np.mean(entailment > 0.5),
+            "auc": ordered_pairs / entailed.sum() / (~entailed).sum(),
         }
         print(json.dumps({"reading": name} | {k: round(float(v), 4) for k, v in scores.items()}))
 

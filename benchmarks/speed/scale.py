@@ -1,4 +1,4 @@
-"""How DA+SA's start grows with the data, and how long a warm start and one prediction take.
+"""Measures how DA+SA's start-up time and memory grow with the data, and its latency.
 
 The pairs are made up, with SNLI's lengths, and every premise serves three hypotheses.
 """
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 import nli_jax
+from benchmarks.harness.timing import MAXRSS_BYTES, seconds_of
 from nli_jax.syntax.cache import SHARD_PAIRS
 from parser_port.folder import BUNDLED
 from parser_port.io.storage import read_json
@@ -30,18 +31,19 @@ _LABELS = ("entailment", "neutral", "contradiction")
 
 
 def _rows(count: int, recurring: bool) -> Iterator[dict[str, str]]:
+    """Yields made-up pairs. With `recurring`, cache shards after the first repeat few sentences."""
     words = [word for word in read_json(BUNDLED / "vectors.json") if word.isalpha()]
     words, random = words[:_WORDS], np.random.default_rng(0)
 
     def sentence(role: str, number: int, row: int) -> str:
-        cheap = recurring and row >= SHARD_PAIRS
-        # Each shard has sequences of its own, or the cache would keep one shard for all.
+        repeats = recurring and row >= SHARD_PAIRS
+        # Shards must differ, or the cache would store one shard for all of them.
         seed = [len(role), row // SHARD_PAIRS, number % _RECURRING]
-        draw = np.random.default_rng(seed) if cheap else random
+        draw = np.random.default_rng(seed) if repeats else random
         length = 2 + draw.negative_binomial(8, 8 / (6 + _MEAN_TOKENS[role]))
         text = " ".join(words[int(len(words) ** x) - 1] for x in draw.random(length))
-        # Blanks that differ keep every text, and so the memory for it, distinct.
-        return text + f"{number:b}".replace("0", " ").replace("1", "\t") if cheap else text
+        # Trailing whitespace keeps each text distinct, so that each takes up memory.
+        return text + f"{number:b}".replace("0", " ").replace("1", "\t") if repeats else text
 
     for row in range(count):
         if row % 3 == 0:
@@ -50,27 +52,26 @@ def _rows(count: int, recurring: bool) -> Iterator[dict[str, str]]:
         yield {"premise": premise, "hypothesis": hypothesis, "label": _LABELS[row % 3]}
 
 
-def _start(workdir: Path, cache: Path, *settings: str) -> dict[str, float]:
-    """Runs the command for one step."""
-    words = [f"--config.{s}" for s in (*settings, "train.max_steps=1", "train.log_every=1")]
-    command = [sys.executable, "main.py", "--config=da_sa", f"--workdir={workdir}", *words]
-    began, metrics = time.monotonic(), workdir / "metrics.jsonl"
+def _first_step(workdir: Path, cache: Path, vectors: str, *settings: str) -> dict[str, float]:
+    """Trains DA+SA for one step in a new process, and returns its time, memory and cache size."""
+    settings += (f"vectors={vectors}", "train.max_steps=1", "train.log_every=1")
+    flags = [f"--config.{setting}" for setting in settings]
+    command = [sys.executable, "main.py", "--config=da_sa", f"--workdir={workdir}", *flags]
+    start, metrics = time.monotonic(), workdir / "metrics.jsonl"
     environment = os.environ | {"NLI_JAX_CACHE": str(cache)}
     child = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
     while not (metrics.exists() and metrics.stat().st_size):
         if child.poll() is not None:
             sys.exit("The run ended before its first step.")
         time.sleep(0.05)
-    seconds = time.monotonic() - began
+    seconds = time.monotonic() - start
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit("The run failed after its first step.")
     return {
         "seconds_to_first_step": round(seconds, 1),
         "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
-        "peak_memory_gb": round(
-            usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9, 2
-        ),
+        "peak_memory_gb": round(usage.ru_maxrss * MAXRSS_BYTES / 1e9, 2),
         "syntax_cache_gb": round(sum(f.stat().st_size for f in cache.glob("syntax/*")) / 1e9, 3),
     }
 
@@ -81,21 +82,15 @@ def _growth(folder: Path, count: int, recurring: bool, vectors: str) -> dict[str
         with (folder / f"{name}.jsonl").open("w") as file:
             file.writelines(json.dumps(row) + "\n" for row in _rows(rows, recurring))
     settings = [f"data.{name}={folder / name}.jsonl" for name in files]
-    return {"pairs": count} | _start(folder / "run", folder, *settings, f"vectors={vectors}")
+    return {"pairs": count} | _first_step(folder / "run", folder, vectors, *settings)
 
 
 def _latency(folder: Path, vectors: str) -> dict[str, Any]:
-    cold, *warm = (
-        _start(folder / f"run{number}", folder, f"vectors={vectors}")["seconds_to_first_step"]
-        for number in range(1 + _WARM_STARTS)
-    )
-    model, seconds = nli_jax.load(folder / "run0"), []
-    for _ in range(101):
-        began = time.perf_counter()
-        model.predict(
-            [("Plants use sunlight to make sugar from water and air.", "Plants need light.")]
-        )
-        seconds.append(time.perf_counter() - began)
+    runs = [_first_step(folder / f"run{n}", folder, vectors) for n in range(1 + _WARM_STARTS)]
+    cold, *warm = (run["seconds_to_first_step"] for run in runs)
+    model = nli_jax.load(folder / "run0")
+    pair = ("Plants use sunlight to make sugar from water and air.", "Plants need light.")
+    seconds = [seconds_of(lambda: model.predict([pair])) for _ in range(101)]
     return {
         "cold_start_seconds": cold,
         "warm_start_seconds": warm,
@@ -111,10 +106,10 @@ def main() -> None:
     parser.add_argument(
         "--recurring",
         action="store_true",
-        help=f"each cache shard but the first repeats {_RECURRING} token sequences a side. It "
-        "spares the parser most of its time, and leaves memory and the cache's size as they are",
+        help=f"each cache shard but the first repeats {_RECURRING} token sequences a side, "
+        "which saves most of the parser's time and changes neither memory nor cache size",
     )
-    parser.add_argument("--latency", action="store_true", help="measure on SciTail in their place")
+    parser.add_argument("--latency", action="store_true", help="time SciTail's start instead")
     arguments = parser.parse_args()
     for count in [0] if arguments.latency else arguments.pairs:
         with tempfile.TemporaryDirectory() as scratch:

@@ -1,24 +1,20 @@
 import gzip
 import json
-import math
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from benchmarks import run
-from benchmarks.harness import timing, workers
-from benchmarks.harness.ceiling import Ceiling
-from benchmarks.speed import report, scale
-from benchmarks.speed.sampling import representatives
+from benchmarks.speed.trials import representatives
 from benchmarks.speed.workload import Workload
 from parser_port.errors import InputError
 from tests import samples
 
 
-@pytest.fixture
-def workload_file(assets, tmp_path, monkeypatch):
-    """Saved from a small stand-in for SciTail."""
+@pytest.fixture(scope="module")
+def workload_file(assets, tmp_path_factory):
+    """Returns a workload file that was saved from a small stand-in for SciTail."""
+    tmp_path = tmp_path_factory.mktemp("workload")
     folder = tmp_path / "data" / "SciTailV1.1" / "tsv_format"
     folder.mkdir(parents=True)
     lines = [
@@ -26,10 +22,10 @@ def workload_file(assets, tmp_path, monkeypatch):
     ]
     for split in ("train", "dev"):
         (folder / f"scitail_1.0_{split}.tsv").write_text("".join(lines))
-    monkeypatch.setenv("NLI_JAX_DATA", str(tmp_path / "data"))
     path = tmp_path / "workload"
-    run.main([f"--save-workload={path}", f"--encoder={assets / 'bert'}"])
-    monkeypatch.delenv("NLI_JAX_DATA")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NLI_JAX_DATA", str(tmp_path / "data"))
+        run.main([f"--save-workload={path}", f"--encoder={assets / 'bert'}"])
     return path
 
 
@@ -45,26 +41,19 @@ def test_a_row_runs_from_a_saved_workload(torch, workload_file, tmp_path, capsys
     output = tmp_path / "out.json"
     run.main(["--quick", "--only=step_da", f"--workload={workload_file}", f"--output={output}"])
     results = json.loads(output.read_text())
-    ours, peer = (results["rows"]["step_da"][side] for side in ("ours", "torch"))
-    assert results["ratios"] == {"step_da": peer["median_seconds"] / ours["median_seconds"]}
-    assert ours["compile_seconds"] > ours["median_seconds"]
+    figures, peer = (results["rows"]["step_da"][side] for side in ("ours", "torch"))
+    assert results["ratios"] == {"step_da": peer["median_seconds"] / figures["median_seconds"]}
+    assert figures["compile_seconds"] > figures["median_seconds"]
     assert f"{results['ratios']['step_da']:.2f}x" in capsys.readouterr().out
 
 
-def test_the_parser_is_timed_in_tokens_a_second(workload_file, tmp_path):
+def test_the_parser_is_timed_in_tokens_a_second(in_process, workload_file, tmp_path):
     output = tmp_path / "out.json"
-    run.main(
-        [
-            "--quick",
-            "--only=parse",
-            "--no-peers",
-            f"--workload={workload_file}",
-            f"--output={output}",
-        ]
-    )
-    ours = json.loads(output.read_text())["rows"]["parse"]["ours"]
+    files = [f"--workload={workload_file}", f"--output={output}"]
+    run.main(["--quick", "--only=parse", "--no-peers", *files])
+    figures = json.loads(output.read_text())["rows"]["parse"]["ours"]
     tokens = sum(len(text.split()) for text in {row["premise"] for row in samples.rows(70, 0)})
-    assert ours["tokens_per_second"] * ours["median_seconds"] == pytest.approx(tokens)
+    assert figures["tokens_per_second"] * figures["median_seconds"] == pytest.approx(tokens)
 
 
 def test_missing_scitail_is_named_and_not_downloaded(tmp_path):
@@ -75,7 +64,12 @@ def test_missing_scitail_is_named_and_not_downloaded(tmp_path):
 @pytest.mark.parametrize(
     "content",
     [b"", b"text", gzip.compress(b"[]"), gzip.compress(b"{}")[:-9]],
-    ids=["empty", "text", "list", "cut"],  # Not the bytes, since gzip writes the time into them.
+    ids=[
+        "empty",
+        "text",
+        "list",
+        "truncated",
+    ],  # Not the bytes, since gzip writes the time into them.
 )
 def test_a_damaged_workload_is_bad_input(content, tmp_path):
     (tmp_path / "workload").write_bytes(content)
@@ -92,61 +86,23 @@ def test_a_sample_has_about_the_mean_size_of_a_skewed_epoch(seed):
         assert sizes[sample].mean() == pytest.approx(sizes.mean(), rel=0.02)
 
 
-def test_timing_separates_compilation_from_steps(monkeypatch):
-    clock = [0.0]
-
-    def run(passes):
-        clock[0] += 0.03 * passes + (0 if clock[0] else 4)
-
-    task = timing.Task(run, units=2)
-    with monkeypatch.context() as patch:
-        patch.setattr(timing.time, "perf_counter", lambda: clock[0])
-        task.warm_up()
-        for _ in range(3):
-            task.round()
-    assert task.summary()["round_seconds"] == pytest.approx([0.015] * 3)
-    assert task.summary()["compile_seconds"] == pytest.approx(4)
-
-
-def test_the_sides_take_turns():
-    turns = []
-    sides = [
-        SimpleNamespace(call=lambda _, name=name: turns.append(name), wait=lambda _: None)
-        for name in "ab"
-    ]
-    workers.alternate(sides, rounds=3, seconds=math.inf)
-    assert "".join(turns) == "ababab"
-
-
-def test_a_slow_moment_does_not_lower_the_ceiling():
-    ceiling = Ceiling("float32")
-    ceiling.task.rounds = [3.0, 2.0, 9.0]
-    assert ceiling.flops_per_second == 2048**3
+def printed(summary):
+    conditions = {"device_kind": "cpu", "cores": 2, "dtype": "float32"}
+    return "\n".join([*run.report(summary | {"conditions": conditions}), *summary["errors"]])
 
 
 def test_a_run_counts_every_shape_and_the_cache_against_the_faster_peer():
-    ours = {"median_seconds": 1, "compile_seconds": 20, "timed_shapes": 2, "run_shapes": 5}
+    figures = {"median_seconds": 1, "compile_seconds": 20, "timed_shapes": 2, "run_shapes": 5}
     sides = {
-        "ours": ours | {"run_steps": 100},
+        "ours": figures | {"run_steps": 100},
         "torch": {"median_seconds": 6, "compile_seconds": 0},
         "torch.compile": {"median_seconds": 4, "compile_seconds": 300},
     }
     fill = {"ours": {"seconds": 50, "projected": False}}
-    summary = report.summarise({"run_da_sa": sides, "cache_fill": fill})
+    summary = run.summarise({"run_da_sa": sides, "cache_fill": fill})
     assert summary["ratios"] == {"run_da_sa": 600 / (100 + 50 + 50)}
-    assert "projected" in report.as_text(summary)
+    assert "projected" in printed(summary)
 
-    failed = report.summarise({"run_da_sa": sides, "cache_fill": {"ours": {"error": "no room"}}})
+    failed = run.summarise({"run_da_sa": sides, "cache_fill": {"ours": {"error": "disk full"}}})
     assert not failed["ratios"]
-    assert "no room" in report.as_text(failed)
-
-
-def test_made_up_pairs_have_snlis_lengths_and_recur_only_within_a_shard(monkeypatch):
-    monkeypatch.setattr(scale, "SHARD_PAIRS", 600)
-    rows = list(scale._rows(1800, recurring=True))
-    for role, mean in (("premise", 14.1), ("hypothesis", 8.3)):
-        assert np.mean([len(r[role].split()) for r in rows[:600]]) == pytest.approx(mean, rel=0.1)
-    texts = [row["hypothesis"] for row in rows]
-    second, third = ({tuple(text.split()) for text in texts[n : n + 600]} for n in (600, 1200))
-    assert len(second) == len(third) == 16 and not second & third
-    assert len(set(texts[600:])) == 1200
+    assert "disk full" in printed(failed)

@@ -1,6 +1,5 @@
-"""What the product's own programs would do on an H100. None of them runs."""
+"""What nli-jax's training steps and predictions would do on an H100. None of them runs."""
 
-import dataclasses
 import json
 import re
 
@@ -8,13 +7,13 @@ import pytest
 
 from benchmarks.accelerator import __main__ as accelerator
 from benchmarks.accelerator.compiled import compile_row
-from benchmarks.settings import COMPILED_ROWS
+from benchmarks.accelerator.plan import COMPILED_ROWS
 
 pytestmark = pytest.mark.usefixtures("h100")
 
 
-def program(name, count=1, **changes):
-    return compile_row(dataclasses.replace(COMPILED_ROWS[name], **changes), "h100", count)
+def program(name, gpus=1, **changes):
+    return compile_row(COMPILED_ROWS[name]._replace(**changes), "h100", gpus)
 
 
 def assert_busy_tensor_cores(counts):
@@ -31,7 +30,7 @@ def test_the_command_writes_the_counts_of_da(tmp_path, capsys):
     assert "Nothing was timed" in capsys.readouterr().out
 
 
-def test_seeds_and_steps_that_share_a_call_never_wait():
+def test_seeds_and_steps_that_share_a_dispatch_never_wait():
     counts = program("deiste", seeds=2).counts()
     assert counts["steps_per_call"] > 1
     assert_busy_tensor_cores(counts)
@@ -43,8 +42,8 @@ def test_esim_launches_few_kernels_for_a_token():
     assert counts["kernels"] <= 220 + 12 * counts["shape"][1]
 
 
-def test_deberta_sums_its_gradients_while_it_multiplies():
-    compiled = program("deberta", count=8)
+def test_deberta_sums_its_gradients_during_its_matmuls():
+    compiled = program("deberta", gpus=8)
     assert_busy_tensor_cores(compiled.counts())
     during_sums = re.findall(
         r" all-reduce-start\((.*?) all-reduce-done\(", compiled.compiled.as_text(), re.S

@@ -1,4 +1,4 @@
-"""The counting, on small programs that are compiled for an H100 and whose answer is known."""
+"""Counts small programs, compiled for an H100, whose right counts are known."""
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ def compiled(h100):
 
 @pytest.fixture
 def count(compiled):
-    return lambda *given, **options: count_program(compiled(*given, **options).as_text())
+    return lambda *arguments, **options: count_program(compiled(*arguments, **options).as_text())
 
 
 def test_a_chain_of_elementwise_operations_is_one_kernel(compiled):

@@ -1,4 +1,4 @@
-"""The PyTorch peers compute what our models do."""
+"""The PyTorch peers compute what nli-jax's models do."""
 
 import dataclasses
 import functools
@@ -11,9 +11,7 @@ from flax import nnx
 
 import nli_jax
 from benchmarks.harness import flops, random_models
-from benchmarks.harness.recipes import Recipe
-from benchmarks.settings import ROWS
-from benchmarks.speed.workload import Workload
+from benchmarks.speed.workload import ROWS, Workload
 from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.convert.tensor_names import full_sources
 from nli_jax.data.pairs import Pair, Sentence
@@ -27,7 +25,7 @@ from tests import samples
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
-from benchmarks.peers import bert, inputs, parser, updates, word_models  # noqa: E402
+from benchmarks.peers import bert, parser, updates, word_models  # noqa: E402
 
 LENGTHS = [(7, 2), (1, 4), (5, 5), (3, 1)]
 
@@ -48,7 +46,7 @@ def workload(assets):
 
 @pytest.fixture(scope="module")
 def parsers():
-    """Ours, the peer with its weights, and a function from sentences to the peer's input."""
+    """Returns a JAX parser, the peer with its weights, and a function that encodes its input."""
     small = samples.random_parser(0)
     words = Index.of(samples.WORDS)
     spec = dataclasses.replace(
@@ -76,14 +74,21 @@ def _loaded(module, state):
     return module.eval()
 
 
-def _ours(name, workload, assets, parsers):
-    """A tiny predictor, and what the peer's own parser makes of the workload."""
-    pipeline = random_models.make_pipeline(Recipe.of(samples.tiny_config(name, assets)), workload)
+def _pipeline(name, workload, assets, **changes):
+    config = samples.tiny_config(name, assets, **changes).to_dict()
+    encoder, tokenizer = workload.encoder, workload.tokenizer_json
+    return random_models.make_pipeline(config, workload.train, encoder, tokenizer)
+
+
+def _predictor(name, workload, assets, parsers):
+    """Returns a tiny predictor, and the syntax that the peer's parser computes for the workload."""
+    pipeline = _pipeline(name, workload, assets)
     spec, syntax = pipeline.spec, None
     if spec.fusion.kind != "none":
-        ours, peer, tagged = parsers
-        spec = dataclasses.replace(spec, fusion=dataclasses.replace(spec.fusion, width=ours.width))
-        pipeline = dataclasses.replace(pipeline, spec=spec, parser=ours)
+        jax_parser, peer, tagged = parsers
+        fusion = dataclasses.replace(spec.fusion, width=jax_parser.width)
+        spec = dataclasses.replace(spec, fusion=fusion)
+        pipeline = dataclasses.replace(pipeline, spec=spec, parser=jax_parser)
         sides = ([tagged(pair.sentences[side]) for pair in workload.train] for side in (0, 1))
         syntax = peer.syntax(spec.fusion.kind, *sides)
     scale = 0.4 if spec.name == "bert" else 0.08  # Wide vectors would saturate the softmax.
@@ -103,7 +108,7 @@ def _word_state(arrays, packed):
                 state[f"{block}.weight"] = array.reshape(3, -1, array.shape[1]).T
             case [block, "forward" | "backward" as way, _, part]:
                 back = way == "backward"
-                module = "lstm" if packed else "backwards" if back else "onwards"
+                module = "lstm" if packed else "backwards" if back else "forwards"
                 key = f"{block}.{module}.{{}}_l0{'_reverse' * (packed and back)}".format
                 if part == "bias":
                     state |= {key("bias_ih"): array, key("bias_hh"): 0 * array}
@@ -120,18 +125,19 @@ def _word_input(pipeline, pairs):
     ids = pipeline.featurizer.vocabulary.ids
     sides = zip(*(pair.sentences for pair in pairs), strict=True)
     return [
-        inputs.Sentences.of([torch.tensor(ids(s.tokens)) for s in side], "cpu") for side in sides
+        word_models.Sentences.of([torch.tensor(ids(s.tokens)) for s in side], "cpu")
+        for side in sides
     ]
 
 
-def _assert_same(found, expected):
-    """To a small part of what tells the pairs apart, since a shared bias could hide the rest."""
-    np.testing.assert_allclose(found.detach(), expected, rtol=0, atol=1e-3 * expected.std(0).min())
+def _assert_same(actual, expected):
+    """Compares to a thousandth of the spread between pairs, since a shared bias hides errors."""
+    np.testing.assert_allclose(actual.detach(), expected, rtol=0, atol=1e-3 * expected.std(0).min())
 
 
 @pytest.mark.parametrize("name", ["da", "da_sa", "esim", "esim_sa", "deiste"])
 def test_word_peers_give_our_logits(name, workload, assets, parsers):
-    predictor, syntax = _ours(name, workload, assets, parsers)
+    predictor, syntax = _predictor(name, workload, assets, parsers)
     pipeline, arrays = predictor.pipeline, weights.to_arrays(predictor.model)
     expected = predictor.logits(pipeline.prepare(workload.train))
     for device in ("cpu", "cuda"):  # Each device's form of the model, both run on the CPU.
@@ -144,8 +150,8 @@ def _bert_peer(predictor, workload, syntax_size=0):
     arrays = weights.to_arrays(predictor.model)
     state = {name: arrays[name] for name in arrays.keys() & {"term_weights"}}
     peer = bert.BiasedBert if state else functools.partial(bert.Bert, syntax_size=syntax_size)
-    kind = ARCHITECTURES[workload.encoder["model_type"]]
-    for name, source in full_sources(predictor.model, kind).items():
+    architecture = ARCHITECTURES[workload.encoder["model_type"]]
+    for name, source in full_sources(predictor.model, architecture).items():
         state[f"model.{source.name}"] = arrays[name].T if source.transposed else arrays[name]
     return _loaded(peer(workload.encoder, 2), state)
 
@@ -155,8 +161,8 @@ def test_bert_peer_predicts_our_probabilities_from_text(
     row, workload, assets, parsers, monkeypatch
 ):
     workload = workload.for_row(ROWS[row])
-    monkeypatch.setattr(bert, "_PREDICTION_ROWS", 3)
-    predictor, _ = _ours("bert", workload, assets, parsers)
+    monkeypatch.setattr(bert, "_PREDICTION_BATCH_SIZE", 3)
+    predictor, _ = _predictor("bert", workload, assets, parsers)
     expected = np.array([list(p.probabilities.values()) for p in predictor.predict(workload.dev)])
     tokenizer = bert.PairTokenizer(workload.tokenizer_json, 32)
     _assert_same(
@@ -165,7 +171,7 @@ def test_bert_peer_predicts_our_probabilities_from_text(
 
 
 def test_padded_bert_lf_peer_gives_our_logits(workload, assets, parsers):
-    predictor, finals = _ours("bert_lf", workload, assets, parsers)
+    predictor, finals = _predictor("bert_lf", workload, assets, parsers)
     tokenizer = bert.PairTokenizer(workload.tokenizer_json, 32)
     batch = tokenizer.collate(tokenizer.encode(workload.dev), "cpu", to_limit=True)
     assert batch["input_ids"].shape == (len(LENGTHS), 32)
@@ -174,43 +180,41 @@ def test_padded_bert_lf_peer_gives_our_logits(workload, assets, parsers):
 
 
 def test_bert_sa_peer_gives_our_logits(workload, assets, parsers):
-    predictor, _ = _ours("bert_sa", workload, assets, parsers)
+    predictor, _ = _predictor("bert_sa", workload, assets, parsers)
     dataset = predictor.pipeline.prepare(workload.train)
     tokenizer = bert.PairTokenizer(workload.tokenizer_json, 32)
     batch = tokenizer.collate(tokenizer.encode(workload.dev), "cpu", to_limit=True)
-    term = torch.tensor(dataset.batch(np.arange(len(LENGTHS)), (32,)).syntax.term)
-    _assert_same(_bert_peer(predictor, workload)(batch, term), predictor.logits(dataset))
+    bias = torch.tensor(dataset.batch(np.arange(len(LENGTHS)), (32,)).syntax.term)
+    _assert_same(_bert_peer(predictor, workload)(batch, bias), predictor.logits(dataset))
 
 
 def test_onnx_runtime_predicts_our_probabilities(workload, assets, parsers, tmp_path):
     pytest.importorskip("onnxruntime", reason="ONNX Runtime is not installed")
-    from benchmarks.peers.onnx_runtime import exported
-
-    predictor, _ = _ours("bert", workload, assets, parsers)
+    predictor, _ = _predictor("bert", workload, assets, parsers)
     expected = np.array([list(p.probabilities.values()) for p in predictor.predict(workload.dev)])
     tokenizer = bert.PairTokenizer(workload.tokenizer_json, 32)
     example = tokenizer.collate(tokenizer.encode(workload.dev[:2]), "cpu", to_limit=True)
-    peer = exported(_bert_peer(predictor, workload), example, tmp_path / "bert.onnx", "cpu")
+    peer = bert.to_onnx_runtime(_bert_peer(predictor, workload), example, tmp_path / "onnx", "cpu")
     _assert_same(bert.predict(peer, tokenizer, workload.dev, "cpu"), expected)
 
 
 @pytest.mark.parametrize("name", ["da", "esim", "deiste"])
-def test_peer_updates_are_ours(name):
+def test_peer_updates_equal_optaxs(name):
     """Every row is used in every step, so that sparse Adam has to equal the exact one."""
     settings, random = nli_jax.get_config(name).optimizer, np.random.default_rng(0)
     tables = torch.nn.ModuleList(torch.nn.Embedding(3, 4, sparse=s) for s in (True, False))
     start = [table.weight.detach().numpy().copy() for table in tables]
     update, optimizer = updates.Update(tables, settings, "cpu"), make_optimizer(settings, 3)
-    ours, state, step = start, optimizer.init(start), jax.jit(optimizer.update)
+    params, state, step = start, optimizer.init(start), jax.jit(optimizer.update)
     for size in (1, 30, 3):  # Clipping only shows when the gradients' size varies.
         gradients = list(size * random.standard_normal((2, 3, 4), np.float32))
         for table, gradient in zip(tables, gradients, strict=True):
             twice = table(torch.arange(6) % 3)
             (twice * torch.tensor(gradient).repeat(2, 1) / 2).sum().backward()
         update()
-        changes, state = step(gradients, state, ours)
-        ours = optax.apply_updates(ours, changes)
-    for table, expected in zip(tables, ours, strict=True):
+        changes, state = step(gradients, state, params)
+        params = optax.apply_updates(params, changes)
+    for table, expected in zip(tables, params, strict=True):
         np.testing.assert_allclose(table.weight.detach(), expected, rtol=0, atol=2e-6)
 
 
@@ -222,10 +226,10 @@ def _counted_flops(forward):
     with (
         torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
         plain,
-        FlopCounterMode(display=False) as found,
+        FlopCounterMode(display=False) as counter,
     ):
         forward()
-    return found.get_total_flops()
+    return counter.get_total_flops()
 
 
 @pytest.mark.parametrize(
@@ -237,20 +241,19 @@ def _counted_flops(forward):
     ],
 )
 def test_word_model_flops_are_what_pytorch_counts(workload, assets, name, sizes):
-    recipe = Recipe.of(samples.tiny_config(name, assets, **sizes))
-    pipeline = random_models.make_pipeline(recipe, workload)
+    pipeline = _pipeline(name, workload, assets, **sizes)
     sizes, given = pipeline.spec.architecture, _word_input(pipeline, workload.train[:1])
     forward = functools.partial(word_models.WORD_MODELS[name](sizes, 2, "cpu"), given)
     assert flops.FORWARD_FLOPS[name](sizes, 2, LENGTHS[0]) == _counted_flops(forward)
 
 
 def test_bert_flops_are_what_pytorch_counts(workload):
-    def both(layers, pieces):
+    def both(layers, tokens):
         encoder = workload.encoder | {"num_hidden_layers": layers}
-        batch = {"input_ids": torch.ones(1, pieces, dtype=int)}
+        batch = {"input_ids": torch.ones(1, tokens, dtype=int)}
         counted = _counted_flops(lambda: bert.Bert(encoder, 2)(batch))
-        return np.array([flops.bert_flops({"encoder": encoder}, 2, [pieces]), counted])
+        return np.array([flops.FORWARD_FLOPS["bert"]({"encoder": encoder}, 2, [tokens]), counted])
 
-    # Transformers also computes the last layer's unread outputs, of which one piece has none.
-    for ours, counted in (both(2, 1), both(2, 9) - both(1, 9)):
-        assert ours == counted
+    # Transformers also computes the last layer's unread outputs, but a single token has none.
+    for formula, counted in (both(2, 1), both(2, 9) - both(1, 9)):
+        assert formula == counted

@@ -1,13 +1,14 @@
-"""The ways of reading RTE-5 that are compared."""
+"""The ways of preprocessing RTE-5 that are compared."""
 
-from benchmarks.quality.rte5 import readings
+from benchmarks.quality.rte5 import preprocessors
 from nli_jax.data.pairs import Sentence
 
 
-def test_the_authors_lose_unknown_words_and_those_that_touch_punctuation_before_they_cut():
+def test_the_authors_drop_unknown_words_and_words_beside_punctuation_before_truncating():
     tokens = ("Ada", "ran", "a", "5", "-", "mile", "race", ".")
     sentence = Sentence("Ada ran a 5-mile race. " * 20, tokens * 20)
-    read = {name: way(sentence) for name, way in readings({"ran", "a", "mile", "race"}).items()}
+    ways = preprocessors({"ran", "a", "mile", "race"})
+    read = {name: preprocess(sentence) for name, preprocess in ways.items()}
     assert read["ours, cut"] == read["ours"][:50] == (tokens * 7)[:50]
     assert read["alphabetic, cut"] == ["Ada", "ran", "a", "mile", "race"] * 10
     assert read["theirs"] == ["ran", "a", "mile"] * 20
