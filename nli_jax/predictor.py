@@ -65,7 +65,7 @@ class Predictor(PairScorer):
         multi_label: bool = False,
     ) -> list[zero_shot.Classification]:
         """Scores any labels for each text. They sum to 1, but not under `multi_label`."""
-        hypotheses = zero_shot.hypotheses_of(labels, template)
+        hypotheses = zero_shot.make_hypotheses(labels, template)
         numbered = enumerate(_given_texts(texts, "text"))
         return [said for _, said in zero_shot.classify(self, numbered, hypotheses, multi_label)]
 

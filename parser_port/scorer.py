@@ -96,7 +96,7 @@ class BiaffineScorer(nnx.Module):
         by_row = functools.partial(jax.lax.map, best_in_row)
         return jax.lax.platform_dependent(scores, cpu=by_row, default=jax.vmap(best_in_row))
 
-    def labels_given(
+    def label_log_probabilities(
         self, scores: Scores, heads: Int[Array, "batch dependent"]
     ) -> Float[Array, "batch dependent labels"]:
         """Returns the label log-probabilities of the arc from each dependent's given head."""

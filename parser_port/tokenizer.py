@@ -20,7 +20,7 @@ def _english() -> Any:
     return spacy.blank("en").tokenizer
 
 
-def well_formed(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """Replaces lone surrogates, which JSON and the shell allow but UTF-8 cannot encode."""
     return _SURROGATE.sub("\ufffd", text)
 
@@ -32,7 +32,7 @@ def tokenize(text: str, max_tokens: int | None = None) -> list[str]:
     """
     if len(_english().vocab) > _MAX_VOCAB:
         _english.cache_clear()
-    text = _UNBROKEN.sub(r"\g<0> ", well_formed(text))
+    text = _UNBROKEN.sub(r"\g<0> ", replace_surrogates(text))
     if max_tokens and len(parts := text.split(maxsplit=max_tokens + 2)) > max_tokens + 2:
         text = text.removesuffix(parts[-1])
     return [token.text for token in _english()(text) if not token.is_space]

@@ -15,7 +15,7 @@ from nli_jax.training.tasks.pair_examples import pair_losses
 from parser_port.nn.dropout import dropout
 from parser_port.nn.local_devices import replicate
 from tests import samples
-from tests.stepping import bundle_of, make_step
+from tests.stepping import dispatch_of, make_step
 
 assert jax.local_device_count() == 3
 
@@ -29,7 +29,7 @@ model = nnx.Linear(64, 1, kernel_init=nnx.initializers.zeros, rngs=nnx.Rngs(0))
 before = replicate(initial_state(model, optax.sgd(1.0)))
 step = make_step(model, losses, optax.sgd(1.0))
 after, _ = step(
-    before, bundle_of(Batch(np.ones((3, 64), np.float32), Syntax(), None, np.ones(3, bool)))
+    before, dispatch_of(Batch(np.ones((3, 64), np.float32), Syntax(), None, np.ones(3, bool)))
 )
 replicas = [np.asarray(shard.data) for shard in after.params["kernel"].addressable_shards]
 assert len(replicas) == 3
@@ -42,7 +42,7 @@ def changes_of(model, losses, optimizer, batch, **options):
     """Returns the change that one step makes, after checking that all devices agree on it."""
     start = jax.tree.map(np.array, Stacking(model).stacked(initial_state(model, optimizer)))
     step = make_step(model, losses, optimizer, **options)
-    after, _ = step(replicate(jax.tree.map(np.copy, start)), bundle_of(batch))
+    after, _ = step(replicate(jax.tree.map(np.copy, start)), dispatch_of(batch))
     for leaf in jax.tree.leaves(after):
         assert all(np.array_equal(shard.data, leaf) for shard in leaf.addressable_shards)
     return np.hstack(

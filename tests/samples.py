@@ -9,7 +9,7 @@ import pytest
 from flax import nnx
 
 import nli_jax
-from benchmarks.settings import DEBERTA_V3
+from benchmarks.harness.model_sizes import DEBERTA_V3
 from nli_jax.config import flatten
 from nli_jax.convert.tensor_names import plain_sources
 from nli_jax.data.pairs import Pair, Sentence

@@ -21,7 +21,9 @@ if sys.argv[1] == "evaluate":
     if options["data"] == "absent":
         sys.exit("no such data")
     Path(options["output"]).parent.mkdir(exist_ok=True)
-    Path(options["output"]).write_text(json.dumps({"accuracy": 0.25, "count": 4, "outcomes": {}}))
+    Path(options["output"]).write_text(
+        json.dumps({"accuracy": 0.25, "count": 4, "predictions": ""})
+    )
     sys.exit()
 
 config = get_config(options.pop("config"))

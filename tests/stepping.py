@@ -18,7 +18,7 @@ def make_step(
     return Step(objective, optimizer, average_decay, skips_rows)
 
 
-def bundle_of(batch, number=0):
+def dispatch_of(batch, number=0):
     """Returns the input of a dispatch that runs `batch` as step `number`."""
     devices = jax.local_device_count()
     batch = jax.tree.map(lambda a: np.asarray(a, jax.dtypes.canonicalize_dtype(a.dtype)), batch)

@@ -66,7 +66,7 @@ class Agreement(Trial):
         examples, profile = pair_examples(dataset), cluster.device_profile
         batches = Batches(examples, self._batch_size, 0, cluster)
         steps = range(batches.order.steps_per_epoch)
-        step = sorted(steps, key=batches.need_at)[len(steps) // 2]
+        step = sorted(steps, key=batches.tight_shape)[len(steps) // 2]
         variants = {dtype: (dtype, profile) for dtype in ("float32", self._dtype)}
         if pipeline.spec.name == "bert":  # The fused kernel needs a multiple of 64 subword tokens.
             step = next((n for n in steps if batches.build(n).inputs.ids.shape[1] == 64), step)
@@ -84,7 +84,7 @@ class Agreement(Trial):
         reference = jax.value_and_grad(mean_loss)
         loss, gradients = _on_cpu(reference, state.params, state.frozen, unpacked.build(step))
 
-        stacked_batches = DataLoader([batches], 1).call([step], 1).stacked_batches
+        stacked_batches = DataLoader([batches], 1).build_dispatch([step], 1).stacked_batches
         stacking, self._errors = Stacking(model), {}
         for variant, (dtype, device_profile) in variants.items():
             train = Step(Objective(stacking.graph, _losses, device_profile, dtype), _KEEP_GRADIENTS)

@@ -4,11 +4,11 @@ import statistics
 from typing import Any, NamedTuple
 
 from benchmarks.accelerator.plan import CompiledRow
+from benchmarks.accelerator.program_counts import count_program
 from benchmarks.harness import random_models
 from benchmarks.harness.configs import read_config
 from benchmarks.harness.made_up import made_up_pairs
 from benchmarks.harness.training import make_batches, make_setup
-from benchmarks.program_counts import count_program
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.inference.batched_model import BatchedModel
 from nli_jax.runtime import devices
@@ -52,7 +52,7 @@ def compile_row(row: CompiledRow, card: str, gpus: int = 1) -> Program:
     dataset = random_models.make_dataset(pipeline, pairs)
     if row.predicts:
         model = BatchedModel(pipeline, pipeline.abstract_model(), target=targets[0])
-        dispatches = model.calls(dataset)
+        dispatches = model.planned_batches(dataset)
         shape = statistics.mode(dispatch.shape for dispatch in dispatches)
         dispatch = next(dispatch for dispatch in dispatches if dispatch.shape == shape)
         return Program(model.program(dataset, dispatch), (shape.rows, *shape.lengths))

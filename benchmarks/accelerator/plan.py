@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from benchmarks.settings import DEBERTA_V3, MODERNBERT_BASE
+from benchmarks.harness.model_sizes import DEBERTA_V3, MODERNBERT_BASE
 
 CONFIGS = ("da_sa", "esim_sa", "deiste", "bert_lf", "bert_sa")
 

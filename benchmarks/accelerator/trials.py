@@ -70,7 +70,7 @@ class _Epochs:
         def epoch_end(step: int) -> int:
             return step - step % self._steps + self._steps
 
-        dispatches = self._loader.ahead([0] * len(self.batches), epochs * self._steps, epoch_end)
+        dispatches = self._loader.prefetch([0] * len(self.batches), epochs * self._steps, epoch_end)
         return (dispatch.stacked_batches for dispatch in dispatches)
 
     @functools.cached_property

@@ -10,7 +10,12 @@ from flax import nnx
 
 from benchmarks.harness.configs import Config
 from benchmarks.harness.made_up import MadeUpSubwords
-from benchmarks.settings import PARSER_TAGS, PUBLISHED_PARSER, VECTOR_DEVIATION, VECTOR_SIZE
+from benchmarks.harness.model_sizes import (
+    PARSER_TAGS,
+    PUBLISHED_PARSER,
+    VECTOR_DEVIATION,
+    VECTOR_SIZE,
+)
 from nli_jax.data.flat import RaggedArray
 from nli_jax.data.pairs import Pair
 from nli_jax.inference.pipeline import Dataset, Featurizer, ModelSpec, Pipeline

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from benchmarks.accelerator.plan import Plan
 from benchmarks.harness.configs import Config, read_config
+from benchmarks.harness.model_sizes import PARSER_TAGS, PUBLISHED_PARSER, VECTOR_SIZE
 from benchmarks.harness.timing import Timer, Trial
 from benchmarks.peers.parser import ParserEncoder
 from benchmarks.peers.updates import Update
 from benchmarks.peers.word_models import WORD_MODELS, Sentences
-from benchmarks.settings import PARSER_TAGS, PUBLISHED_PARSER, VECTOR_SIZE
 from benchmarks.speed.workload import ONNX, Row, Settings, Workload
 from nli_jax.data.pairs import Pair
 from nli_jax.training.optimizers import OptimizerSettings

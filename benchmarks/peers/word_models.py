@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
-from benchmarks.settings import VECTOR_DEVIATION
+from benchmarks.harness.model_sizes import VECTOR_DEVIATION
 
 Sizes = Mapping[str, Any]  # A config's `model` fields, plus `words` and `vector_size`.
 

@@ -31,8 +31,8 @@ def preprocessors(known: Collection[str]) -> dict[str, Callable[[Sentence], Sequ
         "alphabetic, cut": lambda sentence: list(filter(str.isalpha, tokens(sentence)))[
             :_MAX_WORDS
         ],
-        "theirs": known_words,
-        "theirs, cut": lambda sentence: known_words(sentence)[:_MAX_WORDS],
+        "only SciTail's words": known_words,
+        "only SciTail's words, truncated": lambda sentence: known_words(sentence)[:_MAX_WORDS],
     }
 
 

@@ -35,7 +35,7 @@ def loader_pairs_per_second(name: str, batch_size: int) -> float:
         nonlocal step
         end = step + epochs * setup.step_schedule.steps_per_epoch
         while step < end:
-            step += len(loader.call([step], end - step).real_rows)
+            step += len(loader.build_dispatch([step], end - step).real_rows)
 
     timer = Timer(load)
     for _ in range(_ROUNDS):

@@ -61,7 +61,9 @@ class Training(JaxTrial):
 
     def _train(self, passes: int) -> None:
         steps = self._sample * passes
-        self._trainer.train(self._loader.call([step], 1).stacked_batches for step in steps)
+        self._trainer.train(
+            self._loader.build_dispatch([step], 1).stacked_batches for step in steps
+        )
 
     def warm_up(self) -> None:
         super().warm_up()

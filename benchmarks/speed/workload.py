@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-from benchmarks.settings import DEBERTA_V3
+from benchmarks.harness.model_sizes import DEBERTA_V3
 from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair, Sentence, tokenized
 from parser_port.errors import InputError
 from parser_port.io.storage import atomic_file, check_version
@@ -87,7 +87,7 @@ class Workload:
         from nli_jax.data.splits import read_source
 
         scitail = NAMED_SETS["scitail"]
-        if not (scitail.at_hand("train") and scitail.at_hand("dev")):
+        if not (scitail.local_file("train") and scitail.local_file("dev")):
             raise InputError(
                 f"SciTail was not found. Get {scitail.release.address}, put it in a folder and "
                 "set NLI_JAX_DATA to that folder; or give --workload a file from --save-workload."

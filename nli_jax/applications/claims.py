@@ -15,7 +15,7 @@ from nli_jax.applications.windows import Document
 from nli_jax.data.labels import ENTAILMENT, entailment_classes
 from nli_jax.data.pairs import Pair, Sentence, words_of
 from parser_port.errors import InputError
-from parser_port.tokenizer import well_formed
+from parser_port.tokenizer import replace_surrogates
 
 if TYPE_CHECKING:
     from nli_jax.inference.scorer import PairScorer
@@ -74,11 +74,11 @@ def check(scorer: PairScorer, text: str, claims: Iterable[str]) -> Iterator[Verd
     )
     if not text.strip():
         raise InputError("The document is empty.")
-    document = Document(well_formed(text), pipeline.length_of)
+    document = Document(replace_surrogates(text), pipeline.length_of)
 
     def pairs() -> Iterator[Pair]:
         for number, claim in enumerate(claims):
-            hypothesis = Sentence(" ".join(well_formed(claim).split()))
+            hypothesis = Sentence(" ".join(replace_surrogates(claim).split()))
             if (
                 not hypothesis.text
                 or (room := pipeline.tokens_left_beside(hypothesis.text)) < _LEAST_ROOM

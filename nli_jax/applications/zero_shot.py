@@ -15,7 +15,7 @@ import numpy as np
 from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, entailment_classes
 from nli_jax.data.pairs import Pair, Sentence
 from parser_port.errors import InputError
-from parser_port.tokenizer import well_formed
+from parser_port.tokenizer import replace_surrogates
 
 if TYPE_CHECKING:
     from nli_jax.inference.scorer import PairScorer
@@ -59,7 +59,7 @@ def _parse_labels(text: str) -> list[str]:
     return labels
 
 
-def hypotheses_of(labels: Sequence[str] | str, template: str) -> dict[str, Sentence]:
+def make_hypotheses(labels: Sequence[str] | str, template: str) -> dict[str, Sentence]:
     """Fills `template` with each label. A single string is read as comma-separated labels."""
     labels = _parse_labels(labels) if isinstance(labels, str) else list(labels)
     if not labels or not all(isinstance(label, str) and label.strip() for label in labels):
@@ -70,7 +70,7 @@ def hypotheses_of(labels: Sequence[str] | str, template: str) -> dict[str, Sente
         fields = [part[1:] for part in string.Formatter().parse(template) if part[1] is not None]
         if not fields or not set(fields) <= {("", "", None), ("0", "", None)}:
             raise ValueError
-        return {label: Sentence(well_formed(template.format(label))) for label in labels}
+        return {label: Sentence(replace_surrogates(template.format(label))) for label in labels}
     except (ValueError, IndexError):
         raise InputError(
             f"A template needs one {{}} for the label, as in {TEMPLATE!r}; not {template!r}."
@@ -101,7 +101,7 @@ def classify(
     classes = entailment_classes(scorer.labels)
     opposite = _opposite_class(classes) if multi_label or len(hypotheses) == 1 else None
     pairs = (
-        Pair(Sentence(well_formed(text)), hypothesis, id=text_id)
+        Pair(Sentence(replace_surrogates(text)), hypothesis, id=text_id)
         for text_id, text in texts
         for hypothesis in hypotheses.values()
     )

@@ -5,15 +5,15 @@ from argparse import ArgumentParser, Namespace
 
 from nli_jax.cli import flags
 from nli_jax.data.formats.result_rows import ROW_FORMATS, write_rows
-from nli_jax.data.settings import MOST_MADE_PAIRS
+from nli_jax.data.settings import MAX_MADE_PAIRS
 from nli_jax.runtime.process_settings import prepare_process
 
 OUTPUTS = {"output": ROW_FORMATS}
 
 
 def _share(text: str) -> float:
-    if not 0 < (number := float(text)) <= MOST_MADE_PAIRS:
-        raise argparse.ArgumentTypeError(f"give a share above 0 and up to {MOST_MADE_PAIRS}")
+    if not 0 < (number := float(text)) <= MAX_MADE_PAIRS:
+        raise argparse.ArgumentTypeError(f"give a share above 0 and up to {MAX_MADE_PAIRS}")
     return number
 
 
@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> None:
     prepare_process()
     from nli_jax.data.splits import parse_read_options, read_source
     from nli_jax.syntax.made.making import MadePair, make_pairs
-    from nli_jax.syntax.source import open_parser
+    from nli_jax.syntax.parsers import open_parser
 
     read_options = parse_read_options(arguments.columns, None, arguments.encoding)
     pairs = list(read_source(arguments.data, read_options, usual_split="train"))

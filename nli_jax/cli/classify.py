@@ -27,11 +27,11 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     prepare_process()
-    from nli_jax.applications.zero_shot import TEMPLATE, classify, hypotheses_of
+    from nli_jax.applications.zero_shot import TEMPLATE, classify, make_hypotheses
     from nli_jax.data.formats.text_rows import TEXT_NAMES
 
     template = TEMPLATE if arguments.template is None else arguments.template
-    hypotheses = hypotheses_of(",".join(arguments.labels), template)
+    hypotheses = make_hypotheses(",".join(arguments.labels), template)
     if arguments.input:
         texts = flags.texts_in(arguments.input, TEXT_NAMES, arguments)
     else:

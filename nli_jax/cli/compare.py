@@ -1,4 +1,4 @@
-"""the paired difference between two models, and the pairs that one fixes and breaks"""
+"""Compares two models on the same pairs, and lists the pairs that changed."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -28,7 +28,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--html", type=flags.path, metavar="FILE", help="a page of the pairs that changed"
     )
-    flags.add_scoring(parser)
+    flags.add_evaluation_options(parser)
     flags.add_model_options(parser)
 
 

@@ -1,4 +1,4 @@
-"""score a model, or a file of predictions, on labelled pairs"""
+"""Scores a model, or a file of predictions, on labelled pairs."""
 
 import argparse
 from argparse import ArgumentParser, Namespace
@@ -23,7 +23,7 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     # A sweep asks for the packed predictions, from which a report computes paired intervals.
     parser.add_argument("--packed", action="store_true", help=argparse.SUPPRESS)
-    flags.add_scoring(parser)
+    flags.add_evaluation_options(parser)
     flags.add_model_options(parser)
 
 

@@ -124,7 +124,7 @@ def add_data(parser: ArgumentParser, default_split: str) -> None:
     add("--data", action=Once, required=True, metavar="NAME[:SPLIT]|FILE", help=text)
 
 
-def add_scoring(parser: ArgumentParser) -> None:
+def add_evaluation_options(parser: ArgumentParser) -> None:
     """Adds the flags that `evaluate` and `compare` share: the data, its labels and the output."""
     add = parser.add_argument
     add_data(parser, "test")
@@ -148,7 +148,7 @@ def add_scoring(parser: ArgumentParser) -> None:
 
 
 def evaluation_set(arguments: Namespace) -> "EvaluationSet":
-    """Returns the labelled data that the flags of `add_scoring` describe."""
+    """Returns the labelled data that the flags of `add_evaluation_options` describe."""
     from nli_jax.data.splits import parse_read_options
     from nli_jax.evaluation.evaluate import EvaluationSet
 
@@ -191,4 +191,4 @@ def _input_files(arguments: Namespace) -> Iterator[Path]:
         for source in given if isinstance(given, list) else [given]:
             yield Path(source).expanduser()
             if named := NAMED_SETS.get(str(source).partition(":")[0]):
-                yield from (file.path for file in map(named.at_hand, named.counts) if file)
+                yield from (file.path for file in map(named.local_file, named.counts) if file)

@@ -23,7 +23,7 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     prepare_process()
     from nli_jax.data.formats.text_rows import TABLE_SUFFIXES, TEXT_NAMES
-    from nli_jax.syntax.source import open_parser
+    from nli_jax.syntax.parsers import open_parser
     from parser_port.annotate import annotate_file, annotate_texts
     from parser_port.io.text_files import check_encoding
 

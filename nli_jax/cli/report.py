@@ -1,4 +1,4 @@
-"""tables and learning curves from records or workdirs"""
+"""Makes tables and learning curves from records or workdirs."""
 
 import functools
 from argparse import ArgumentParser, Namespace

@@ -1,4 +1,4 @@
-"""train configs x seeds x settings; the same line again resumes"""
+"""Trains every combination of configs, settings and seeds; run it again to resume."""
 
 import functools
 import os

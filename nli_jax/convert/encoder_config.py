@@ -28,7 +28,9 @@ def encoder_sizes(config: Mapping[str, Any], origin: object) -> EncoderSizes:
     keys = {f.name: entry.renamed.get(f.name, f.name) for f in dataclasses.fields(entry.sizes)}
     given = {field: config[key] for field, key in keys.items() if config.get(key) is not None}
     values = {**entry.defaults, **given}
-    sizes = entry.sizes(**{**values, **entry.sizes.read({**config, **values}), **entry.fixed})
+    sizes = entry.sizes(
+        **{**values, **entry.sizes.from_config_fields({**config, **values}), **entry.fixed}
+    )
     head_size = sizes.hidden_size // sizes.num_attention_heads
     supported = {field: list(ACTIVATIONS) for field in keys if field.endswith("_act")}
     supported |= {"attention_head_size": [head_size], "head_dim": [head_size]}  # type: ignore[list-item]
@@ -51,7 +53,7 @@ def classifier_config(sizes: EncoderSizes, labels: list[str], dropout: float) ->
     left_out = (*_NOT_IN_TRANSFORMERS, *entry.fixed)
     return {
         **{entry.renamed.get(name, name): v for name, v in fields.items() if name not in left_out},
-        **sizes.written(),
+        **sizes.to_config_fields(),
         "architectures": [f"{entry.title}ForSequenceClassification"],
         entry.head_dropout[0]: dropout,
         "id2label": dict(enumerate(labels)),

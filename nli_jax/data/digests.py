@@ -19,7 +19,7 @@ def source_digest(source: str) -> str | None:
         return file_digest(path)
     named = NAMED_SETS[name]
     split = split_to_score(split, named.counts)
-    file = named.at_hand(split) if split in named.counts else None
+    file = named.local_file(split) if split in named.counts else None
     return file_digest(*file) if file else None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from parser_port.errors import InputError
-from parser_port.tokenizer import well_formed
+from parser_port.tokenizer import replace_surrogates
 
 ENTAILMENT = "entailment"
 NEUTRAL = "neutral"
@@ -150,7 +150,7 @@ def label_text(value: Any) -> str:
     """Returns a label cell as normalised text, or "" if the cell is empty."""
     if isinstance(value, list | dict):
         raise InputError(f"the label must be a name or a number, not a {type(value).__name__}.")
-    return "" if without_nan(value) is None else _normalised(well_formed(str(value)))
+    return "" if without_nan(value) is None else _normalised(replace_surrogates(str(value)))
 
 
 def read_label(value: Any, names: LabelNames = ()) -> str | None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-MOST_MADE_PAIRS = 100  # The limit of data.made_pairs. No training pair yields this many.
+MAX_MADE_PAIRS = 100  # The limit of data.made_pairs. No training pair yields this many.
 
 
 class DataSettings(NamedTuple):

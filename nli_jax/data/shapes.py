@@ -22,7 +22,7 @@ _BUDGET_STEPS = 16  # A token budget is a multiple of its padded length divided 
 _MIN_TOKENS_TO_PACK = 768
 
 
-def holding(shapes: Iterable[Shape]) -> Shape:
+def enclosing_shape(shapes: Iterable[Shape]) -> Shape:
     """Returns the smallest shape that contains all the `shapes`: their maximum on each axis."""
     return tuple(map(max, zip(*shapes, strict=True)))
 
@@ -72,11 +72,13 @@ def _merge_shapes(lengths: Iterable[Shape], most: int) -> dict[Shape, Shape]:
     while len(set(merged.values())) > most:
         batches = collections.Counter(merged[source] for source in counts.elements())
         costs = {
-            pair: sum(batches[shape] * (sum(holding(pair)) - sum(shape)) for shape in pair)
+            pair: sum(batches[shape] * (sum(enclosing_shape(pair)) - sum(shape)) for shape in pair)
             for pair in itertools.combinations(sorted(batches), 2)
         }
         pair = min(costs, key=costs.__getitem__)
-        merged |= {source: holding(pair) for source, shape in merged.items() if shape in pair}
+        merged |= {
+            source: enclosing_shape(pair) for source, shape in merged.items() if shape in pair
+        }
     return merged
 
 
@@ -92,7 +94,7 @@ class Shapes:
         budgets: dict[Shape, Shape] = {}
         for need in needs:
             lengths = self._lengths[need[:axes]]
-            budgets[lengths] = holding([budgets.get(lengths, need[axes:]), need[axes:]])
+            budgets[lengths] = enclosing_shape([budgets.get(lengths, need[axes:]), need[axes:]])
         # A batch over its budget moves to a larger shape, so the largest shapes must fit any batch.
         for lengths, budget in budgets.items():
             others = budgets.keys() - {lengths}

@@ -79,7 +79,7 @@ def _open_named(name: str) -> _Source:
         return read_pairs(*named.find(split), read_options)
 
     def is_local(split: str) -> bool:
-        found = named.at_hand(split) is not None
+        found = named.local_file(split) is not None
         if not found and named.counts[split]:
             logger.warning("%s:%s was not found, and is left out.", name, split)
         return found
@@ -122,7 +122,7 @@ def read_counted_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
             splits[split] = labelled(rows, origin, read_options.labels, data.dev_by_row)
         left_out[split] = len(rows) - len(splits[split])
         if split not in files and not data.dev_by_row:
-            require_whole(origin, rows)
+            require_official_size(origin, rows)
     splits = with_dev(splits, _sentences_and_label, data.dev_by_row)
     if 0 < data.train_size < len(train := splits["train"]):
         # The sample ignores the run's seed, and a smaller sample is part of every larger one.
@@ -160,7 +160,7 @@ def read_source(
     return read_pairs(path, read_options=read_options)
 
 
-def require_whole(source: str, rows: Sequence[Pair]) -> None:
+def require_official_size(source: str, rows: Sequence[Pair]) -> None:
     """Raises InputError if `source` names a published split whose size does not match `rows`."""
     if (name := source.partition(":")[0]) in NAMED_SETS and (found := _named_split(source)):
         count = sum(standard_label(row.written_label) is not None for row in rows)

@@ -24,7 +24,7 @@ from nli_jax.data.splits import gold_labels
 from nli_jax.evaluation.metrics import Predictions
 from nli_jax.evaluation.predicted_rows import PredictedRow, read_predicted
 from parser_port.errors import InputError
-from parser_port.tokenizer import well_formed
+from parser_port.tokenizer import replace_surrogates
 
 logger = logging.getLogger(__name__)
 Match = Literal["id", "position"]
@@ -61,7 +61,7 @@ def aligned_predictions(
 
 def _id_key(value: Any) -> str:
     """Normalises an id, so that it matches after `predict` escaped it or pandas saved 7 as 7.0."""
-    text = " ".join(without_guard(well_formed(str(value))).split())
+    text = " ".join(without_guard(replace_surrogates(str(value))).split())
     return re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 

@@ -13,7 +13,7 @@ def caveats(merged: Sequence[str], left_out: int = 0) -> dict[str, Any]:
     return {key: value for key, value in (("merged", merged), ("left_out", left_out)) if value}
 
 
-def announce(scores: Mapping[str, Any], name: str, *, as_read: bool = False) -> None:
+def warn_about_caveats(scores: Mapping[str, Any], name: str, *, as_read: bool = False) -> None:
     """Logs a warning if the scores on the set `name` merged classes or left out rows.
 
     Pass `as_read` if the rows that were left out were already reported when the data was read.

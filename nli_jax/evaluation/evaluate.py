@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nli_jax.data.formats.pair_files import ReadOptions
-from nli_jax.data.splits import gold_labels, labelled, read_source, require_whole
+from nli_jax.data.splits import gold_labels, labelled, read_source, require_official_size
 from nli_jax.evaluation.alignment import Match, aligned_predictions
-from nli_jax.evaluation.caveats import announce, caveats
+from nli_jax.evaluation.caveats import caveats, warn_about_caveats
 from nli_jax.evaluation.metrics import CommonLabels, Predictions, Ways, compare_labels, is_right
 from nli_jax.evaluation.scores import full_scores
 from nli_jax.evaluation.slices import slices_of
@@ -30,7 +30,7 @@ class EvaluationSet:
         self.source, self.ways, self.by, self._label_names = source, ways, by, read_options.labels
         self._rows = list(read_source(source, read_options._replace(keeps_columns=by is not None)))
         self.pairs = labelled(self._rows, source, read_options.labels)
-        require_whole(source, self._rows)
+        require_official_size(source, self._rows)
         self.gold, self.left_out = gold_labels(self.pairs), len(self._rows) - len(self.pairs)
         self.slices = {} if by is None else slices_of(self.pairs, by, source)
 
@@ -55,7 +55,7 @@ class EvaluationSet:
         """Returns the JSON that the `evaluate` command writes for these predictions."""
         names = self.common_labels(predictions.classes)
         scores = full_scores(self.pairs, predictions, names) | caveats(names.merged, self.left_out)
-        announce(scores, self.source, as_read=True)
+        warn_about_caveats(scores, self.source, as_read=True)
         if self.slices:
             right = is_right(predictions, self.gold, names)
             scores["by_column"] = self.by

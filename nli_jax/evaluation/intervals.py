@@ -77,7 +77,7 @@ def difference_intervals(
         counts = np.stack([np.bincount(groups), *(np.bincount(groups, r.right) for r in runs)])
         same_seeds = candidate.keys() == baseline.keys()
         by_draws[counts.shape, len(candidate), same_seeds][index] = counts
-    intervals = {}
+    intervals: dict[int, Any] = {}
     for (_, candidate_runs, same_seeds), members in by_draws.items():
         differences = _resample(np.stack(list(members.values())), candidate_runs, same_seeds)
         lows, highs = np.quantile(differences, [0.025, 0.975], axis=0).tolist()

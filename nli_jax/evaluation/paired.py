@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from nli_jax.evaluation.caveats import announce, caveats
+from nli_jax.evaluation.caveats import caveats, warn_about_caveats
 from nli_jax.evaluation.evaluate import EvaluationSet
 from nli_jax.evaluation.intervals import Outcomes, difference_intervals, hypothesis_numbers
 from nli_jax.evaluation.metrics import CommonLabels, Predictions, compare_labels, is_right
@@ -60,7 +60,7 @@ class Paired:
             "candidate": len(self.candidate.runs),
         }
         scores |= caveats(self._merged, self.data.left_out)
-        announce(scores, self.data.source, as_read=True)
+        warn_about_caveats(scores, self.data.source, as_read=True)
         if self.data.slices:
             scores["by_column"] = self.data.by
             scores["by"] = {name: self._scores_of(rows) for name, rows in self.data.slices.items()}

@@ -12,11 +12,11 @@ from nli_jax.data.formats.columns import plain
 from nli_jax.data.labels import without_nan
 from nli_jax.data.pairs import Pair, words_of
 from parser_port.errors import InputError
-from parser_port.tokenizer import well_formed
+from parser_port.tokenizer import replace_surrogates
 
 logger = logging.getLogger(__name__)
 
-MOST_SLICES = 500
+MAX_SLICES = 500
 EMPTY = "(empty)"
 Slices = dict[str, list[int]]  # The positions of each slice's pairs.
 
@@ -61,7 +61,7 @@ def _value_name(value: Any) -> str:
     """Returns the slice name for a cell, treating 3 and 3.0, or true and True, as one value."""
     if isinstance(value, list | dict | bool):
         value = json.dumps(value, ensure_ascii=False, default=str)
-    text = "" if without_nan(value) is None else well_formed(str(value))
+    text = "" if without_nan(value) is None else replace_surrogates(str(value))
     text = re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFC", text).split()))
     return text.lower() if text.lower() in ("true", "false") else text or EMPTY
 
@@ -95,8 +95,8 @@ def slices_of(pairs: Sequence[Pair], by: str, source: str) -> Slices:
     value_of, slices = _value_getter(pairs, by, source), Slices()
     for position, pair in enumerate(pairs):
         slices.setdefault(_value_name(value_of(pair)), []).append(position)
-    if len(slices) > MOST_SLICES:
+    if len(slices) > MAX_SLICES:
         raise InputError(
-            f"{by} has {len(slices):,} values in {source}; --by takes {MOST_SLICES} at most."
+            f"{by} has {len(slices):,} values in {source}; --by takes {MAX_SLICES} at most."
         )
     return {name: slices[name] for name in sorted(slices, key=_natural_order)}

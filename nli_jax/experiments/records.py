@@ -21,7 +21,7 @@ from nli_jax.experiments.sweep.plan import training_arguments
 from nli_jax.models.registry import MODELS, PARSER
 from nli_jax.runtime.locations import portable
 from nli_jax.runtime.workdir_paths import WorkdirPaths
-from nli_jax.training.workdir.results import WRITTEN
+from nli_jax.training.workdir.results import PREDICTION_DIGESTS
 from nli_jax.training.workdir.start import read_start
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, read_versioned
@@ -114,7 +114,7 @@ def read_packed_gold(data: DataSettings, split: str) -> dict[str, Any]:
     files = user_files(data)
     if "train" not in files and (named := NAMED_SETS.get(data.name)):
         for needed in {"train", split} - files.keys() if files else {split}:
-            if needed in named.counts and not named.at_hand(needed):
+            if needed in named.counts and not named.local_file(needed):
                 raise InputError(f"{data.name}:{needed} is not in NLI_JAX_DATA or the cache")
     # Only `read_splits` knows a held-out dev split, but it would read all of SNLI's train too.
     needs_all = files or data.name not in NAMED_SETS or data.labels or data.columns
@@ -176,7 +176,7 @@ def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
         "workdir": workdir.path.name,
         **origin_of(workdir),
         **_costs(workdir, results.get("devices")),
-        **{key: value for key, value in results.items() if key != WRITTEN},
+        **{key: value for key, value in results.items() if key != PREDICTION_DIGESTS},
         **_curves(workdir),
         "evaluations": current_evaluations(workdir, _trusted_evaluations(workdir)),
     }

@@ -15,7 +15,7 @@ from flax import nnx
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.models.classifier import Classifier
-from nli_jax.models.execution import fix_weights, set_form
+from nli_jax.models.execution import adapt_model, precompute_constants
 from nli_jax.models.inputs import Batch
 from nli_jax.models.stacked_layers import Stacking
 from nli_jax.runtime import devices, hosts
@@ -54,8 +54,8 @@ def _outputs(model: Any, batch: Batch) -> Outputs:
 def _for_prediction(model: nnx.Module, dtype: str, profile: DeviceProfile) -> nnx.Module:
     """Returns a copy of the model with fixed weights, and stacked layers if the device scans."""
     model = nnx.clone(model)
-    set_form(model, dtype, profile)
-    fix_weights(model)
+    adapt_model(model, dtype, profile)
+    precompute_constants(model)
     if not profile.scans_prediction:
         return model
     stacking, state = Stacking(model), nnx.to_pure_dict(nnx.state(model))
@@ -90,14 +90,14 @@ class BatchedModel:
 
         With `shared`, the batches are divided among all hosts, and this host runs only its part.
         """
-        batches, stack = self.calls(dataset), functools.partial(_stack, dataset)
+        batches, stack = self.planned_batches(dataset), functools.partial(_stack, dataset)
         local_batches = hosts.local_share(batches) if shared else batches
         with advice_if_out_of_memory(lambda: _memory_advice(batches)):
             for (indices, _), outputs in self._forward.run(_outputs, local_batches, stack):
                 mask = indices != FILLER
                 yield indices[mask], jax.tree.map(operator.itemgetter(mask), outputs)
 
-    def calls(self, dataset: Dataset) -> list[PlannedBatch]:
+    def planned_batches(self, dataset: Dataset) -> list[PlannedBatch]:
         """Groups a data set's pairs by length into batches, each of which is one dispatch."""
         profile = current_device_profile(device=self._target)
         shapes = self._shapes(dataset, profile)

@@ -58,7 +58,7 @@ class EncodedWords:
             sides.append(WordIds(self.ids.take(tokens), unseen, stride, token_budget))
         return WordPairs(*sides)
 
-    def place_term(
+    def attention_bias(
         self, indices: np.ndarray, terms: RaggedArray, term_indices: np.ndarray, shape: Shape
     ) -> np.ndarray:
         """Pads +SA's attention biases `terms[term_indices]` to [batch, premise, hypothesis]."""
@@ -94,7 +94,7 @@ class EncodedSubwords:
         token_budget = _budget_marker(len(indices), *shape)
         return PiecePairs(self.ids.padded(indices, shape[0]), segments, mask, token_budget)
 
-    def place_term(
+    def attention_bias(
         self, indices: np.ndarray, terms: RaggedArray, term_indices: np.ndarray, shape: Shape
     ) -> np.ndarray:
         """Spreads +SA's word-by-word attention biases over subwords: [batch, length, length].

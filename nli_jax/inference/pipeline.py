@@ -191,4 +191,4 @@ class Dataset:
         assert features is not None
         if fusion.kind == "lf":
             return Syntax(finals=features.padded(rows, 2, fusion.width))
-        return Syntax(term=self.encoded.place_term(indices, features, rows, shape))
+        return Syntax(term=self.encoded.attention_bias(indices, features, rows, shape))

@@ -104,5 +104,5 @@ class Deiste(Classifier):
             location = jnp.argmax(scores >= best - _TIE * jnp.abs(best), axis=-1)
             located = self.positions[location.clip(max=self.positions.shape[0] - 1)]
             vectors = jnp.concatenate([vectors, located], axis=-1)
-        matched = 0.0 if self.match is None else self.match(packing.listed(alignment.attended))
+        matched = 0.0 if self.match is None else self.match(packing.pack(alignment.attended))
         return [*parts, self.attentive(vectors, packing, matched)]  # Equation 7.

@@ -75,7 +75,7 @@ class Esim(Classifier):
     ) -> Float[Array, "batch size"]:
         def run(lstm: BiLstm, sentences: Sequence[Array]) -> list[Array]:
             dropped = [dropout(s, self.dropout_rate, rngs, shared_axis=1) for s in sentences]
-            return lstm.each(dropped, masks, [words.token_budget for words in inputs])
+            return lstm.encode_batches(dropped, masks, [words.token_budget for words in inputs])
 
         masks = [words.mask for words in inputs]
         # Input encoding. Each list has a [batch, tokens, size] array for each sentence.

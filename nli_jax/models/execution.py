@@ -44,7 +44,7 @@ def _set_precision(model: nnx.Module, dtype: str, device_profile: DeviceProfile)
             kernel.set_value(kernel[...].astype(dtype))
 
 
-def set_form(
+def adapt_model(
     model: nnx.Module, dtype: str, device_profile: DeviceProfile, rematerialize: bool = False
 ) -> None:
     """Adapts a model in place to a dtype and a device. This rounds weights, so pass a copy."""
@@ -65,8 +65,8 @@ def _align_within(limits: KernelLimits) -> Any:
     return functools.partial(align_on_gpu, limits=limits)
 
 
-def fix_weights(model: nnx.Module) -> None:
+def precompute_constants(model: nnx.Module) -> None:
     """Precomputes whatever depends only on the weights, in a model copy that will not train."""
     for _, module in list(nnx.iter_modules(model)):
         if isinstance(module, Encoder):
-            module.fix_weights()
+            module.precompute_constants()

@@ -1,6 +1,6 @@
 """Defines the layers that several models share.
 
-Values are padded, [batch, tokens, ...], or listed, [tokens, ...]: flattened by a `Packing`, which
+Values are padded, [batch, tokens, ...], or packed, [tokens, ...]: flattened by a `Packing`, which
 drops the padding if the batch has a token budget.
 """
 
@@ -45,7 +45,7 @@ class WordEmbedding(nnx.Module):
     def __call__(self, sentences: Sequence[WordIds]) -> list[Float[Array, "batch _ size"]]:
         return padded_sentences(self.joined(sentences), sentences)
 
-    def listed(self, sentences: Sequence[WordIds]) -> list[Float[Array, "_ size"]]:
+    def packed(self, sentences: Sequence[WordIds]) -> list[Float[Array, "_ size"]]:
         """Returns each sentence's word vectors flattened to [tokens, size] by its `packing`."""
         return split_sentences(self.joined(sentences), sentences)
 
@@ -63,7 +63,7 @@ class WordEmbedding(nnx.Module):
 def join_sentences(padded: Sequence[Any], sentences: Sequence[WordIds]) -> Array:
     """Flattens each sentence's [batch, tokens, ...] values and concatenates the results."""
     both = zip(sentences, padded, strict=True)
-    return jnp.concatenate([words.packing.listed(jnp.asarray(values)) for words, values in both])
+    return jnp.concatenate([words.packing.pack(jnp.asarray(values)) for words, values in both])
 
 
 def split_sentences(joined: Array, sentences: Sequence[WordIds]) -> list[Array]:
@@ -75,7 +75,7 @@ def split_sentences(joined: Array, sentences: Sequence[WordIds]) -> list[Array]:
 def padded_sentences(joined: Array, sentences: Sequence[WordIds]) -> list[Array]:
     """Splits the result of `join_sentences` into a [batch, tokens, ...] array for each sentence."""
     both = zip(sentences, split_sentences(joined, sentences), strict=True)
-    return [words.packing.padded(listed) for words, listed in both]
+    return [words.packing.unpack(packed) for words, packed in both]
 
 
 def xavier_linear(input_size: int, size: int, rngs: nnx.Rngs) -> nnx.Linear:
@@ -185,11 +185,11 @@ def small_linear(input_size: int, size: int, rngs: nnx.Rngs, bias: bool = True) 
 
 def windows(
     values: Float[Array, "batch tokens size"], packing: Packing
-) -> Float[Array, "listed 3*size"]:
+) -> Float[Array, "packed 3*size"]:
     """Concatenates each token's values with its two neighbours', using zeros past the ends."""
     padded = jnp.pad(values * packing.mask[..., None], ((0, 0), (1, 1), (0, 0)))
     parts = [padded[:, :-2], padded[:, 1:-1], padded[:, 2:]]
-    return jnp.concatenate(list(map(packing.listed, parts)), axis=-1)
+    return jnp.concatenate(list(map(packing.pack, parts)), axis=-1)
 
 
 class PooledConvolution(nnx.Module):
@@ -202,8 +202,8 @@ class PooledConvolution(nnx.Module):
         self,
         values: Float[Array, "batch tokens input"],
         packing: Packing,
-        added: Float[Array, "listed size"] | float = 0.0,
+        added: Float[Array, "packed size"] | float = 0.0,
     ) -> Float[Array, "batch size"]:
         # tanh is increasing, so it can follow the maximum and run once for each sentence.
-        convolved = packing.padded(self.window(windows(values, packing)) + added)
+        convolved = packing.unpack(self.window(windows(values, packing)) + added)
         return jnp.tanh(masked_max(convolved, packing.mask))

@@ -128,7 +128,7 @@ class MultiTask(PooledEncoder):
             }
         )
 
-    def answer(
+    def apply_head(
         self,
         head: nnx.Module,
         states: Float[Array, "batch tokens size"],
@@ -149,4 +149,4 @@ class MultiTask(PooledEncoder):
     def __call__(
         self, inputs: PiecePairs, syntax: Syntax, rngs: nnx.Rngs | None = None
     ) -> Float[Array, "batch outputs"]:
-        return self.answer(self.heads[self.task], self.encoder(inputs, rngs), inputs, rngs)
+        return self.apply_head(self.heads[self.task], self.encoder(inputs, rngs), inputs, rngs)

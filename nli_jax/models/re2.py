@@ -34,8 +34,8 @@ class NormalisedLinear(nnx.Linear):
         return (super().__call__(inputs) - bias) * scale + bias
 
 
-def _dropped(listed: Array, words: WordIds, rate: float, rngs: nnx.Rngs | None) -> Array:
-    return dropout(listed, rate, rngs, places=words.packing.listed(words.places))
+def _dropped(packed: Array, words: WordIds, rate: float, rngs: nnx.Rngs | None) -> Array:
+    return dropout(packed, rate, rngs, places=words.packing.pack(words.places))
 
 
 class Block(nnx.Module):
@@ -53,23 +53,23 @@ class Block(nnx.Module):
         self.join = NormalisedLinear(3 * size, size, rngs)
 
     def __call__(
-        self, inputs: WordPairs, listed: Sequence[Array], term: Array | None, rngs: nnx.Rngs | None
-    ) -> list[Float[Array, "listed size"]]:
-        encoded = list(map(functools.partial(self._encoded, rngs=rngs), inputs, listed))
-        padded = [words.packing.padded(x) for words, x in zip(inputs, encoded, strict=True)]
+        self, inputs: WordPairs, packed: Sequence[Array], term: Array | None, rngs: nnx.Rngs | None
+    ) -> list[Float[Array, "packed size"]]:
+        encoded = list(map(functools.partial(self._encoded, rngs=rngs), inputs, packed))
+        padded = [words.packing.unpack(x) for words, x in zip(inputs, encoded, strict=True)]
         keys = [self.temperature[...] * padded[0], padded[1]]
         alignments = self.align(keys, padded, [words.mask for words in inputs], term)
         return [
-            self._fused(words, tokens, words.packing.listed(alignment.attended), rngs)
+            self._fused(words, tokens, words.packing.pack(alignment.attended), rngs)
             for words, tokens, alignment in zip(inputs, encoded, alignments, strict=True)
         ]
 
-    def _encoded(self, words: WordIds, listed: Array, rngs: nnx.Rngs | None) -> Array:
-        states, packing = listed, words.packing
+    def _encoded(self, words: WordIds, packed: Array, rngs: nnx.Rngs | None) -> Array:
+        states, packing = packed, words.packing
         for convolution in self.convolutions:
-            states = nnx.gelu(convolution(windows(packing.padded(states), packing)))
+            states = nnx.gelu(convolution(windows(packing.unpack(states), packing)))
             states = _dropped(states, words, self.rate, rngs)
-        return jnp.concatenate([listed, states], -1)
+        return jnp.concatenate([packed, states], -1)
 
     def _fused(self, words: WordIds, a: Array, b: Array, rngs: nnx.Rngs | None) -> Array:
         """Compares tokens `a` with their attended vectors `b` in three ways, and merges them."""
@@ -113,11 +113,11 @@ class Re2(Classifier):
         (first, second), term = self.blocks, self.term(syntax)
         dropped = functools.partial(_dropped, rate=self.rate, rngs=rngs)
         # Each list has a [tokens, size] array for the premise and one for the hypothesis.
-        vectors = list(map(dropped, self.embedding.listed(inputs), inputs))
+        vectors = list(map(dropped, self.embedding.packed(inputs), inputs))
         residuals = zip(vectors, first(inputs, vectors, term, rngs), strict=True)
         states = second(inputs, [jnp.concatenate(parts, -1) for parts in residuals], term, rngs)
         p, h = (
-            masked_max(words.packing.padded(tokens), words.mask)
+            masked_max(words.packing.unpack(tokens), words.mask)
             for words, tokens in zip(inputs, states, strict=True)
         )
         features = dropout(late_fusion([p, h, p * h, p - h], syntax), self.rate, rngs)

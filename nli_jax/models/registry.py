@@ -43,7 +43,7 @@ class ModelKind(NamedTuple):
     start_advice: str = ""
     multi_task: bool = False
     keeps_case: bool = False
-    most_shapes: int = sys.maxsize  # Limits batch shapes, for a model that compiles slowly.
+    max_shapes: int = sys.maxsize  # Limits batch shapes, for a model that compiles slowly.
     structure: str | None = None  # Which of `syntax.structures` it reads, if any.
     registered_by: str = ""  # The module or file that a user's model comes from.
 
@@ -52,7 +52,7 @@ MODELS = {
     "da": ModelKind(DecomposableAttention, "words", "da"),
     "esim": ModelKind(Esim, "words", "esim"),
     "deiste": ModelKind(Deiste, "words", "deiste", invented_deviation=0.01),
-    "tree": ModelKind(TreeComparison, "words", "tree", ("none",), structure="trees", most_shapes=8),
+    "tree": ModelKind(TreeComparison, "words", "tree", ("none",), structure="trees", max_shapes=8),
     "re2": ModelKind(Re2, "words", "re2"),
     "dgem": ModelKind(Dgem, "words", "dgem", ("none",), structure="phrases"),
     "ngram": ModelKind(NgramOverlap, "words", "ngram", ("none",), keeps_case=True),

@@ -68,14 +68,14 @@ class GraphLayer(nnx.Module):
         self.norm = nnx.LayerNorm(size, scale_init=nnx.initializers.constant(scale), rngs=rngs)
 
     def __call__(
-        self, listed: Float[Array, "listed size"], graph: Graph, rngs: nnx.Rngs | None
-    ) -> Float[Array, "listed size"]:
+        self, packed: Float[Array, "packed size"], graph: Graph, rngs: nnx.Rngs | None
+    ) -> Float[Array, "packed size"]:
         packing = graph.words.packing
-        states = packing.padded(listed)
+        states = packing.unpack(packed)
         children = graph.arcs.mT @ states / jnp.sqrt(graph.arcs.sum(1).clip(min=1))[..., None]
-        around = [listed, packing.listed(graph.arcs @ states), packing.listed(children)]
-        places = packing.listed(graph.words.places)
-        return self.norm(listed + self.read(jnp.concatenate(around, -1), rngs, places))
+        around = [packed, packing.pack(graph.arcs @ states), packing.pack(children)]
+        places = packing.pack(graph.words.places)
+        return self.norm(packed + self.read(jnp.concatenate(around, -1), rngs, places))
 
 
 def agreement(
@@ -153,7 +153,7 @@ class TreeComparison(Classifier):
     ) -> Float[Array, "batch size"]:
         trees = [None] * 2 if syntax.structure is None else jnp.split(syntax.structure, 2, axis=1)
         graphs = list(map(Graph.of, inputs, trees))
-        vectors = self.embedding.listed(inputs)  # [tokens, size] for each sentence
+        vectors = self.embedding.packed(inputs)  # [tokens, size] for each sentence
         states = [self._encoded(*side, rngs) for side in zip(graphs, vectors, strict=True)]
         cosines, alignments = self._aligned(graphs, vectors, states)
         summaries = [
@@ -164,9 +164,9 @@ class TreeComparison(Classifier):
 
     def _encoded(self, graph: Graph, vectors: Array, rngs: nnx.Rngs | None) -> Array:
         packing = graph.words.packing
-        places = packing.listed(graph.words.places)
+        places = packing.pack(graph.words.places)
         vectors = dropout(vectors, self.dropout_rate, rngs, places=places)
-        relations = self.relations[packing.listed(graph.relations)]
+        relations = self.relations[packing.pack(graph.relations)]
         states = self.project(jnp.concatenate([vectors, relations], -1))
         for layer in self.encode:
             states = layer(states, graph, rngs)
@@ -183,7 +183,7 @@ class TreeComparison(Classifier):
         """Returns word cosines, and alignments by cosine in which heads and context break ties."""
         units, keys, values = [], [], []
         for graph, word_vectors, word_states in zip(graphs, vectors, states, strict=True):
-            padded = graph.words.packing.padded
+            padded = graph.words.packing.unpack
             units.append(padded(unit_vectors(word_vectors)))
             keys.append(padded(self.key(word_states)).astype(jnp.float32))
             values.append(jnp.concatenate([padded(word_states), self._roles(graph)], -1))
@@ -205,13 +205,13 @@ class TreeComparison(Classifier):
     ) -> Float[Array, "batch size"]:
         """Compares a sentence's words and arcs with their matches, and pools the comparisons."""
         packing, mask = graph.words.packing, graph.words.mask
-        matches, roles = jnp.split(packing.listed(alignment.attended), [states.shape[-1]], -1)
+        matches, roles = jnp.split(packing.pack(alignment.attended), [states.shape[-1]], -1)
         words = jnp.concatenate([states, matches, states * matches], -1)
         weights = masked_softmax(alignment.scores, other.words.mask[:, None])
         arcs = jnp.concatenate([self._roles(graph), agreement(graph, other, weights, cosines)], -1)
         parts = [
-            self.compare_words(words, rngs, packing.listed(graph.words.places)),
-            self.compare_arcs(jnp.concatenate([packing.listed(arcs), roles], -1), rngs),
+            self.compare_words(words, rngs, packing.pack(graph.words.places)),
+            self.compare_arcs(jnp.concatenate([packing.pack(arcs), roles], -1), rngs),
         ]
-        compared = packing.padded(self.spread(self.join(jnp.concatenate(parts, -1)), graph, rngs))
+        compared = packing.unpack(self.spread(self.join(jnp.concatenate(parts, -1)), graph, rngs))
         return jnp.concatenate([masked_max(compared, mask), masked_mean(compared, mask)], -1)

@@ -17,7 +17,7 @@ from parser_port.errors import InputError
 
 # A bucket cannot rename a folder atomically. So these marker files are uploaded last and removed
 # first, and a folder that has one is complete.
-SEALS = ("model.json", "parser.json", "progress.json", NAMES.results.name)
+COMPLETION_MARKERS = ("model.json", "parser.json", "progress.json", NAMES.results.name)
 _SCHEMES = ("gs://", "s3://", "az://")
 _CHUNK_BYTES = 2**24
 _UPLOADS_AT_ONCE = 8
@@ -39,7 +39,7 @@ def remote_path(location: object) -> Any:
 
 
 @contextlib.contextmanager
-def reaching(location: object) -> Iterator[None]:
+def storage_errors(location: object) -> Iterator[None]:
     """Turns the errors of any storage library into an `InputError` that names the location."""
     try:
         yield
@@ -70,7 +70,7 @@ def _copy(source: Any, target: Any) -> None:
 
 
 def _seals_last(name: Path) -> tuple[bool, int]:
-    return (True, -len(name.parts)) if name.name in SEALS else (False, 0)
+    return (True, -len(name.parts)) if name.name in COMPLETION_MARKERS else (False, 0)
 
 
 class Mirror:
@@ -88,7 +88,7 @@ class Mirror:
 
     def pull(self, folder: str = "", names: Collection[str] = ()) -> None:
         """Downloads the files under `folder`, or only the files that have one of these `names`."""
-        with reaching(self.remote):
+        with storage_errors(self.remote):
             for file in (f for f in _files(self.remote / folder) if not names or f.name in names):
                 name = Path(*file.parts[len(self.remote.parts) :])
                 (self.local / name).parent.mkdir(parents=True, exist_ok=True)
@@ -110,7 +110,7 @@ class Mirror:
             # The config goes first, since it is what marks the folder as a workdir.
             return name != NAMES.config, *_seals_last(name)
 
-        with reaching(self.remote), ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
+        with storage_errors(self.remote), ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
             for _, names in itertools.groupby(sorted(changed, key=stage), stage):
                 list(pool.map(upload, names))
             for name in sorted(self._uploaded.keys() - stamps, key=_seals_last, reverse=True):
@@ -122,7 +122,7 @@ class Mirror:
 def download_model(location: object) -> Path:
     """Downloads a model folder, or only the model of a workdir, and returns the local copy."""
     mirror = Mirror(location)
-    with reaching(location):
+    with storage_errors(location):
         mirror.pull(NAMES.model.name if (mirror.remote / NAMES.model.name).exists() else "")
     if not any(mirror.local.iterdir()):
         raise InputError(f"There is no model at {location}.")

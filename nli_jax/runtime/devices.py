@@ -56,12 +56,12 @@ def total(tree: Any) -> Any:
 
 
 @jax.custom_vjp
-def with_total_gradient(weights: Any) -> Any:
+def with_summed_gradient(weights: Any) -> Any:
     """Returns the weights unchanged, and sums their gradient over devices in the backward pass."""
     return weights
 
 
-with_total_gradient.defvjp(lambda weights: (weights, None), lambda _, gradient: (total(gradient),))
+with_summed_gradient.defvjp(lambda weights: (weights, None), lambda _, gradient: (total(gradient),))
 
 
 def parallel_update(update: Callable, targets: tuple[Any, ...] | None = None) -> Any:

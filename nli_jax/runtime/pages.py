@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 from typing import Any
 
-from parser_port.tokenizer import well_formed
+from parser_port.tokenizer import replace_surrogates
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -14,4 +14,4 @@ def render_page(template: str, **values: Any) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).parents[1])
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     pages.filters["base64"] = lambda text: base64.b64encode(text.encode()).decode()
-    return well_formed(pages.get_template(template).render(values))
+    return replace_surrogates(pages.get_template(template).render(values))

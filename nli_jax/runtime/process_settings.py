@@ -18,7 +18,7 @@ _AMPLE_MEMORY_BYTES = 20 * 2**30  # Keeping freed memory raises BERT-base's peak
 def prepare_process() -> None:
     """Applies the device settings and enables the compilation cache, before a model is run."""
     tune_for_installed_devices()
-    keep_compiled_programs()
+    enable_compilation_cache()
 
 
 def tune_for_installed_devices() -> None:
@@ -81,7 +81,7 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def keep_compiled_programs() -> None:
+def enable_compilation_cache() -> None:
     """Turns on JAX's persistent compilation cache in the cache folder, unless it is already on."""
     import jax
 

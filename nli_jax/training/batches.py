@@ -37,7 +37,7 @@ class Examples(NamedTuple):
     collate: Callable[[BatchRequest], Batch]
     tokens: Lengths | None = None  # The unpadded lengths, if dense layers may skip the padding.
     task_sizes: Sequence[int] = ()  # Set if several tasks are concatenated. No batch mixes tasks.
-    most_shapes: int = sys.maxsize  # The model's limit on padded shapes. The device has one too.
+    max_shapes: int = sys.maxsize  # The model's limit on padded shapes. The device has one too.
 
     def order(self, batch_size: int, seed: int) -> BatchOrder | MixedOrder:
         """Returns the shuffled order that maps each step to the indices of its examples."""
@@ -77,7 +77,7 @@ class Batches:
             shapes = np.hstack([shapes, token_budgets_needed(by_row(tokens), self._slices, shapes)])
         return list(map(tuple, shapes.tolist()))
 
-    def need_at(self, step: int) -> Shape:
+    def tight_shape(self, step: int) -> Shape:
         """Returns the tightest shape that holds the examples of `step`."""
         epoch, position = divmod(step, self.order.steps_per_epoch)
         return self._cached_tight_shapes(self.order, epoch)[position]
@@ -85,7 +85,7 @@ class Batches:
     def shapes_for(self, tight: Sequence[Shape], largest: Shape = ()) -> Shapes:
         """Chooses a few padded shapes that cover all the `tight` shapes, and `largest`."""
         axes = self.examples.buckets.shape[1]
-        limit = min(self.cluster.device_profile.most_shapes, self.examples.most_shapes)
+        limit = min(self.cluster.device_profile.max_shapes, self.examples.max_shapes)
         return Shapes(tight, axes, limit, largest)
 
     @functools.cached_property
@@ -99,7 +99,7 @@ class Batches:
 
     def build(self, step: int, shape: Shape = ()) -> Batch:
         """Returns this host's rows of the batch of `step`, padded to `shape` if one is given."""
-        tight = self.need_at(step)
+        tight = self.tight_shape(step)
         shape = shape or self.shapes.fit(tight)
         return self._collate(self.order[step], shape, self.shapes.lengths(tight), step)
 

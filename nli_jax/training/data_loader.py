@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from nli_jax.data.shapes import Shape, holding
+from nli_jax.data.shapes import Shape, enclosing_shape
 from nli_jax.training.batches import Batches
 from nli_jax.training.stacked_batches import Layout, StackedBatches, StepEntry
 
@@ -34,7 +34,7 @@ def default_steps_per_call(batches: Batches, parameters: int, has_loops: bool = 
     """
     profile = batches.cluster.device_profile
     work = parameters * batches.rows / batches.cluster.devices
-    if work > profile.light_step or (has_loops and not profile.branches):
+    if work > profile.max_shared_step_work or (has_loops and not profile.branches):
         return 1
     return _LIGHT_STEPS if profile.branches else _LIGHT_STEPS_OF_ONE_SHAPE
 
@@ -57,7 +57,7 @@ class DataLoader:
         tight = [self._tight_shape([step] * len(seeds)) for step in block_starts]
         self.shapes = first.shapes
         if len(seeds) > 1 or self._block > 1:
-            self.shapes = first.shapes_for(tight, holding(tight))
+            self.shapes = first.shapes_for(tight, enclosing_shape(tight))
         self._layouts = {s: Layout.of(first.empty(s), self._devices) for s in self.shapes.all}
         sizes = [self._layouts[self.shapes.fit(shape)].size for shape in tight]
         usual = int(_CAPACITY_MARGIN * steps_per_call * sum(sizes) / len(sizes))
@@ -65,8 +65,8 @@ class DataLoader:
 
     def _tight_shape(self, steps: Sequence[int]) -> Shape:
         shifts = [position - steps[0] % self._block for position in range(self._block)]
-        return holding(
-            batches.need_at(max(0, step + shift))
+        return enclosing_shape(
+            batches.tight_shape(max(0, step + shift))
             for batches, step in zip(self._seeds, steps, strict=True)
             for shift in shifts
         )
@@ -75,7 +75,7 @@ class DataLoader:
         """Returns the padded shape that fits every seed's batch. Seed i is at step `steps[i]`."""
         return self.shapes.fit(self._tight_shape(steps))
 
-    def call(self, starts: Sequence[int], max_steps: int) -> Dispatch:
+    def build_dispatch(self, starts: Sequence[int], max_steps: int) -> Dispatch:
         """Builds a dispatch of at most `max_steps` steps. Seed i starts at step `starts[i]`."""
         shape, steps, offset = self.shape(starts), [], 0
         stacked = self.blank_batches(shape)
@@ -107,7 +107,7 @@ class DataLoader:
             layouts, capacity = (self._layouts[shape],), steps * seeds * self._layouts[shape].size
         return StackedBatches.blank(layouts, steps, seeds, self._devices, capacity)
 
-    def ahead(
+    def prefetch(
         self, starts: Sequence[int], last_step: int, next_pause: Callable[[int], int]
     ) -> Generator[Dispatch, None, None]:
         """Yields prefetched dispatches, from the steps `starts` until all seeds reach `last_step`.
@@ -120,7 +120,7 @@ class DataLoader:
             left = [min(next_pause(step), last_step) - step for step in steps if step < last_step]
             if not left:
                 return None
-            dispatch = self.call(steps, min(left))
+            dispatch = self.build_dispatch(steps, min(left))
             steps[:] = [step + len(dispatch.real_rows) for step in steps]
             return dispatch
 

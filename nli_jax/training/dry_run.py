@@ -78,7 +78,7 @@ def _estimated_memory(setup: Setup, batch: Any) -> int:
     The figure comes from this machine's compiler, so it is only an estimate for other devices.
     """
     state = setup.abstract_device_state(seeds=1)
-    gradients = jax.jit(setup.objective.shares, keep_unused=True)
+    gradients = jax.jit(setup.objective.local_loss_and_gradients, keep_unused=True)
     return devices.program_memory(gradients.lower(state, jax.random.key(0), batch, 1).compile())
 
 

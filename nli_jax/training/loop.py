@@ -91,7 +91,7 @@ class _Loop:
             *(f"{task.size:,}", task.unit, devices.describe(), self._setup.objective.dtype),
             ", ".join(str(seed.workdir) for seed in self._seeds),
         )
-        dispatches = self._loader.ahead(self._sent_steps, last_step, self._schedule.next_pause)
+        dispatches = self._loader.prefetch(self._sent_steps, last_step, self._schedule.next_pause)
         self._bar = progress_bar("train", "step", total=last_step, initial=min(self._sent_steps))
         with self._bar, contextlib.closing(dispatches), contextlib.closing(self._profiler):
             for dispatch in dispatches:

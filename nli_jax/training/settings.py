@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nli_jax.config import config_names, flatten, get_config, named_tuple_from, with_added_fields
-from nli_jax.data.settings import MOST_MADE_PAIRS, DataSettings
+from nli_jax.data.settings import MAX_MADE_PAIRS, DataSettings
 from nli_jax.models.registry import FUSIONS, PARSER, model_kind
 from nli_jax.runtime.devices import DTYPES
 from nli_jax.training.optimizers import OPTIMIZERS, SCHEDULES, OptimizerSettings
@@ -127,8 +127,8 @@ def _broken_rule(field: str, value: Any, is_user_model: bool) -> str | None:
         return None if in_order or not value else "a first and a last step, such as 20,30"
     if field == "train.steps_per_call" and value > _MAX_STEPS_PER_CALL:
         return f"at most {_MAX_STEPS_PER_CALL}"
-    if field == "data.made_pairs" and value > MOST_MADE_PAIRS:
-        return f"a share of the training pairs, such as 0.5, and at most {MOST_MADE_PAIRS}"
+    if field == "data.made_pairs" and value > MAX_MADE_PAIRS:
+        return f"a share of the training pairs, such as 0.5, and at most {MAX_MADE_PAIRS}"
     if field == "data.ways" and value not in (0, 2, 3):
         return "2 or 3, or 0 to go by the labels"
     if field == "optimizer.plateau_factor" and value > 1:

@@ -8,7 +8,7 @@ from typing import Any
 from nli_jax.config import flatten
 from nli_jax.convert.hub import HubName
 from nli_jax.convert.huggingface import Checkpoint
-from nli_jax.data.vectors.sources import vectors_at_hand
+from nli_jax.data.vectors.sources import local_vectors
 from nli_jax.inference import model_folder
 from nli_jax.loading import find_folder
 from nli_jax.models.code_digest import code_digest
@@ -35,7 +35,7 @@ def start_digests(config: Mapping[str, Any], *, download: bool = False) -> dict[
     if model := next(filter(fields.get, ("train.init_from", "encoder")), None):
         with contextlib.suppress(InputError):
             found[model] = _model_digest(fields[model], download)
-    elif vectors := vectors_at_hand(fields.get("vectors", "random")):
+    elif vectors := local_vectors(fields.get("vectors", "random")):
         found["vectors"] = file_digest(*vectors)
     parses = fields.get("syntax.fusion", "none") != "none" or (kind and kind.structure)
     if (parses or fields.get("data.made_pairs")) and fields["syntax.parser"] != "bundled":

@@ -15,7 +15,7 @@ import optax
 from flax import nnx
 
 from nli_jax.models.encoders.base import LayerStack
-from nli_jax.models.execution import set_form
+from nli_jax.models.execution import adapt_model
 from nli_jax.models.inputs import Batch
 from nli_jax.models.stacked_layers import is_stacked
 from nli_jax.runtime import devices
@@ -109,7 +109,7 @@ class Objective:
     micro_batches: int = 1
     rematerialize: bool = False
 
-    def shares(
+    def local_loss_and_gradients(
         self, state: TrainState, key: Array, batch: Batch, real_rows: Array, by_layer: bool = False
     ) -> Any:
         """Returns this device's share of the global batch's mean loss, and of its gradients.
@@ -120,10 +120,10 @@ class Objective:
 
         def share_of_loss(params: Any, key: Array, micro_batch: Batch) -> Array:
             model = assemble(self.graph, state._replace(params=params, average=None))
-            set_form(model, self.dtype, self.device_profile, self.rematerialize)
+            adapt_model(model, self.dtype, self.device_profile, self.rematerialize)
             for _, module in nnx.iter_modules(model) if by_layer else ():
                 if isinstance(module, LayerStack):
-                    module.each_stacked = devices.with_total_gradient
+                    module.each_stacked = devices.with_summed_gradient
             by_row = self.losses(model, micro_batch, nnx.Rngs(dropout=key))
             return jnp.where(micro_batch.real, by_row, 0).sum() / real_rows
 
@@ -220,7 +220,9 @@ class Step:
                 tokens = max(sparse.max_tokens(x.abstract_batch.inputs) for x in batches.layouts)
                 rows, batch = sparse.used_rows(state.params, batch, tokens)
             state = state._replace(params=sparse.take_rows(state.params, rows))
-            return objective.shares(state, key, batch, count, by_layer=by_layer), rows
+            return objective.local_loss_and_gradients(
+                state, key, batch, count, by_layer=by_layer
+            ), rows
 
         def local_gradients(layout: Layout) -> Any:
             batch = batches.batches(layout, entry.offset)

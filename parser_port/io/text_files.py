@@ -158,7 +158,7 @@ def check_encoding(name: str) -> str:
     return name
 
 
-def whole_lines(lines: Iterator[str], path: Path, first: int = 1) -> Iterator[tuple[int, str]]:
+def numbered_lines(lines: Iterator[str], path: Path, first: int = 1) -> Iterator[tuple[int, str]]:
     """Yields (number, line) pairs. Raises InputError at a line over `MAX_LINE` characters."""
     for number, line in enumerate(lines, first):
         if len(line.removesuffix("\n")) > MAX_LINE:
@@ -169,4 +169,4 @@ def whole_lines(lines: Iterator[str], path: Path, first: int = 1) -> Iterator[tu
 
 def read_lines(path: Path, member: str | None = None, encoding: str = "") -> Iterator[str]:
     with open_bytes(path, member) as file:
-        yield from (line for _, line in whole_lines(decode(file, path, encoding), path))
+        yield from (line for _, line in numbered_lines(decode(file, path, encoding), path))

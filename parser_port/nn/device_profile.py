@@ -24,9 +24,11 @@ class DeviceProfile(NamedTuple):
     fine_lengths: bool  # Whether prediction also pads to lengths between the powers of two.
     scans_prediction: bool  # Whether prediction scans over a transformer's layers.
     tokenizes_ahead: bool  # Whether the host tokenises the next pairs while the device predicts.
-    most_shapes: int  # The maximum number of batch shapes that a training run compiles.
+    max_shapes: int  # The maximum number of batch shapes that a training run compiles.
     packs: bool  # Whether training's dense layers skip padding.
-    light_step: float  # Steps share a dispatch if parameters times rows per device is at most this.
+    max_shared_step_work: (
+        float  # Steps share a dispatch if parameters times rows per device is at most this.
+    )
     # Whether a step may branch, or loop for a length that it reads from its input. A GPU would wait
     # for the host each time.
     branches: bool
@@ -46,9 +48,9 @@ DEVICE_PROFILES = {
         fine_lengths=True,
         scans_prediction=False,
         tokenizes_ahead=False,
-        most_shapes=100,
+        max_shapes=100,
         packs=True,
-        light_step=1e6,
+        max_shared_step_work=1e6,
         branches=True,
         sums_by_layer=False,
         joined_lstms=False,
@@ -61,9 +63,9 @@ DEVICE_PROFILES = {
         fine_lengths=False,
         scans_prediction=True,
         tokenizes_ahead=True,
-        most_shapes=4,
+        max_shapes=4,
         packs=True,
-        light_step=1e9,
+        max_shared_step_work=1e9,
         branches=False,
         sums_by_layer=True,
         joined_lstms=True,

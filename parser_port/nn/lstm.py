@@ -115,7 +115,7 @@ class Direction(nnx.Module):
 
     def operands(
         self,
-        inputs: Float[Array, "listed input"],
+        inputs: Float[Array, "packed input"],
         packing: Packing,
         rate: float,
         rngs: nnx.Rngs | None,
@@ -132,7 +132,7 @@ class Direction(nnx.Module):
             return jnp.pad(by_block, ((0, 0), (0, spare_units))).reshape(*blocks.shape[:-1], -1)
 
         bias, kernel = widened(self.bias[...]), widened(self.state_kernel[...])
-        projected = packing.padded(matmul(inputs, widened(self.input_kernel[...])))
+        projected = packing.unpack(matmul(inputs, widened(self.input_kernel[...])))
         keep = widened(dropout(jnp.ones((projected.shape[1], size)), rate, rngs))
         mask = packing.mask[..., None].astype(jnp.float32)
         return projected, jnp.pad(kernel, ((0, spare_units), (0, 0))), bias, mask, keep
@@ -173,7 +173,7 @@ class BiLstm(nnx.Module):
         size, rate = self.forward[0].state_kernel.shape[0], self.dropout_rate
         spare = -size % 8 if self.joined else 0
         for layer in itertools.zip_longest(self.forward, self.backward):
-            packed = packing.listed(dropout(states, rate, rngs, shared_axis=0))
+            packed = packing.pack(dropout(states, rate, rngs, shared_axis=0))
             operands = [d.operands(packed, packing, rate, rngs, spare) for d in layer if d]
             outputs = self._run_layer(*operands)
             states = jnp.concatenate([output[..., :size] for output in outputs], axis=-1)
@@ -193,7 +193,7 @@ class BiLstm(nnx.Module):
         states = jax.vmap(forward, axes, 1)(*stacked)
         return [states[:, 0], states[::-1, 1]]
 
-    def each(
+    def encode_batches(
         self,
         inputs: Sequence[Float[Array, "batch _ input"]],
         masks: Sequence[Bool[Array, "batch _"]],

@@ -40,12 +40,12 @@ class Packing(NamedTuple):
         """Returns a dropout id for each packed token, which padding and packing do not change."""
         return self.rows.ravel() if self.places is None else jnp.arange(len(self.places))
 
-    def listed(self, values: Array) -> Array:
+    def pack(self, values: Array) -> Array:
         """Packs values of shape [batch, tokens, ...] into [packed tokens, ...]."""
         values = values.reshape(self.mask.size, *values.shape[2:])
         return values if self.places is None else _gather(values, self.places, self.rows.ravel())
 
-    def padded(self, values: Array) -> Array:
+    def unpack(self, values: Array) -> Array:
         """Unpacks values of shape [packed tokens, ...] into [batch, tokens, ...]."""
         if self.places is not None:
             values = _gather(values, self.rows.ravel(), self.places)

@@ -60,7 +60,7 @@ def test_the_command_streams_and_batches_across_texts(trained, command, tmp_path
     monkeypatch.setattr(scorer, "_CHUNK_PAIRS", 8)
     endless = ((read.append(n), TEXTS[0]) for n in range(10**9))
     stream = zero_shot.classify(
-        model, endless, zero_shot.hypotheses_of("cat,dog,fox", zero_shot.TEMPLATE), False
+        model, endless, zero_shot.make_hypotheses("cat,dog,fox", zero_shot.TEMPLATE), False
     )
     found = [next(stream)[1].scores for _ in range(3)]  # The third spans two chunks.
     assert len(read) == 6 and found[2] == pytest.approx(expected[0].scores, abs=1e-5)

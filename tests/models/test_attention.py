@@ -15,7 +15,7 @@ from nli_jax.models.fusion import Fusion
 from nli_jax.models.inputs import Batch, Syntax, WordIds, WordPairs
 from nli_jax.models.registry import MODELS
 from nli_jax.training.step import initial_state
-from tests.stepping import bundle_of, make_step
+from tests.stepping import dispatch_of, make_step
 
 LENGTHS = {
     "ragged": [(7, 5), (1, 5), (7, 1), (3, 2)],
@@ -179,7 +179,7 @@ def training_step(name, kernel, dtype="float32"):
         return -nnx.log_softmax(model(batch.inputs, batch.syntax, rngs))[:, 0]
 
     step = make_step(model, losses, optimizer, dtype=dtype)
-    return lambda state: step(state, bundle_of(batch)), initial_state(model, optimizer)
+    return lambda state: step(state, dispatch_of(batch)), initial_state(model, optimizer)
 
 
 @pytest.mark.parametrize(

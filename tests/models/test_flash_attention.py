@@ -8,7 +8,7 @@ import pytest
 from flax import nnx
 from jax.experimental import pallas
 
-from benchmarks.settings import DEBERTA_V3, MODERNBERT_BASE
+from benchmarks.harness.model_sizes import DEBERTA_V3, MODERNBERT_BASE
 from nli_jax.models import flash_attention
 from nli_jax.models.attention import align, align_on_gpu
 from nli_jax.models.encoders import attention

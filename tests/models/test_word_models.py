@@ -11,7 +11,7 @@ import nli_jax
 import parser_port
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.models.baselines import overlaps
-from nli_jax.syntax.source import open_parser
+from nli_jax.syntax.parsers import open_parser
 from parser_port.io import weights
 from tests import samples
 from tests.models.cases import TEXTS, make_case, windows

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from jax.experimental import topologies
 
-from benchmarks.program_counts import count_program
+from benchmarks.accelerator.program_counts import count_program
 from nli_jax.runtime import cards, devices
 from nli_jax.training.dry_run import largest_fitting
 from nli_jax.training.step import Step

@@ -62,7 +62,7 @@ def test_the_subword_attention_bias_is_what_a_loop_over_cells_gives(seed):
         for (i, p), (j, h) in itertools.product(*map(enumerate, owners[index])):
             if p and h:
                 row[i, j] = row[j, i] = biases[index][p - 1, h - 1]
-    found = encoded.place_term(indices, RaggedArray.of(biases), indices, (16,))
+    found = encoded.attention_bias(indices, RaggedArray.of(biases), indices, (16,))
     np.testing.assert_array_equal(found, expected)
 
 
@@ -109,7 +109,7 @@ def test_rare_shapes_join_larger_ones_at_little_cost(seed):
     batches = Batches(
         numbered(seed, 4000), 16, seed, Cluster(DEVICE_PROFILES["cpu"]._replace(packs=False))
     )
-    tight = [batches.need_at(step) for step in range(2 * batches.order.steps_per_epoch)]
+    tight = [batches.tight_shape(step) for step in range(2 * batches.order.steps_per_epoch)]
     padded = list(map(batches.shapes.fit, tight))
     assert np.greater_equal(padded, tight).all() and np.sum(padded) < 1.02 * np.sum(tight)
     assert len(set(padded)) < 0.8 * len(set(tight))
@@ -130,7 +130,7 @@ def test_dispatches_hold_every_seeds_batches_in_order_and_end_at_each_pause(step
     cluster = Cluster(DEVICE_PROFILES["accelerator"], local_devices=2)
     seeds = [Batches(numbered(0, 90), 7, seed, cluster) for seed in (0, 2**32 - 1)]
     steps, ends = [0, 3], []
-    for dispatch in DataLoader(seeds, steps_per_call).ahead(steps, 20, lambda n: n - n % 8 + 8):
+    for dispatch in DataLoader(seeds, steps_per_call).prefetch(steps, 20, lambda n: n - n % 8 + 8):
         devices = [
             jax.tree.map(lambda words, n=n: words[n], dispatch.stacked_batches) for n in range(2)
         ]

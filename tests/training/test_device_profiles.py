@@ -8,7 +8,7 @@ from flax import nnx
 
 import nli_jax
 from nli_jax.models.encoders.table import build_encoder
-from nli_jax.models.execution import set_form
+from nli_jax.models.execution import adapt_model
 from nli_jax.models.inputs import PiecePairs, WordIds, WordPairs
 from nli_jax.models.layers import FeedForward, join_sentences
 from nli_jax.models.stacked_layers import Stacking
@@ -25,7 +25,7 @@ from parser_port.nn.dropout import dropout
 from parser_port.nn.local_devices import replicate
 from parser_port.nn.lstm import BiLstm
 from tests import samples
-from tests.stepping import bundle_of, make_step
+from tests.stepping import dispatch_of, make_step
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_packing_and_joined_lstms_change_no_gradient_even_under_dropout(name, as
     task = samples.task(samples.tiny_config(name, assets, data__train=uneven))
     model = samples.randomised(lambda: task.build(nnx.Rngs(0)), seed=0)
     batches = Batches(task.examples, 64, 0, Cluster(DEVICE_PROFILES["cpu"]))
-    need = batches.need_at(0)
+    need = batches.tight_shape(0)
     lengths, token_budgets = need[: len(need) // 2], need[len(need) // 2 :]
     assert all(np.less(token_budgets, lengths))
 
@@ -54,7 +54,7 @@ def test_packing_and_joined_lstms_change_no_gradient_even_under_dropout(name, as
             jax.tree.map(np.array, Stacking(model).stacked(initial_state(model, optax.sgd(1.0))))
         )
         step = make_step(model, task.losses, optax.sgd(1.0), device_profile)
-        return jax.tree.leaves(step(state, bundle_of(batches.build(0, shape))))
+        return jax.tree.leaves(step(state, dispatch_of(batches.build(0, shape))))
 
     for plain, optimised in zip(after(lengths, "cpu"), after(need, "accelerator"), strict=True):
         np.testing.assert_allclose(optimised, plain, atol=2e-5, rtol=1e-4)
@@ -78,7 +78,7 @@ def test_stacked_layers_train_as_separate_ones_do(assets):
     expected = nnx.to_pure_dict(jax.jit(optax.apply_updates)(params, changes))
     state = Stacking(model).stacked(jax.tree.map(np.array, initial_state(model, optimizer)))
     assert state.params["encoder"]["stacked_layers"]["query"]["kernel"].shape == (3, 8, 8)
-    after, _ = make_step(model, losses, optimizer)(replicate(state), bundle_of(batch))
+    after, _ = make_step(model, losses, optimizer)(replicate(state), dispatch_of(batch))
     found = Stacking(model).by_layer(jax.device_get(after.params))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), found, expected)
 
@@ -96,7 +96,11 @@ def test_a_run_has_few_shapes_whatever_the_lengths(assets, tmp_path, device_prof
         samples.task(config).examples, 16, 1, Cluster(DEVICE_PROFILES[device_profile])
     )
     loader, steps = DataLoader([batches], 1), range(2 * batches.order.steps_per_epoch)
-    assert 1 < len({loader.call([step], 1).stacked_batches.layouts for step in steps}) <= limit
+    assert (
+        1
+        < len({loader.build_dispatch([step], 1).stacked_batches.layouts for step in steps})
+        <= limit
+    )
 
 
 def test_an_unknown_device_profile_is_refused(trained, monkeypatch):
@@ -157,7 +161,7 @@ def test_updating_only_the_used_rows_is_exact(assets, seeds, monkeypatch):
         setup = Setup(task, settings.train, settings.optimizer, Cluster.present(), "float32")
         loader = setup.loader([setup.batches(task, seed) for seed in range(seeds)])
         state = jax.tree.map(np.array, joint_state([setup.initial_state(model)] * seeds))
-        stacked_batches = loader.call([0] * seeds, 6).stacked_batches
+        stacked_batches = loader.build_dispatch([0] * seeds, 6).stacked_batches
         lowered = jax.jit(setup.step()).lower(state, stacked_batches)
         text = lowered.as_text()
         whole_table = any("sqrt" in line and "200x5x" in line for line in text.splitlines())
@@ -197,7 +201,7 @@ def test_both_sentences_at_once_get_the_dropout_of_one_after_the_other():
 def test_bfloat16_keeps_under_three_fifths_of_the_memory_for_the_gradient(device_profile):
     def kept_bytes(dtype, rows):
         def summary(encoder):
-            set_form(encoder := nnx.clone(encoder), dtype, DEVICE_PROFILES[device_profile])
+            adapt_model(encoder := nnx.clone(encoder), dtype, DEVICE_PROFILES[device_profile])
             ids = np.ones((rows, 128), int)
             return encoder.summary(PiecePairs(ids, ids, ids > 0), nnx.Rngs(dropout=0)).sum()
 

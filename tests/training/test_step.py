@@ -21,7 +21,7 @@ from nli_jax.training.step import assemble, initial_state
 from parser_port.nn.device_profile import DEVICE_PROFILES
 from parser_port.nn.local_devices import replicate
 from tests import samples
-from tests.stepping import bundle_of, first_batch, make_step
+from tests.stepping import dispatch_of, first_batch, make_step
 
 FAMILIES = ["da_sa", "esim_lf", "deiste_sa", "bert_sa", "mtdnn_multitask"]
 
@@ -40,7 +40,7 @@ def gradients(task, *, dropout, **options):
     before = Stacking(model).stacked(jax.tree.map(np.array, initial_state(model, optax.sgd(1.0))))
     batch = first_batch(task, micro_batches=options.get("micro_batches", 1))
     batch = batch._replace(real=np.arange(len(batch.real)) < 5)
-    after, (loss, _) = step(replicate(jax.tree.map(np.copy, before)), bundle_of(batch))
+    after, (loss, _) = step(replicate(jax.tree.map(np.copy, before)), dispatch_of(batch))
     assert {leaf.dtype for leaf in jax.tree.leaves((after, loss))} == {np.dtype("float32")}
     change = jax.tree.leaves(optax.tree.sub(before.params, after.params))
     return loss.item(), np.concatenate([np.ravel(leaf) for leaf in change])
@@ -80,7 +80,7 @@ def test_the_average_is_the_plain_mean_at_first_and_then_decays():
     seen = []
     for number in range(6):
         batch = Batch(np.eye(2, dtype=np.float32), Syntax(), None, np.ones(2, bool))
-        state, _ = step(state, bundle_of(batch, number))
+        state, _ = step(state, dispatch_of(batch, number))
         seen.append(np.array(state.params["kernel"]))
     expected = 0.75**2 * np.mean(seen[:4], axis=0) + 0.75 * 0.25 * seen[4] + 0.25 * seen[5]
     np.testing.assert_allclose(assemble(graph, state).kernel[...], expected, rtol=1e-5)
@@ -101,7 +101,7 @@ def lowered(tasks, assets):
         )
         step = make_step(model, task.losses, optimizer, "accelerator", **options)
         batches = Batches(task.examples, 8, 0, Cluster(DEVICE_PROFILES["accelerator"]), 2)
-        return jax.jit(step), state, DataLoader([batches], 4).call([0], 4).stacked_batches
+        return jax.jit(step), state, DataLoader([batches], 4).build_dispatch([0], 4).stacked_batches
 
     @functools.cache
     def export(name, platform, **options):

@@ -15,8 +15,8 @@ from nli_jax.data.formats.tables import FindLayout, NumberedRows, read_table
 from nli_jax.data.labels import LabelNames, read_label, without_nan
 from nli_jax.data.pairs import HansCase, Pair, Sentence
 from parser_port.errors import InputError
-from parser_port.io.text_files import ZIP_START, decode, open_bytes, whole_lines
-from parser_port.tokenizer import well_formed
+from parser_port.io.text_files import ZIP_START, decode, numbered_lines, open_bytes
+from parser_port.tokenizer import replace_surrogates
 
 logger = logging.getLogger(__name__)
 _ROWS_TO_FIND_A_COLUMN = 4000  # A JSON row may omit a field, so allow this many to find it.
@@ -71,7 +71,7 @@ def read_rows(
         # In a file of one text a line, the first text may start like JSON and go on as prose.
         is_prose = read_lines and first.endswith("\n") and not re.search(r'[][{},"]\s*$', first)
         is_json_string = read_lines and first.startswith('"') and ".jsonl" in path.suffixes
-        lines = whole_lines(chunks, path, blank_lines + 1)
+        lines = numbered_lines(chunks, path, blank_lines + 1)
         if is_json_string or (_JSON.match(first.lstrip()) and not is_prose):
             rows = read_json_rows(itertools.chain(["\n"] * blank_lines, chunks), path, chosen)
         elif read_lines:
@@ -160,7 +160,7 @@ def cell_text(text: Any, role: str) -> str:
     text = _decoded(text, role)
     if isinstance(text, bool) or not isinstance(text, str | int | float):
         raise InputError(f"the {role} must be text, not {type(text).__name__}.")
-    return well_formed(str(text)).strip()
+    return replace_surrogates(str(text)).strip()
 
 
 def _string_list(row: Mapping[str, Any], key: str) -> tuple[str, ...] | None:
@@ -169,4 +169,4 @@ def _string_list(row: Mapping[str, Any], key: str) -> tuple[str, ...] | None:
         return None
     if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
         raise InputError(f"{key} must be a JSON list of strings.")
-    return tuple(map(well_formed, value))
+    return tuple(map(replace_surrogates, value))

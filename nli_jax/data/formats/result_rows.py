@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from nli_jax.runtime.outputs import output_format, text_output
-from parser_port.tokenizer import well_formed
+from parser_port.tokenizer import replace_surrogates
 
 ROW_FORMATS = ("jsonl", "json", "csv", "tsv")
 # These fields map labels to numbers. In CSV and TSV each label gets a column: prefix + label.
@@ -58,7 +58,7 @@ def write_cells(file: TextIO, rows: Iterable[Iterable[Any]], delimiter: str = ",
 
 def _guarded(value: Any) -> str:
     """Returns a value as text, after an apostrophe if a spreadsheet would take it for a formula."""
-    text = well_formed(str(value))
+    text = replace_surrogates(str(value))
     like_formula = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\r"))
     return f"'{text}" if like_formula and not isinstance(value, int | float) else text
 

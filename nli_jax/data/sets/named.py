@@ -24,7 +24,7 @@ class NamedSet(NamedTuple):
     files: Mapping[str, str]
     counts: dict[str, int]
 
-    def at_hand(self, split: str) -> DataFile | None:
+    def local_file(self, split: str) -> DataFile | None:
         """Returns a split's file if it is already on this machine, or None.
 
         It tries the official file in NLI_JAX_DATA, then the only file there with the split in its
@@ -42,7 +42,7 @@ class NamedSet(NamedTuple):
 
     def find(self, split: str) -> DataFile:
         """Returns a split's file, downloading the release if necessary."""
-        if found := self.at_hand(split):
+        if found := self.local_file(split):
             return found
         if not self.counts[split]:
             raise InputError(

@@ -23,7 +23,7 @@ def _file_name(named: str) -> str:
     return f"glove.{named.removeprefix('glove-').upper()}.300d.txt"
 
 
-def vectors_at_hand(source: str) -> DataFile | None:
+def local_vectors(source: str) -> DataFile | None:
     """Returns the file that `source` names, or None for `random` or if a download is needed."""
     if release := _NAMED.get(source):
         return release.in_data_folder(_file_name(source)) or release.downloaded(_file_name(source))

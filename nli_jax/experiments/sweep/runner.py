@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import filelock
 
-from nli_jax.evaluation.caveats import announce
+from nli_jax.evaluation.caveats import warn_about_caveats
 from nli_jax.experiments import evaluations, provenance, records
 from nli_jax.experiments.identity import all_settings
 from nli_jax.experiments.records import Record
@@ -158,7 +158,7 @@ class _Runner:
             for name, scores in scored_on.items():
                 if isinstance(scores, dict) and "accuracy" in scores:
                     line[name] = scores["accuracy"]
-                    announce(scores, f"{name} of {run.name}")
+                    warn_about_caveats(scores, f"{name} of {run.name}")
             print(json.dumps(line | {"workdir": str(self._workdir(run).path)}), flush=True)
         return record
 

@@ -57,9 +57,9 @@ class _DecoderLayer(BertLayer):
 
         def attended(*parts: Array, window: tuple[int, int] | None = None) -> Array:
             heads = self.sizes.decoder_attention_heads
-            query, key, value = (split_heads(packing.padded(part), heads) for part in parts)
+            query, key, value = (split_heads(packing.unpack(part), heads) for part in parts)
             found = attend(query, key, value, context, self.sizes, rngs, window=window)
-            return packing.listed(found)
+            return packing.pack(found)
 
         causal = packing.mask.shape[1], 0
         change = attended(self.query(states), self.key(states), self.value(states), window=causal)
@@ -102,14 +102,14 @@ class Bart(Encoder):
         def embedded(half: Any, ids: Array) -> Array:
             vectors = self.pieces[ids] * (sizes.hidden_size**0.5 if sizes.scale_embedding else 1)
             vectors += half.positions[_FIRST_POSITION + position_ids(inputs, sizes)]
-            states = half.embedding_norm(packing.listed(vectors))
+            states = half.embedding_norm(packing.pack(vectors))
             return dropout(states, sizes.hidden_dropout_prob, rngs, places=packing.numbers)
 
         ids = jnp.asarray(inputs.ids)
         encoded = self.run_layers(embedded(self, ids), Context(packing, bias), rngs)
         start = sizes.decoder_start_token_id
         shifted = jnp.pad(ids[:, :-1], ((0, 0), (1, 0)), constant_values=start)
-        context = Context(packing, shared=packing.listed(encoded))
+        context = Context(packing, shared=packing.pack(encoded))
         return self.decoder.run_layers(embedded(self.decoder, shifted), context, rngs)
 
     @property

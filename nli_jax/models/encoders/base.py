@@ -47,11 +47,11 @@ class EncoderSizes:
     pooler_has_norm: ClassVar[bool] = False
 
     @classmethod
-    def read(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+    def from_config_fields(cls, config: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the fields that must be derived, not just copied, from a Transformers config."""
         return {}
 
-    def written(self) -> dict[str, Any]:
+    def to_config_fields(self) -> dict[str, Any]:
         """Returns the derived fields in the form that a Transformers config gives them."""
         return {}
 
@@ -136,9 +136,9 @@ class LayerStack(nnx.Module):
             stacked = inputs_for(self.stacked_layers, slice(len(others), self.depth - 1))
             states = jax.lax.scan(scanned, states, stacked)[0]
         if self.depth == 1 and self.leading:
-            return packing.padded(after_first(run(states, inputs_for(final, 0))))
+            return packing.unpack(after_first(run(states, inputs_for(final, 0))))
         states = run(states, inputs_for(final, self.depth - 1), last=first_only)
-        return states[:, None] if first_only else packing.padded(states)
+        return states[:, None] if first_only else packing.unpack(states)
 
 
 class Encoder(LayerStack):
@@ -175,5 +175,5 @@ class Encoder(LayerStack):
         """Encodes the pairs and returns their summary vectors, computing only the states needed."""
         return self.summary_of(self(inputs, rngs, bias, self.first_is_summary), inputs)
 
-    def fix_weights(self) -> None:
+    def precompute_constants(self) -> None:
         """Precomputes whatever depends only on the weights, once they will no longer change."""

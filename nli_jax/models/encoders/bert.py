@@ -46,14 +46,14 @@ class BertLayer(nnx.Module):
         rngs: nnx.Rngs | None,
     ) -> Float[Array, "_ size"]:
         packing, heads = context.packing, self.sizes.num_attention_heads
-        key = split_heads(packing.padded(self.key(states)), heads)  # [batch, heads, tokens, _]
-        value = split_heads(packing.padded(self.value(states)), heads)
+        key = split_heads(packing.unpack(self.key(states)), heads)  # [batch, heads, tokens, _]
+        value = split_heads(packing.unpack(self.value(states)), heads)
         if first_only:
-            states = packing.padded(states)[:, 0]
+            states = packing.unpack(states)[:, 0]
         query = self.query(states)
-        query = split_heads(query[:, None] if first_only else packing.padded(query), heads)
+        query = split_heads(query[:, None] if first_only else packing.unpack(query), heads)
         attended = self.attend(query, key, value, context, rngs)
-        attended = self.attention_output(attended[:, 0] if first_only else packing.listed(attended))
+        attended = self.attention_output(attended[:, 0] if first_only else packing.pack(attended))
         places = None if first_only else packing.numbers
         states = self.attention_norm(states + self.dropped(attended, places, rngs))
         return self.feed_forward(states, places, rngs)
@@ -104,7 +104,7 @@ class Bert(Encoder):
         if self.segments is not None:
             summed += self.segments[inputs.segments if sizes.has_segments else 0]
         summed += self.positions[position_ids(inputs, sizes)]
-        states = self.embedding_norm(packing.listed(summed))
+        states = self.embedding_norm(packing.pack(summed))
         states = dropout(states, sizes.hidden_dropout_prob, rngs, places=packing.numbers)
         if self.projection is not None:
             states = self.projection(states).astype(jnp.float32)

@@ -47,12 +47,12 @@ class DebertaSizes(EncoderSizes):
     conv_act: str = "tanh"
 
     @classmethod
-    def read(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+    def from_config_fields(cls, config: Mapping[str, Any]) -> dict[str, Any]:
         listed = config.get("pos_att_type") or ""
         listed = listed.lower() if isinstance(listed, str) else listed
         return {"pos_att_type": "|".join(name for name in _SCORE_TYPES if name in listed)}
 
-    def written(self) -> dict[str, Any]:
+    def to_config_fields(self) -> dict[str, Any]:
         return {
             "pos_att_type": self.score_types,
             "embedding_size": self.embedding_size or self.hidden_size,
@@ -154,7 +154,7 @@ class _Convolution(nnx.Module):
         self.norm = layer_norm(sizes, rngs)
 
     def __call__(self, embedded: Array, states: Array, packing: Packing, rngs: Any) -> Array:
-        change = packing.listed(self.window(packing.padded(embedded) * packing.mask[..., None]))
+        change = packing.pack(self.window(packing.unpack(embedded) * packing.mask[..., None]))
         change = dropout(change, self.sizes.hidden_dropout_prob, rngs, places=packing.numbers)
         return self.norm(states + ACTIVATIONS[self.sizes.conv_act](change))
 
@@ -190,7 +190,7 @@ class Deberta(Encoder):
         vectors = jnp.asarray(self.distances[...])
         return vectors if self.distance_norm is None else self.distance_norm(vectors)
 
-    def fix_weights(self) -> None:
+    def precompute_constants(self) -> None:
         if (distances := self._distance_vectors()) is not None:
             self.projected_distances = Frozen(_all_projected(self.layers, distances))
 
@@ -207,7 +207,7 @@ class Deberta(Encoder):
             summed += self.positions[position_ids(inputs, sizes)]
         if self.segments is not None:
             summed += self.segments[inputs.segments if sizes.has_segments else 0]
-        embedded = packing.listed(summed)
+        embedded = packing.pack(summed)
         if self.projection is not None:
             embedded = self.projection(embedded).astype(jnp.float32)
         embedded = self.embedding_norm(embedded)

@@ -40,7 +40,7 @@ class ModernBertSizes(EncoderSizes):
     pooler_has_norm: ClassVar[bool] = True
 
     @classmethod
-    def read(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+    def from_config_fields(cls, config: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the local layers and the RoPE settings from a Transformers 4 or 5 config."""
         layers = range(config["num_hidden_layers"])
         every = config.get("global_attn_every_n_layers", 3)
@@ -54,7 +54,7 @@ class ModernBertSizes(EncoderSizes):
                 fields["rope_type"] = scaling
         return fields
 
-    def written(self) -> dict[str, Any]:
+    def to_config_fields(self) -> dict[str, Any]:
         ropes = {
             k: {"rope_type": "default", "rope_theta": getattr(self, f)} for k, f in _THETAS.items()
         }
@@ -88,14 +88,14 @@ class _Layer(nnx.Module):
     ) -> Float[Array, "_ size"]:
         sizes, packing = self.sizes, context.packing
         normed = states if self.attention_norm is None else self.attention_norm(states)
-        parts = jnp.split(packing.padded(self.query_key_value(normed)), 3, axis=-1)
+        parts = jnp.split(packing.unpack(self.query_key_value(normed)), 3, axis=-1)
         query, key, value = (split_heads(part, sizes.num_attention_heads) for part in parts)
         if first_only:
-            query, states = query[:, :, :1], packing.padded(states)[:, 0]
+            query, states = query[:, :, :1], packing.unpack(states)[:, 0]
         frequencies, reach = context.per_layer
         query, key = _rotated(query, frequencies), _rotated(key, frequencies)
         attended = attend(query, key, value, context, sizes, rngs, window=(reach, reach))
-        attended = self.attention_output(attended[:, 0] if first_only else packing.listed(attended))
+        attended = self.attention_output(attended[:, 0] if first_only else packing.pack(attended))
         places = None if first_only else packing.numbers
         states += dropout(attended, sizes.attention_probs_dropout_prob, rngs, places=places)
         values, gates = jnp.split(self.expand(self.expand_norm(states)).astype(float), 2, axis=-1)
@@ -121,7 +121,7 @@ class ModernBert(Encoder):
         first_only: bool = False,
     ) -> Float[Array, "batch _ size"]:
         sizes, packing = self.sizes, Packing.of(inputs.mask, inputs.token_budget)
-        states = self.embedding_norm(self.pieces[packing.listed(jnp.asarray(inputs.ids))])
+        states = self.embedding_norm(self.pieces[packing.pack(jnp.asarray(inputs.ids))])
         states = dropout(states, sizes.hidden_dropout_prob, rngs, places=packing.numbers)
         local = np.array([int(flag) for flag in sizes.local_layers], bool)
         thetas = np.where(local, sizes.local_rope_theta, sizes.global_rope_theta)

@@ -114,7 +114,7 @@ def apply_rules(trees: Sequence[Tree], count: int, seed: int) -> list[MadePair]:
     return list(itertools.islice(itertools.chain.from_iterable(filter(None, in_turn)), count))
 
 
-def pairs_asked(share: float, original_count: int) -> int:
+def made_pair_count(share: float, original_count: int) -> int:
     """Returns `share` times `original_count`, rounded to an even number: pairs are made in twos."""
     return 2 * max(1, round(share * original_count / 2))
 
@@ -127,7 +127,7 @@ def make_pairs(
     Warns if the sentences yield fewer pairs than that, and raises InputError if they yield none.
     """
     require_known_labels(parser)
-    asked = pairs_asked(share, len(pairs))
+    asked = made_pair_count(share, len(pairs))
     if not (made := apply_rules(plain_trees(pairs, parser), asked, seed)):
         raise InputError(
             "No pair could be made. The rules need plain English statements with "

@@ -18,7 +18,7 @@ from nli_jax.inference.pipeline import ModelSpec, Pipeline
 from nli_jax.models.fusion import late_fusion
 from nli_jax.models.inputs import Syntax
 from nli_jax.runtime.workdir_paths import WorkdirPaths
-from nli_jax.syntax.source import open_parser
+from nli_jax.syntax.parsers import open_parser
 from nli_jax.training.settings import ModelSettings
 from parser_port.errors import InputError
 from parser_port.io import weights

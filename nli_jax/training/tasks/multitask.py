@@ -116,7 +116,9 @@ class MultiTaskTraining(PipelineTask):
                 lambda *weights: jax.lax.select_n(is_current.argmax(), *weights),
                 *(model.heads[name] for name in names),
             )
-            outputs = model.answer(head, states, inputs, nnx.Rngs(dropout=key)).astype(jnp.float32)
+            outputs = model.apply_head(head, states, inputs, nnx.Rngs(dropout=key)).astype(
+                jnp.float32
+            )
             gold = jnp.where(is_current.any(), targets, 0)
             if self._tasks[names[0]].regression:
                 return is_current.any() * (outputs[:, 0] - gold) ** 2

@@ -23,7 +23,7 @@ from nli_jax.data.sets.named import dev_split, user_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import Splits, gold_labels, label_set, read_counted_splits
 from nli_jax.evaluation import metrics
-from nli_jax.evaluation.caveats import announce, caveats
+from nli_jax.evaluation.caveats import caveats, warn_about_caveats
 from nli_jax.evaluation.two_way import ways_to_score
 from nli_jax.inference import model_folder
 from nli_jax.inference.pipeline import Pipeline
@@ -34,8 +34,8 @@ from nli_jax.models.inputs import Batch
 from nli_jax.models.registry import model_kind
 from nli_jax.runtime import hosts
 from nli_jax.runtime.workdir_paths import NAMES
-from nli_jax.syntax.made.making import make_pairs, pairs_asked
-from nli_jax.syntax.source import open_parser
+from nli_jax.syntax.made.making import made_pair_count, make_pairs
+from nli_jax.syntax.parsers import open_parser
 from nli_jax.training.batches import Examples
 from nli_jax.training.settings import Settings
 from nli_jax.training.tasks.pair_examples import (
@@ -67,7 +67,7 @@ def _made_pairs(
             f"{', '.join(labels)}. data.labels can give them NLI's names."
         )
     if not parse:
-        return list(itertools.islice(itertools.cycle(train), pairs_asked(share, len(train))))
+        return list(itertools.islice(itertools.cycle(train), made_pair_count(share, len(train))))
     # The untrained parser is a control for the model's input, so it must not change the data.
     source = settings.model.syntax.parser
     parser = open_parser("bundled" if source == "untrained" else source)
@@ -109,7 +109,7 @@ def final_scores(
     names = metrics.compare_labels(labels, gold, ways)
     predictions = metrics.Predictions.of(labels, log_probabilities)
     scores = metrics.score_predictions(predictions, gold, names) | caveats(names.merged, left_out)
-    announce(scores, name, as_read=True)
+    warn_about_caveats(scores, name, as_read=True)
     return scores
 
 

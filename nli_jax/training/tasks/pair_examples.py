@@ -53,8 +53,8 @@ def pair_examples(dataset: Dataset) -> Examples:
         batch = dataset.batch(request.indices, request.shape, request.solo_shape, request.noise_key)
         return batch._replace(targets=targets[request.indices])
 
-    most_shapes = model_kind(dataset.spec.name).most_shapes
-    return Examples(dataset.buckets, collate, dataset.encoded.lengths, most_shapes=most_shapes)
+    max_shapes = model_kind(dataset.spec.name).max_shapes
+    return Examples(dataset.buckets, collate, dataset.encoded.lengths, max_shapes=max_shapes)
 
 
 def class_weights(setting: str, labels: Sequence[str], counts: np.ndarray) -> np.ndarray:

@@ -125,7 +125,9 @@ class ParserTask:
         tag_ids = jnp.asarray(self._parser.tags.ids(self._tagger.tag_names[column]))
         states = model.parser.encode(words, tag_ids[tag_logits[column].argmax(-1)], rngs)
         scores = model.parser.scorer(states, rngs)
-        labels = model.parser.scorer.labels_given(scores, jnp.pad(targets.heads, ((0, 0), (1, 0))))
+        labels = model.parser.scorer.label_log_probabilities(
+            scores, jnp.pad(targets.heads, ((0, 0), (1, 0)))
+        )
         by_token = (
             cross_entropy(arc_log_probabilities(scores, mask[:, None])[:, 1:], targets.heads)
             + cross_entropy(labels[:, 1:], targets.labels)

@@ -26,7 +26,7 @@ from nli_jax.models.fusion import Fusion
 from nli_jax.models.layers import WordEmbedding
 from nli_jax.models.registry import model_kind
 from nli_jax.runtime.buckets import is_remote
-from nli_jax.syntax.source import open_parser
+from nli_jax.syntax.parsers import open_parser
 from nli_jax.training.settings import ModelSettings
 from nli_jax.training.tasks.fine_tuning import (
     refuse_unused_sources,

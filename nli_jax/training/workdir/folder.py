@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from nli_jax.config import ADDED_FIELDS, flatten, settings_digest
 from nli_jax.runtime import hosts
-from nli_jax.runtime.buckets import SEALS, Mirror, is_remote
+from nli_jax.runtime.buckets import COMPLETION_MARKERS, Mirror, is_remote
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.start_digests import MODEL_CODE, changed_fields, start_digests
 from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
@@ -82,7 +82,9 @@ class Workdir(WorkdirPaths):
         Returns the local model folder to resume with and the newest progress. Either may be None.
         """
         if self._mirror:
-            self._mirror.pull(names=(self.config.name, self.start.name, self.metrics.name, *SEALS))
+            self._mirror.pull(
+                names=(self.config.name, self.start.name, self.metrics.name, *COMPLETION_MARKERS)
+            )
         else:
             self._require_writable()
         self._require_same_run(config)

@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from nli_jax.runtime.buckets import reaching
+from nli_jax.runtime.buckets import storage_errors
 from parser_port.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def lease(file: Any, refusal: str) -> Iterator[Callable[[], None]]:
         file.write_text(f"{owner} {renewal:012}")
 
     def confirm(then: Callable[[], None] = lambda: None) -> None:
-        with file_access, reaching(file):
+        with file_access, storage_errors(file):
             if not read().startswith(owner):
                 raise InputError(f"{refusal} It has taken over the lock, so this one stops.")
             then()
@@ -47,7 +47,7 @@ def lease(file: Any, refusal: str) -> Iterator[Callable[[], None]]:
             with contextlib.suppress(InputError):  # The next renewal may succeed.
                 confirm(then=functools.partial(write, renewal))
 
-    with reaching(file.parent):
+    with storage_errors(file.parent):
         if found := read():
             logger.info("Waiting to see whether the run that locked %s is alive.", file.parent)
             for _ in range(_MISSED_RENEWALS):

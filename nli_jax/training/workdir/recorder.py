@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from tensorboardX import SummaryWriter
-
 from nli_jax.runtime import hosts
 from nli_jax.training.step import TrainState
 from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
@@ -29,6 +27,8 @@ class _MetricsLog:
     """Appends metrics to `metrics.jsonl` and to TensorBoard's event file."""
 
     def __init__(self, path: Path, events: Path, resumed: Progress):
+        from tensorboardX import SummaryWriter  # It imports PyTorch, if that is installed.
+
         self._path = path
         # Lines from after the checkpoint are dropped, since those steps will run again.
         lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []

@@ -12,14 +12,16 @@ from nli_jax.training.workdir.folder import Workdir
 from parser_port.io.storage import atomic_folder, move_files, read_json, write_json
 
 logger = logging.getLogger(__name__)
-WRITTEN = "prediction_digests"  # The key in results.json for the prediction files' hashes.
+PREDICTION_DIGESTS = (
+    "prediction_digests"  # The key in results.json for the prediction files' hashes.
+)
 
 
 def discard_results(workdir: Workdir) -> None:
     """Deletes `results.json`, and the prediction files that nobody has edited since."""
     if not workdir.results.exists():
         return
-    written = read_json(workdir.results).get(WRITTEN, {})
+    written = read_json(workdir.results).get(PREDICTION_DIGESTS, {})
     workdir.results.unlink()
     for path in workdir.predictions.glob("*"):
         if path.name in written and written[path.name] == file_digest(path):
@@ -41,4 +43,4 @@ def write_results(workdir: Workdir, score: Callable[[Path], dict[str, Any]]) -> 
             kept = target.rename(next(path for path in free if not path.exists()))
             logger.warning("%s may be yours, so it is kept as %s.", target, kept.name)
     move_files(scratch, workdir.predictions)
-    write_json(workdir.results, results | {WRITTEN: written})
+    write_json(workdir.results, results | {PREDICTION_DIGESTS: written})

@@ -39,9 +39,11 @@ def test_a_row_is_checked_timed_and_written(in_process, tmp_path, capsys):
 
 
 def test_the_check_fails_on_a_wrong_gradient(monkeypatch):
-    shares = Objective.shares
+    shares = Objective.local_loss_and_gradients
     monkeypatch.setattr(
-        Objective, "shares", lambda *args, **kwargs: shares(*args[:-1], 1.001 * args[-1], **kwargs)
+        Objective,
+        "local_loss_and_gradients",
+        lambda *args, **kwargs: shares(*args[:-1], 1.001 * args[-1], **kwargs),
     )
     check = Agreement("da_sa", Plan("cpu", "float32", True, ("scitail",), 2))
     check.warm_up()

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from benchmarks.program_counts import count_program
+from benchmarks.accelerator.program_counts import count_program
 from nli_jax.runtime.devices import program_memory
 
 SIZE = 512

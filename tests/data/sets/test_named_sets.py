@@ -17,7 +17,7 @@ from nli_jax.data.splits import (
     parse_read_options,
     read_source,
     read_splits,
-    require_whole,
+    require_official_size,
 )
 from nli_jax.runtime.locations import Release
 from tests import samples
@@ -227,7 +227,7 @@ def test_tensorflow_datasets(tmp_path, monkeypatch):
 def test_real_sets(source, count, monkeypatch):
     monkeypatch.setenv("NLI_JAX_DATA", str(SHARED))
     labels = gold_labels(rows := list(read_source(source)))
-    require_whole(source, rows)
+    require_official_size(source, rows)
     assert (len(labels), set(labels)) == (count, {"entailment", "neutral", "contradiction"})
 
 

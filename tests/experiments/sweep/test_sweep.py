@@ -129,7 +129,9 @@ def test_an_edited_config_runs_again_and_is_a_separate_row(sweep, command, tmp_p
 def test_evaluation_sets_are_scored_once_and_without_training_again(sweep, tmp_path):
     sweep("--configs=da")
     assert sweep("--configs=da", "--evaluate=rte5:dev,absent").status == 1
-    assert saved_records(tmp_path)[0]["evaluations"] == {"rte5:dev": {"accuracy": 0.25, "count": 4}}
+    assert saved_records(tmp_path)[0]["evaluations"] == {
+        "rte5:dev": {"accuracy": 0.25, "count": 4, "predictions": ""}
+    }
     assert sweep("--configs=da", "--evaluate=rte5:dev").status == 0
     assert [call.split()[0] for call in commands(tmp_path)] == [
         "--config=da",

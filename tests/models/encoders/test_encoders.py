@@ -27,7 +27,7 @@ from parser_port.io import weights
 from parser_port.nn.local_devices import replicate
 from tests import samples
 from tests.checkpoints import VARIANTS, save_classifier, transformers_logits, transformers_model
-from tests.stepping import bundle_of, make_step
+from tests.stepping import dispatch_of, make_step
 
 TEXTS = [
     ("The cats chases a dog.", "No bird"),
@@ -131,7 +131,7 @@ def test_the_packed_and_stacked_step_has_pytorchs_gradients(variant, folders, to
     model, stacking = predictor.model, Stacking(predictor.model)
     before = initial_state(model, optax.sgd(1.0))
     step = make_step(model, lambda copy, batch, _: pair_losses(copy, batch, None), optax.sgd(1.0))
-    after, _ = step(replicate(jax.tree.map(np.array, stacking.stacked(before))), bundle_of(batch))
+    after, _ = step(replicate(jax.tree.map(np.array, stacking.stacked(before))), dispatch_of(batch))
     nnx.update(
         model, optax.tree.sub(before.params, stacking.by_layer(jax.device_get(after.params)))
     )
