@@ -26,13 +26,13 @@ def preprocessors(known: Collection[str]) -> dict[str, Callable[[Sentence], Sequ
         return [word for word in sentence.text.replace("-", " ").lower().split() if word in known]
 
     return {
-        "ours": tokens,
-        "ours, cut": lambda sentence: tokens(sentence)[:_MAX_WORDS],
-        "alphabetic, cut": lambda sentence: list(filter(str.isalpha, tokens(sentence)))[
+        "default": tokens,
+        "first 50": lambda sentence: tokens(sentence)[:_MAX_WORDS],
+        "alphabetic, first 50": lambda sentence: list(filter(str.isalpha, tokens(sentence)))[
             :_MAX_WORDS
         ],
         "only SciTail's words": known_words,
-        "only SciTail's words, truncated": lambda sentence: known_words(sentence)[:_MAX_WORDS],
+        "only SciTail's words, first 50": lambda sentence: known_words(sentence)[:_MAX_WORDS],
     }
 
 

@@ -61,6 +61,7 @@ def test_new_evaluations_have_the_digest_of_recorded_outcomes(command, monkeypat
     monkeypatch.setenv("NLI_JAX_DATA", str(samples.SHARED))
     (tmp_path / "predicted").write_text("entailment\nneutral\n" * 300)
     flags = (f"--predictions={tmp_path / 'predicted'}", "--data=rte5", "--packed", "--output=-")
+    flags += ("--two_way",)  # As the SciTail model of that record was scored.
     recorded = RECORDS["ngram-44136f-seed0"]["evaluations"]["rte5"]["outcomes"]
     assert json.loads(command("evaluate", *flags).out)["pairs_digest"] == recorded["pairs"]
 

@@ -282,7 +282,7 @@ def test_an_evaluation_set_has_the_interval_of_a_split_in_either_format(old_runs
         )
         for n, (config, right, seed) in enumerate(runs)
     ]
-    others = [Pair(Sentence("other"), pair.hypothesis) for pair in PAIRS]
+    others = [Pair(Sentence("other"), pair.hypothesis, pair.label) for pair in PAIRS]
     found = tables(report([*records, record("da_lf", evaluations=evaluation(9, others))]))
     (measured,) = found["Differences on mine.csv, after training on SciTail"]
     assert measured.items() <= found["Differences on SciTail test"][1].items()

@@ -72,7 +72,7 @@ def test_tables_have_the_papers_rows(sweep):
 
 
 @pytest.mark.parametrize(
-    ("words", "message"),
+    ("arguments", "message"),
     [
         ("", "Give --configs"),
         ("--configs=da,bert --config.sead=1", "Did you mean seed"),
