@@ -22,7 +22,10 @@ SECTIONS = {
     "The package nli_jax": [f"nli_jax.{name}" for name in nli_jax.__all__],
     "Other results of a Predictor": [
         "nli_jax.applications.zero_shot.Classification",
-        "nli_jax.applications.claims.Verdict",
+        *(
+            f"nli_jax.applications.grounding.results.{name}"
+            for name in ("AnswerCheck", "SentenceCheck", "Evidence", "Verdict")
+        ),
     ],
     "Configs": ["nli_jax.config.extend"],
     "The package parser_port": [f"parser_port.{name}" for name in parser_port.__all__],
@@ -31,7 +34,7 @@ SECTIONS = {
 MEMBERS = {
     "Fusion": ["widened"],
     "Parser": ["width", "parse", "encode"],
-    "Predictor": ["labels", "predict", "embed", "classify", "check", "warm_up"],
+    "Predictor": ["labels", "predict", "embed", "classify", "check", "check_answer", "warm_up"],
     "Prepared": ["__init__", "labels", "new_model", "batches", "save"],
     "SyntacticTerm": ["__init__", "__call__"],
     "WordEmbedding": ["__init__", "__call__"],

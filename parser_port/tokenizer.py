@@ -1,15 +1,11 @@
 """Splits text with spaCy's rule-based English tokenizer, as the original code did."""
 
 import functools
-import itertools
 import re
-from collections.abc import Iterator
 from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNBROKEN = re.compile(r"\S{256}")  # spaCy's time grows with the square of such a run.
-# Matches up to a blank line, the next list item, or the end of a Chinese or Japanese sentence.
-_BLOCK = re.compile(r"\S.*?(?:(?=\n[^\S\n]*(?:\n|[-*\u2022] ))|(?<=[\u3002\uff01\uff1f])|\Z)", re.S)
 _MAX_VOCAB = 30_000  # spaCy keeps every word that it sees, so it is reloaded past this many.
 
 
@@ -36,17 +32,3 @@ def tokenize(text: str, max_tokens: int | None = None) -> list[str]:
     if max_tokens and len(parts := text.split(maxsplit=max_tokens + 2)) > max_tokens + 2:
         text = text.removesuffix(parts[-1])
     return [token.text for token in _english()(text) if not token.is_space]
-
-
-def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Yields each sentence's start and end offsets. The spans omit only whitespace."""
-    from spacy.pipeline import Sentencizer
-
-    split = Sentencizer()
-    for block in _BLOCK.finditer(text):
-        broken = _UNBROKEN.sub(lambda run: run[0][:-1] + "\n", block[0])  # Keeps the offsets.
-        starts = [sentence.start_char for sentence in split(_english()(broken)).sents]
-        for start, end in itertools.pairwise([*starts, len(broken)]):
-            if (part := block[0][start:end]).strip():
-                first = block.start() + start + len(part) - len(part.lstrip())
-                yield first, first + len(part.strip())

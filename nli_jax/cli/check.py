@@ -1,50 +1,117 @@
-"""check claims against a document of any length"""
+"""Checks answers against their sources, or claims against a document."""
 
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from nli_jax.cli import flags
 from nli_jax.data.formats.result_rows import COLUMN_PREFIXES, ROW_FORMATS, write_rows
+from nli_jax.runtime.outputs import STANDARD_OUTPUT, json_output, output_format, text_output
 from nli_jax.runtime.process_settings import prepare_process
 from parser_port.errors import InputError
 
-OUTPUTS = {"output": ROW_FORMATS}
+OUTPUTS = {"output": ROW_FORMATS, "scores": ("json",), "html": ("html",)}
 
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_model(parser)
-    add = parser.add_argument
-    add(
-        "--document",
-        type=flags.path,
-        action=flags.Once,
-        required=True,
-        metavar="FILE",
-        help="plain text; - is standard input",
-    )
-    add(
-        "--claims",
-        type=flags.path,
-        action=flags.Once,
-        required=True,
-        metavar="FILE",
-        help="a claim a line, or a table",
-    )
-    flags.add_text_file_options(parser, "claim")
+    file: dict[str, Any] = {"type": flags.path, "action": flags.Once, "metavar": "FILE"}
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--input", help="rows of an answer and its sources; - is standard input", **file)
+    add("--document", help="one plain text or Markdown file to check --claims against", **file)
+    text = "the lowest score that counts as supported; default: 0.5"
+    parser.add_argument("--threshold", type=float, action=flags.Once, metavar="T", help=text)
     flags.add_row_output(parser)
+    add = parser.add_argument_group("with --input").add_argument
+    add("--html", help="also write a page with the unsupported sentences marked", **file)
+    add("--scores", help="also write AUC, balanced accuracy and F1 on the gold labels", **file)
+    text = "which columns hold the answer, sources, question, label and id; also takes sheet=NAME"
+    add("--columns", action=flags.Once, metavar="ROLE=NAME,...", help=text)
+    text = "what the gold labels mean, such as 1=supported,0=unsupported"
+    add("--labels", action=flags.Once, metavar="FROM=TO,...", help=text)
+    parser.add_argument("--claims", help="with --document: a claim a line, or a table", **file)
+    flags.add_text_file_options(parser, "claim")
     flags.add_model_options(parser)
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.document == arguments.claims == Path("-"):
-        raise InputError("Only one of --document and --claims can be standard input.")
     prepare_process()
-    from nli_jax.applications.claims import check
+    from nli_jax.applications.grounding.answers import THRESHOLD, require_threshold
+
+    threshold = require_threshold(THRESHOLD if arguments.threshold is None else arguments.threshold)
+    if arguments.input:
+        flags.refuse_flags(arguments, "--input", "claims", "column")
+        _check_answers(arguments, threshold)
+    else:
+        flags.refuse_flags(arguments, "--document", "html", "scores", "columns", "labels")
+        _check_claims(arguments, threshold)
+
+
+def _check_claims(arguments: Namespace, threshold: float) -> None:
+    from nli_jax.applications.grounding.documents import check_claims
+    from nli_jax.data.formats.answer_rows import MAX_CHARACTERS
     from nli_jax.data.formats.text_rows import CLAIM_NAMES, read_document
 
+    if not arguments.claims:
+        raise InputError("--document needs --claims.")
+    if arguments.document == arguments.claims == Path("-"):
+        raise InputError("Only one of --document and --claims can be standard input.")
     claims = flags.texts_in(arguments.claims, CLAIM_NAMES, arguments)
-    document = read_document(arguments.document, arguments.encoding)
+    document = read_document(arguments.document, MAX_CHARACTERS, arguments.encoding)
     predictor = flags.load_model(arguments.model, arguments)
-    verdicts = check(predictor, document, (claim for _, claim in claims))
+    verdicts = check_claims(predictor, document, claims, threshold)
+    rows = ({"id": claim_id, **dataclasses.asdict(verdict)} for claim_id, verdict in verdicts)
     by_label = [COLUMN_PREFIXES["probabilities"] + label for label in predictor.labels]
-    write_rows(map(vars, verdicts), ["claim", "label", *by_label, "evidence"], arguments.output)
+    write_rows(rows, ["id", "claim", "label", "score", *by_label, "evidence"], arguments.output)
+
+
+def _check_answers(arguments: Namespace, threshold: float) -> None:
+    from nli_jax.applications.grounding.answers import check_answers
+    from nli_jax.applications.grounding.page import check_page, page_entry
+    from nli_jax.applications.grounding.results import UNSUPPORTED
+    from nli_jax.data.formats.answer_rows import ANSWER_ROLES, read_answers
+    from nli_jax.data.formats.columns import parse_columns
+    from nli_jax.data.splits import parse_read_options
+    from nli_jax.evaluation.detection import detection_scores, format_detection
+    from nli_jax.runtime.locations import portable
+
+    if arguments.labels and not arguments.scores:
+        raise InputError("--labels applies only with --scores.")
+    options = parse_read_options(None, arguments.labels, arguments.encoding)
+    options = options._replace(columns=parse_columns(arguments.columns or "", ANSWER_ROLES))
+    rows = read_answers(arguments.input, options, with_gold=bool(arguments.scores))
+    rows = itertools.chain(list(itertools.islice(rows, 1)), rows)  # Fails before a model is loaded.
+    predictor = flags.load_model(arguments.model, arguments)
+    is_table = output_format(arguments.output, ROW_FORMATS) in ("csv", "tsv")
+    entries, scores, gold = [], [], []
+
+    def results() -> Iterator[dict[str, Any]]:
+        for row, result, _ in check_answers(predictor, rows, threshold):
+            if arguments.html:
+                entries.append(page_entry(row, result))
+            if row.is_supported is not None:
+                scores.append(result.score)
+                gold.append(row.is_supported)
+            flagged = "\n".join(s.text for s in result.sentences if s.label == UNSUPPORTED)
+            cells = {"answer": row.answer, "unsupported": flagged} if is_table else {}
+            yield {"id": row.id, **dataclasses.asdict(result), **cells}
+
+    if arguments.output or STANDARD_OUTPUT not in (arguments.scores, arguments.html):
+        columns = ["id", "label", "score", "answer", "unsupported", "note"]
+        write_rows(results(), columns, arguments.output)
+    else:  # Standard output is taken.
+        for _ in results():
+            pass
+    if arguments.html:
+        with text_output(arguments.html) as file:
+            file.write(check_page(entries, portable(arguments.model), threshold))
+    if arguments.scores:
+        measures = detection_scores(scores, gold, threshold)
+        json_output(arguments.scores, measures)
+        print(format_detection(measures), file=sys.stderr)

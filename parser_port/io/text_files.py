@@ -158,12 +158,18 @@ def check_encoding(name: str) -> str:
     return name
 
 
-def numbered_lines(lines: Iterator[str], path: Path, first: int = 1) -> Iterator[tuple[int, str]]:
-    """Yields (number, line) pairs. Raises InputError at a line over `MAX_LINE` characters."""
-    for number, line in enumerate(lines, first):
-        if len(line.removesuffix("\n")) > MAX_LINE:
-            where = f"{path}, line {number}"
-            raise InputError(f"{where}: a line may have {MAX_LINE:,} characters at most.")
+def numbered_lines(
+    parts: Iterator[str], path: Path, first: int = 1, limit: int | None = None
+) -> Iterator[tuple[int, str]]:
+    """Yields (number, line) pairs. Raises InputError at a line over `limit`, or `MAX_LINE`."""
+    limit = limit or MAX_LINE
+    for number, line in enumerate(parts, first):
+        while line[-1] != "\n" and len(line) <= limit and (more := next(parts, "")):
+            line += more
+        if len(line.removesuffix("\n")) > limit:
+            raise InputError(
+                f"{path}, line {number}: a line may have {limit:,} characters at most."
+            )
         yield number, line.removesuffix("\x1a")  # DOS tools end a file with Ctrl-Z.
 
 

@@ -38,14 +38,14 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_\ufeff\u200b-]", "", name.lower())
 
 
-def parse_columns(text: str) -> ColumnChoices:
+def parse_columns(text: str, roles: Collection[str] = ROLES) -> ColumnChoices:
     """Parses --columns, such as `premise=a,hypothesis=b,header=no`, into (key, value) tuples."""
     entries = [entry.partition("=") for entry in text.split(",") if entry.strip()]
     chosen = {role.strip(): name for role, _, name in entries}
-    unknown = chosen.keys() - {*ROLES, "header", "sheet"} or "" in chosen.values()
+    unknown = chosen.keys() - {*roles, "header", "sheet"} or "" in chosen.values()
     if len(chosen) < len(entries) or unknown or chosen.get("header", "no") not in ("yes", "no"):
         raise InputError(
-            "Columns are named as premise=NAME,hypothesis=NAME,label=NAME,id=NAME, perhaps with "
+            f"Columns are named as {'=NAME,'.join(roles)}=NAME, perhaps with "
             f"header=yes, header=no or sheet=NAME; not as {text!r}."
         )
     return tuple(chosen.items())
@@ -78,8 +78,10 @@ def find_columns(names: tuple[str, ...], chosen: ColumnChoices = ()) -> Mapping[
     return {role: matches[0] for role, matches in found.items() if len(matches) == 1}
 
 
-def has_sentences(names: tuple[str, ...], chosen: ColumnChoices = ()) -> bool:
-    return find_columns(names, chosen).keys() >= set(SENTENCES)
+def premise_column(names: tuple[str, ...], chosen: ColumnChoices = ()) -> str | None:
+    """Returns the premise's column if there are columns for both sentences, and else None."""
+    found = find_columns(names, chosen)
+    return found.get("premise") if "hypothesis" in found else None
 
 
 def require_chosen(

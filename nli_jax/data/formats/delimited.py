@@ -11,7 +11,8 @@ from parser_port.io.text_files import MAX_LINE
 
 Line = tuple[int, str]
 _MAX_LINES_PER_ROW = 200
-csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
+MAX_LONG_ROW = 64 * MAX_LINE  # In characters, for a row that holds whole documents or a table.
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LONG_ROW))
 
 
 class Row(NamedTuple):
@@ -43,19 +44,23 @@ def _quotes_are_literal(cells: list[str], lines: list[str], width: int) -> bool:
     return '"' in bare or (needless and " " in bare)
 
 
-def split_rows(lines: Iterator[Line], delimiter: str, width: int, quoting: bool) -> Iterator[Row]:
+def split_rows(
+    lines: Iterator[Line], delimiter: str, width: int, quoting: bool, long_rows: bool = False
+) -> Iterator[Row]:
     """Yields the rows of numbered lines. A quoted cell may span several lines.
 
     `width` is the expected number of cells. Without `quoting`, a quote is an ordinary character.
+    With `long_rows`, a cell may have any number of lines.
     """
     buffered: collections.deque[Line] = collections.deque()
 
     def peek_lines() -> Iterator[str]:
-        for offset in range(_MAX_LINES_PER_ROW):
+        for offset in itertools.count() if long_rows else range(_MAX_LINES_PER_ROW):
             if offset == len(buffered):
                 buffered.extend(itertools.islice(lines, 1))
-            if offset < len(buffered):
-                yield buffered[offset][1]
+            if offset == len(buffered):
+                return
+            yield buffered[offset][1]
 
     while (line := next(peek_lines(), None)) is not None:
         cells = line.rstrip("\n").split(delimiter) if line.strip() else []

@@ -6,17 +6,18 @@ writes for a missing label.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from nli_jax.data.formats.columns import SENTENCES, ColumnChoices, find_columns, has_sentences
+from nli_jax.data.formats.delimited import MAX_LONG_ROW
 from parser_port.errors import InputError
 from parser_port.io.text_files import MAX_LINE
 
+# Given an object's field names, this returns the name of its main text if the object is a row.
+TextField = Callable[[tuple[str, ...]], str | None]
 MAX_NESTING = 64
 BARE_VALUE = "(the value)"  # The field name given to a text that is not inside an object.
-_MAX_VALUE = 64 * MAX_LINE  # A whole table inside one object cannot be streamed.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _LONGEST_TOKEN = 16  # An error this near the buffer's end may only mean that more must be read.
@@ -67,8 +68,8 @@ class _Stream:
                 break
             except json.JSONDecodeError as error:
                 incomplete = len(self._text) - error.pos < _LONGEST_TOKEN or "Unterm" in error.msg
-                if len(self._text) > _MAX_VALUE:
-                    self.refuse(f"one JSON value is longer than {_MAX_VALUE:,} characters")
+                if len(self._text) > MAX_LONG_ROW:
+                    self.refuse(f"one JSON value is longer than {MAX_LONG_ROW:,} characters")
                 if not incomplete or not self._read_more():
                     self.refuse(f"not valid JSON ({error.msg.removesuffix(' at')})")
             except RecursionError:
@@ -92,7 +93,7 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def read_json_rows(
-    chunks: Iterator[str], path: Path, chosen: ColumnChoices = ()
+    chunks: Iterator[str], path: Path, text_field: TextField, long_rows: bool = False
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yields each row's line number and fields, from a series of JSON objects or arrays."""
     stream, in_array = _Stream(chunks, path), False
@@ -101,8 +102,8 @@ def read_json_rows(
             in_array = not in_array
             continue
         line, (value, length) = stream.line, stream.value()
-        rows = _rows_within(value, chosen)
-        if rows is None and length > MAX_LINE:
+        rows = _rows_within(value, text_field)
+        if rows is None and not long_rows and length > MAX_LINE:
             stream.refuse(f"a row may have {MAX_LINE:,} characters at most", line)
         for row in [value] if rows is None else rows:
             if not isinstance(row, dict | str):
@@ -113,23 +114,23 @@ def read_json_rows(
         stream.refuse("the file ends inside its JSON array, so it is cut short")
 
 
-def _rows_within(value: Any, chosen: ColumnChoices) -> list[Any] | None:
+def _rows_within(value: Any, text_field: TextField) -> list[Any] | None:
     """Returns the rows of a JSON object that holds a whole table, as pandas writes, or None."""
     if not isinstance(value, dict) or not value:
         return None
     fields = list(value.values())
-    if has_sentences(tuple(value), chosen):
-        premises = value[find_columns(tuple(value), chosen)[SENTENCES[0]]]
-        if isinstance(premises, dict) and all(isinstance(field, dict) for field in fields):
-            return [{name: field.get(key) for name, field in value.items()} for key in premises]
+    if (name := text_field(tuple(value))) is not None:
+        texts = value[name]
+        if isinstance(texts, dict) and all(isinstance(field, dict) for field in fields):
+            return [{name: field.get(key) for name, field in value.items()} for key in texts]
         by_column = all(isinstance(f, list) and len(f) == len(fields[0]) for f in fields)
         # Lists of single words are one pair's tokens under the wrong name, not columns.
-        if by_column and any(" " in str(premise) for premise in premises):
+        if by_column and any(" " in str(text) for text in texts):
             return [dict(zip(value, cells, strict=True)) for cells in zip(*fields, strict=True)]
         return None
 
     def is_row(item: Any) -> bool:
-        return isinstance(item, dict) and has_sentences(tuple(item), chosen)
+        return isinstance(item, dict) and text_field(tuple(item)) is not None
 
     if all(map(is_row, fields)):
         return [{"id": key, **row} for key, row in value.items()]

@@ -1,5 +1,6 @@
 """Reads pairs from a file of any supported format, which is detected from the file's content."""
 
+import functools
 import itertools
 import logging
 import re
@@ -7,10 +8,17 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nli_jax.data.formats.columns import EXPECTED, HINT, ColumnChoices, find_columns, require_chosen
-from nli_jax.data.formats.delimited import Line
+from nli_jax.data.formats.columns import (
+    EXPECTED,
+    HINT,
+    ColumnChoices,
+    find_columns,
+    premise_column,
+    require_chosen,
+)
+from nli_jax.data.formats.delimited import MAX_LONG_ROW, Line
 from nli_jax.data.formats.headers import pairs_layout
-from nli_jax.data.formats.json_rows import read_json_rows
+from nli_jax.data.formats.json_rows import TextField, read_json_rows
 from nli_jax.data.formats.tables import FindLayout, NumberedRows, read_table
 from nli_jax.data.labels import LabelNames, read_label, without_nan
 from nli_jax.data.pairs import HansCase, Pair, Sentence
@@ -42,12 +50,15 @@ def read_rows(
     read_options: ReadOptions = DEFAULT_READ_OPTIONS,
     find_layout: FindLayout = pairs_layout,
     read_lines: Callable[[Iterator[Line]], NumberedRows] | None = None,
+    text_field: TextField | None = None,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields each row's location, such as "FILE, line 3", and its fields by column name.
 
     `member` names a file in a zip. `read_lines`, if given, reads any text file that is not JSON.
+    A `text_field` says that rows are not pairs, and may hold whole documents.
     """
-    chosen = read_options.columns
+    chosen, long_rows = read_options.columns, text_field is not None
+    text_field = text_field or functools.partial(premise_column, chosen=chosen)
     with open_bytes(path, member) as file:
         if file.peek(4).startswith(ZIP_START):
             from nli_jax.data.formats.workbook_rows import read_workbook
@@ -71,9 +82,10 @@ def read_rows(
         # In a file of one text a line, the first text may start like JSON and go on as prose.
         is_prose = read_lines and first.endswith("\n") and not re.search(r'[][{},"]\s*$', first)
         is_json_string = read_lines and first.startswith('"') and ".jsonl" in path.suffixes
-        lines = numbered_lines(chunks, path, blank_lines + 1)
+        lines = numbered_lines(chunks, path, blank_lines + 1, MAX_LONG_ROW if long_rows else None)
         if is_json_string or (_JSON.match(first.lstrip()) and not is_prose):
-            rows = read_json_rows(itertools.chain(["\n"] * blank_lines, chunks), path, chosen)
+            chunks = itertools.chain(["\n"] * blank_lines, chunks)
+            rows = read_json_rows(chunks, path, text_field, long_rows)
         elif read_lines:
             rows = read_lines(lines)
         elif _XML.match(first.lstrip()):
@@ -81,7 +93,7 @@ def read_rows(
 
             rows = read_rte(chunks, path)
         else:
-            rows = read_table(lines, path, chosen, find_layout)
+            rows = read_table(lines, path, chosen, find_layout, long_rows)
         yield from ((f"{path}, line {number}", row) for number, row in rows)
 
 

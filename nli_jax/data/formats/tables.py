@@ -18,7 +18,11 @@ DELIMITERS = "\t,;|"
 
 
 def read_table(
-    lines: Iterator[Line], path: Path, chosen: ColumnChoices, find_layout: FindLayout
+    lines: Iterator[Line],
+    path: Path,
+    chosen: ColumnChoices,
+    find_layout: FindLayout,
+    long_rows: bool = False,
 ) -> NumberedRows:
     """Yields the line number and the fields by column name for each row of a CSV or TSV file."""
     sample = take(lines, SAMPLE_ROWS, lambda line: len(line[1]))
@@ -31,12 +35,14 @@ def read_table(
             raise InputError(f"{path}, line {sample[0][0]}: {problem}.") from None
         raise
     delimiter, width, body = layout.delimiter, len(layout.names), sample[layout.rows_above :]
-    rows = list(split_rows(iter(body), delimiter, width, quoting=True))
+    rows = list(split_rows(iter(body), delimiter, width, True, long_rows))
     if more := list(itertools.islice(lines, 1)):  # The sample may end inside a row.
         rows = rows[: len(rows) * 19 // 20]
     # In most NLI TSV files a quote is just a character, and one may open and never close.
-    quoting = delimiter != "\t" or not any(row.stray_quotes for row in rows)
-    everything = split_rows(itertools.chain(body, more, lines), delimiter, width, quoting)
+    quoting = long_rows or delimiter != "\t" or not any(row.stray_quotes for row in rows)
+    everything = split_rows(
+        itertools.chain(body, more, lines), delimiter, width, quoting, long_rows
+    )
     return name_cells(everything, rows, layout, path, chosen)
 
 

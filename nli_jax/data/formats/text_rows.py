@@ -1,5 +1,6 @@
 """Reads single texts from a file: one text a line, or one column of a table."""
 
+import io
 import itertools
 import logging
 import re
@@ -89,9 +90,13 @@ def read_texts(
         logger.warning("The input has no rows.")
 
 
-def read_document(path: Path, encoding: str = "") -> str:
-    """Returns the whole text of a plain text file, and refuses PDF and office files."""
+def read_document(path: Path, limit: int, encoding: str = "") -> str:
+    """Returns the text of a plain text file. Raises InputError if it is over `limit` characters."""
     with open_bytes(path) as file:
         if file.peek(5).startswith((b"%PDF", b"{\\rtf", ZIP_START)):
             raise InputError(f"{path} is a PDF or an office file. Save it as plain text.")
-        return "".join(decode(file, path, encoding))
+        text = io.StringIO()
+        for line in decode(file, path, encoding):
+            if text.tell() + text.write(line) > limit:
+                raise InputError(f"{path} has over {limit:,} characters, the limit for a document.")
+        return text.getvalue()

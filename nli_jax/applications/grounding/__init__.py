@@ -1,0 +1,1 @@
+"""Checks whether an answer is supported by its sources, sentence by sentence."""
