@@ -11,6 +11,7 @@ import numpy as np
 from nli_jax.applications import zero_shot
 from nli_jax.applications.grounding.answers import THRESHOLD, check_answers
 from nli_jax.applications.grounding.documents import check_claims
+from nli_jax.applications.grounding.references import warm_up_parser
 from nli_jax.applications.grounding.results import AnswerCheck, Verdict
 from nli_jax.data.formats.answer_rows import answer_row
 from nli_jax.data.formats.python_rows import pair_from_item
@@ -104,6 +105,15 @@ class Predictor(PairScorer):
         except InputError as error:
             raise InputError(f"Cannot check this answer: {error}") from None
         return next(check_answers(self, [row], threshold)).result
+
+    def warm_up(self) -> None:
+        """Compiles every program that a request can need, so that no later request waits for XLA.
+
+        There are at most 24: one for each batch shape of the model and of its parser, and one that
+        reads pronouns for `check`. A server calls this once, after `nli_jax.load`.
+        """
+        self._batched.warm_up()
+        warm_up_parser()
 
     def _vectors(self, dataset: Dataset) -> np.ndarray:
         found = ((indices, outputs.vectors) for indices, outputs in self._batched.run(dataset))

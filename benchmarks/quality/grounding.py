@@ -96,8 +96,8 @@ def measure(scorer: CountingScorer, rows: list[AnswerRow], with_windows: bool) -
     if with_windows:
         scorer.tokens = 0
         baseline = list(window_scores(scorer, rows))
-        found["windows"] = detection_scores(baseline, gold, THRESHOLD)
-        found["windows"]["tokens"] = round(scorer.tokens / count)
+        tokens = {"tokens": round(scorer.tokens / count)}
+        found["windows"] = detection_scores(baseline, gold, THRESHOLD) | tokens
         found["auc_gain_interval"] = auc_difference_interval(scores, baseline, gold)
     return found
 

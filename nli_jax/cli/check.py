@@ -78,6 +78,7 @@ def _check_answers(arguments: Namespace, threshold: float) -> None:
     from nli_jax.data.formats.answer_rows import ANSWER_ROLES, read_answers
     from nli_jax.data.formats.columns import parse_columns
     from nli_jax.data.splits import parse_read_options
+    from nli_jax.evaluation.caveats import caveats, warn_about_caveats
     from nli_jax.evaluation.detection import detection_scores, format_detection
     from nli_jax.runtime.locations import portable
 
@@ -89,15 +90,14 @@ def _check_answers(arguments: Namespace, threshold: float) -> None:
     rows = itertools.chain(list(itertools.islice(rows, 1)), rows)  # Fails before a model is loaded.
     predictor = flags.load_model(arguments.model, arguments)
     is_table = output_format(arguments.output, ROW_FORMATS) in ("csv", "tsv")
-    entries, scores, gold = [], [], []
+    entries, scored = [], []
 
     def results() -> Iterator[dict[str, Any]]:
         for row, result, _ in check_answers(predictor, rows, threshold):
             if arguments.html:
                 entries.append(page_entry(row, result))
-            if row.is_supported is not None:
-                scores.append(result.score)
-                gold.append(row.is_supported)
+            if arguments.scores:
+                scored.append((result.score, row.is_supported))
             flagged = "\n".join(s.text for s in result.sentences if s.label == UNSUPPORTED)
             cells = {"answer": row.answer, "unsupported": flagged} if is_table else {}
             yield {"id": row.id, **dataclasses.asdict(result), **cells}
@@ -112,6 +112,9 @@ def _check_answers(arguments: Namespace, threshold: float) -> None:
         with text_output(arguments.html) as file:
             file.write(check_page(entries, portable(arguments.model), threshold))
     if arguments.scores:
-        measures = detection_scores(scores, gold, threshold)
+        scores = [score for score, gold in scored if gold is not None]
+        measures = detection_scores(scores, [g for _, g in scored if g is not None], threshold)
+        measures |= caveats((), left_out=len(scored) - len(scores))
+        warn_about_caveats(measures, str(arguments.input))
         json_output(arguments.scores, measures)
         print(format_detection(measures), file=sys.stderr)

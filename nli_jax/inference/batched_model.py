@@ -30,7 +30,8 @@ from parser_port.sentence_batches import sentence_shapes
 if TYPE_CHECKING:
     from jaxtyping import ArrayLike, Float
 
-_MAX_PROGRAMS = 24  # A model and its parser compile at most this many programs between them.
+# For a model and its parser together. With the one that reads pronouns in `check`, there are 24.
+_MAX_PROGRAMS = 23
 BLANK_PAIR = Pair(Sentence(""), Sentence(""))
 
 

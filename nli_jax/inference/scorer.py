@@ -86,15 +86,6 @@ class PairScorer:
         """Returns the names of the model's classes, in the order of its logits."""
         return list(self.pipeline.spec.labels)
 
-    def warm_up(self) -> None:
-        """Compiles every program that a request can need, so that no later request waits for XLA.
-
-        There are at most 24 programs, one for each batch shape of the model and of its parser.
-        Without this call, each is compiled when it is first needed. A server calls it once, after
-        `nli_jax.load`.
-        """
-        self._batched.warm_up()
-
     def stream_logits(
         self, pairs: Iterable[Pair], pipeline: Pipeline | None = None
     ) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:

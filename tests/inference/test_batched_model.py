@@ -190,4 +190,5 @@ def test_nothing_compiles_after_warm_up(name, profile, trained, compilations, mo
     model.embed([("", "a yak")])
     model.classify([text(30)], ["cat", "dog"])
     model.check("The cat sees a dog. " * 99, ["A cat sees"])
+    model.check_answer("No. The old hen sees a fox. It runs.", text(30), "Is the cow big?")
     assert compilations == []

@@ -8,9 +8,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from typing import Literal
-
-from markdown_it import MarkdownIt
+from typing import Any, Literal
 
 from nli_jax.applications.grounding.words import FUNCTION_WORDS, OPEN_ENDED
 
@@ -52,8 +50,10 @@ class Block:
 
 
 @functools.cache
-def markdown() -> MarkdownIt:
+def markdown() -> Any:
     """Returns the Markdown parser. Indented text is not code, since PDFs indent their prose."""
+    from markdown_it import MarkdownIt
+
     return MarkdownIt("commonmark").enable("table").disable(["code", "html_block", "reference"])
 
 

@@ -19,7 +19,7 @@ _AUXILIARY = re.compile(
     r"|must)\b(?!['\u2019])"
 )
 _PHRASE_PARTS = ("det", "amod", "compound", "flat", "nummod", "nmod", "case", "conj", "cc", "fixed")
-_LONGEST_PARSED = 600  # In characters.
+_PARSED_TOKENS = 60
 _LONGEST_SUBJECT = 14  # In words.
 _SWAPPED_PERSON = {"I": "you", "my": "your", "me": "you", "am": "are", "Am": "Are"}
 
@@ -31,7 +31,13 @@ def _parser() -> Parser:
 
 @functools.lru_cache(maxsize=64)
 def _parse(text: str) -> Parse:
-    return _parser().parse([text[:_LONGEST_PARSED]])[0]
+    """Parses the start of a text. A filler row fixes the shape, so one program is compiled."""
+    return _parser().parse([tokenize(text)[:_PARSED_TOKENS], ["."] * _PARSED_TOKENS])[0]
+
+
+def warm_up_parser() -> None:
+    """Loads the parser and compiles its program, which the first pronoun would wait for."""
+    _parse.__wrapped__("Ready.")
 
 
 def _phrase(parse: Parse, head: int) -> range:
@@ -114,9 +120,7 @@ def polar_statement(question: str, *, is_yes: bool) -> str | None:
         if words[n - 1] not in OPEN_ENDED and words[n] != "of"
         if not (words[n - 1][0].isupper() and words[n][0].isupper())  # A name is not split.
     }
-    parses = _parser().parse(
-        [f"{subject} {verb} not {rest}." for subject, rest in subjects.items()]
-    )
+    parses = [_parse(f"{subject} {verb} not {rest}.") for subject, rest in subjects.items()]
     lengths = {subject: len(tokenize(subject)) for subject in subjects}
     fitting = [
         s for s, p in zip(subjects, parses, strict=True) if _is_well_formed(p, verb, lengths[s])

@@ -4,8 +4,6 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-import sentencex
-
 from nli_jax.applications.grounding.layout import (
     COLON_END,
     SENTENCE_END,
@@ -196,6 +194,8 @@ def _sentence_ends(text: str) -> list[int]:
 
 def _possible_ends(text: str) -> Iterator[int]:
     """Yields the splitter's breaks. It gets the text in parts, since its time can be quadratic."""
+    import sentencex
+
     start = 0
     while start < len(text):
         found = sentencex.get_sentence_boundaries("en", text[start : start + _SPLIT_AT_ONCE])

@@ -105,11 +105,13 @@ def _split_sources(cell: Any, column: str) -> Any:
             return json.loads(cell)
         except ValueError:  # NumPy writes no commas, and Python would join such strings into one.
             return [_python_string(item) for item in items]
-    if re.fullmatch(r"(?s)\s*\[\s*\{.*\}\s*\]\s*", cell):
+    if re.match(r"""\s*\[\s*["'{]""", cell):  # Read as one text, it would join the sources.
         try:
             return json.loads(cell) if re.match(r'\W*"', cell) else ast.literal_eval(cell)
         except (ValueError, SyntaxError, RecursionError, MemoryError):
-            raise InputError(f"the list in {column!r} is neither JSON nor Python.") from None
+            raise InputError(
+                f"the list in {column!r} is cut short, or is not valid JSON or Python."
+            ) from None
     is_joined = plain(column) == "retrievalcontext" and not re.search(r"(?m)^\s*\|| \| ", cell)
     return cell.split("|") if is_joined else cell
 

@@ -126,6 +126,7 @@ def test_a_source_may_be_a_book(form, check, tmp_path):
     [
         ({"output": "a", "docs": ["b"]}, [], "there is no answer"),
         ({"answer": "a", "response": "b", "contexts": []}, [], "may be 'answer' or 'response'"),
+        ({"answer": "a", "contexts": "['b', 'c"}, [], "is cut short"),
         ({"answer": "a", "contexts": [["b"]]}, [], "the source must be text"),
         ({"answer": "a", "contexts": []}, ["--scores=s.json"], "there is no label"),
         ({"answer": "a", "contexts": [], "label": 1}, ["--scores=s.json"], "--labels=1=supported"),
@@ -148,6 +149,7 @@ def test_named_columns_and_labels_give_scores(check, tmp_path):
     flags = ["--columns=answer=said,sources=docs,label=ok", "--labels=unsupported,supported"]
     scores = json.loads(check("--input=in.gz", "--scores=-", *flags).out)
     assert (scores["count"], scores["auc"], scores["balanced_accuracy"]) == (3, 0.5, 0.75)
+    assert scores["left_out"] == 1
     assert scores["f1"] == pytest.approx(2 / 3)
 
 
