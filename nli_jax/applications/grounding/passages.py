@@ -14,6 +14,7 @@ from nli_jax.applications.grounding.sentences import (
     leading_name,
     points_outside,
     split_sentences,
+    stands_alone,
     topic_of,
 )
 from nli_jax.applications.grounding.words import stems
@@ -127,9 +128,18 @@ class Sources:
         return tuple(sorted(chosen))
 
     def windows(self, claim: str, count: int) -> list[Passage]:
-        """Returns short passages for a claim: the best sentences, each with its governors."""
-        best = list(self._matches(self._weights(claim)))[:count]
-        return [tuple(sorted(set(self._governed(place)))) for place in best]
+        """Returns short passages for a claim: the best sentences, each with its governors.
+
+        A whole sentence that does not open with a pronoun also comes without its antecedents.
+        """
+        found = []
+        for source, number in list(self._matches(self._weights(claim)))[:count]:
+            governed = set(self._governed((source, number)))
+            found.append(governed)
+            if stands_alone(self._sentences[source], number):
+                antecedents = self._sentences[source][number].antecedents
+                found.append(governed - {(source, n) for n in antecedents})
+        return [tuple(sorted(places)) for places in found]
 
     def rivals(self, claim: str, read: set[int]) -> list[int]:
         """Returns the sources outside `read` that match a claim at least half as well as any."""

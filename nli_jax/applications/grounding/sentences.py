@@ -25,6 +25,7 @@ _DENIAL = re.compile(
     r"|not appl|appl\w+ only|only appl)|Except |Unless "
 )
 _ABOUT_LIST = re.compile(r"(?i)((none|neither|all) of )?(these|those|them|the above)\b")
+_SHORT_TITLE = re.compile(r"\b[A-Z][a-z]{1,3}\.$")  # Such as "Supt.", which ends no sentence.
 _MAY_BE_ABBREVIATION = re.compile(r"(?<![\w'\u2019])[^\W\d]{1,6}\.$")
 _HTML_TAG = re.compile(r"</?(b|i|u|p|br|em|strong|su[bp]|span|div|li|[ou]l) ?/?>")
 _LEADING_NAME = re.compile(
@@ -133,7 +134,7 @@ def _linked(
         first = before.antecedents[:1] if is_cut else ()
         return dataclasses.replace(sentence, antecedents=(*first, number))
     points_back = _PRONOUN.search(sentence.text[: 30 if is_first else 120])
-    ends_in_title = re.search(r"\b[A-Z][a-z]{1,3}\.$", before.text[-6:])  # Such as "Supt."
+    ends_in_title = _SHORT_TITLE.search(before.text[-6:])
     if before.text.endswith("?") or (not is_first and ends_in_title and not points_back):
         return dataclasses.replace(sentence, antecedents=(number,))
     if not points_back and (is_first or not _needs_topic(sentence.text)):
@@ -155,6 +156,13 @@ def points_outside(sentence: TextSentence) -> bool:
     text = sentence.text
     is_cut_off = text[:1].islower() or _PRONOUN.search(text[:30])
     return bool(is_cut_off) and not sentence.governors
+
+
+def stands_alone(sentences: list[TextSentence], number: int) -> bool:
+    """Says whether a sentence follows a full stop and has a subject that is not a pronoun."""
+    text, before = sentences[number].text, sentences[number - 1].text
+    is_whole = before.endswith(".") and not _SHORT_TITLE.search(before[-6:])
+    return is_whole and text[0].isupper() and not _PRONOUN.match(text)
 
 
 def _spans(text: str, block: Block, longest: int) -> Iterator[tuple[int, int, bool]]:
