@@ -76,7 +76,7 @@ def read_layout(text: str, *, has_pages: bool) -> tuple[str, list[Block]]:
                 is_markdown = marker["item"][0] in "-*+0123456789"
                 block.role, block.level = "item", max(1, block.level + (not is_markdown))
     joined = _join_wrapped_lines(blocks, texts)
-    blanked = "".join(own + line[0][len(own) :] for own, line in zip(texts, lines, strict=True))
+    blanked = "".join(new + line[0][len(new) :] for new, line in zip(texts, lines, strict=True))
     _mark_plain_titles(blanked, joined)
     return blanked, joined
 

@@ -8,21 +8,15 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from nli_jax.applications.grounding.prose import as_prose, leading_name, topic_of
 from nli_jax.applications.grounding.results import Evidence
-from nli_jax.applications.grounding.sentences import (
-    as_prose,
-    leading_name,
-    points_outside,
-    split_sentences,
-    stands_alone,
-    topic_of,
-)
+from nli_jax.applications.grounding.sentences import points_outside, split_sentences, stands_alone
 from nli_jax.applications.grounding.words import stems
 from parser_port.tokenizer import replace_surrogates
 
 Place = tuple[int, int]  # The number of a source, and of a sentence in it.
 Passage = tuple[Place, ...]  # Sentences that are read together, in the order of their sources.
-_CANDIDATES = 60  # A passage is chosen from so many of the sentences that match a claim best.
+_CANDIDATES = 60  # How many of the best-matching sentences a passage is chosen from.
 _CONJUNCTION = re.compile(r";|\b(?:and|but|while|whereas)\b")
 
 
@@ -176,9 +170,9 @@ class Sources:
         if len(others) < len(chosen):
             return True
         conjuncts = [set(stems(part)) for part in _CONJUNCTION.split(claim)]
-        ours, theirs = self._stems_of(wanted), self._stems_of(others)
-        is_separate = not any(part & ours and part & theirs for part in conjuncts)
-        return is_separate or bool(ours & theirs & set().union(*conjuncts))
+        new_stems, other_stems = self._stems_of(wanted), self._stems_of(others)
+        is_separate = not any(part & new_stems and part & other_stems for part in conjuncts)
+        return is_separate or bool(new_stems & other_stems & set().union(*conjuncts))
 
     def _confuses_names(self, claim: str, places: set[Place]) -> bool:
         """Says whether a passage has the claim's subject, and its predicate for another name.

@@ -2,17 +2,20 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
 
 from nli_jax.applications.grounding.layout import (
     COLON_END,
     SENTENCE_END,
     Block,
     Role,
-    markdown,
     read_layout,
 )
-from nli_jax.applications.grounding.words import FUNCTION_WORDS
+from nli_jax.applications.grounding.splitting import (
+    plain_text,
+    sentence_spans,
+    table_cells,
+    table_row_text,
+)
 
 _PRONOUN = re.compile(
     r"\b([Hh]e|[Ss]he|[Ii]t|[Tt]hey|[Hh]im|[Hh]is|[Hh]er|[Ii]ts|[Tt]heir|[Tt]hem)\b"
@@ -26,13 +29,7 @@ _DENIAL = re.compile(
 )
 _ABOUT_LIST = re.compile(r"(?i)((none|neither|all) of )?(these|those|them|the above)\b")
 _SHORT_TITLE = re.compile(r"\b[A-Z][a-z]{1,3}\.$")  # Such as "Supt.", which ends no sentence.
-_MAY_BE_ABBREVIATION = re.compile(r"(?<![\w'\u2019])[^\W\d]{1,6}\.$")
-_HTML_TAG = re.compile(r"</?(b|i|u|p|br|em|strong|su[bp]|span|div|li|[ou]l) ?/?>")
-_LEADING_NAME = re.compile(
-    r"([A-Z][\w.-]*)(( [A-Z][\w-]*){1,3}(?=('s)? [a-z])|(?='s | (is|was|has) ))"
-)
-_SPLIT_AT_ONCE = 10_000  # In characters.
-_MOST_HEADINGS = 3  # Of those above a sentence, so many of the nearest govern it.
+_MOST_HEADINGS = 3  # Only the nearest headings above a sentence govern it.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -72,15 +69,18 @@ def split_sentences(text: str, longest: int, *, has_pages: bool) -> list[TextSen
     columns: list[str] = []
     for block, before in zip(blocks, [None, *blocks], strict=False):
         if block.role == "heading":
-            headings, lead_ins = {n: own for n, own in headings.items() if n < block.level}, {}
+            headings, lead_ins = (
+                {level: n for level, n in headings.items() if level < block.level},
+                {},
+            )
         elif block.role == "table header":
-            columns = _cells(blanked[block.start : block.end])
+            columns = table_cells(blanked[block.start : block.end])
         depth = _depth(block, before, found, lead_ins)
         lead_ins = {level: number for level, number in lead_ins.items() if level < depth}
         above = tuple(headings.values())[-_MOST_HEADINGS:]
-        for place, (start, end, continues) in enumerate(_spans(blanked, block, longest)):
+        for place, (start, end, continues) in enumerate(sentence_spans(blanked, block, longest)):
             raw = blanked[start:end]
-            read = _table_row(columns, raw) if block.role == "table row" else _plain(raw)
+            read = table_row_text(columns, raw) if block.role == "table row" else plain_text(raw)
             sentence = TextSentence(start, end, read, block.role, above, (*lead_ins.values(),))
             _mark_qualified(found, sentence)
             if found and block.role in ("prose", "item") and found[-1].role != "heading":
@@ -163,108 +163,3 @@ def stands_alone(sentences: list[TextSentence], number: int) -> bool:
     text, before = sentences[number].text, sentences[number - 1].text
     is_whole = before.endswith(".") and not _SHORT_TITLE.search(before[-6:])
     return is_whole and text[0].isupper() and not _PRONOUN.match(text)
-
-
-def _spans(text: str, block: Block, longest: int) -> Iterator[tuple[int, int, bool]]:
-    """Yields the offsets of a block's sentences, and whether each is a later part of a long one."""
-    flat = re.sub(r"\s", " ", text[block.start : block.end])
-    ends = _sentence_ends(flat) if block.role in ("prose", "item") else []
-    parts = re.compile(  # A part ends at a comma if it can, and else at a space.
-        rf"(?=\S)(.{{1,{longest}}}$|.{{{longest // 2},{longest - 1}}}[,;](?= )"
-        rf"|.{{1,{longest}}}(?= )|.{{{longest}}})"
-    )
-    for start, end in zip([0, *ends], [*ends, len(flat)], strict=True):
-        for place, part in enumerate(parts.finditer(flat[start:end].rstrip())):
-            first = block.start + start + part.start()
-            yield first, first + len(part[0].rstrip()), place > 0
-
-
-def _sentence_ends(text: str) -> list[int]:
-    """Returns the offsets between a paragraph's sentences.
-
-    A break after what may be an abbreviation, as in "approx. 40", is left out. A missed break only
-    makes a passage longer, while a wrong one can cut off a "not".
-    """
-    ends, start = [], 0
-    if not re.search(r"[.!?\u3002\uff01\uff1f\u0964\u061f].", text):
-        return []
-    is_cased = text != text.lower()
-    for end in _possible_ends(text.replace("*", " ")):
-        while text[end - 1] == "*":  # It opens the emphasis of the next sentence.
-            end -= 1
-        before, after = text[max(start, end - 40) : end].rstrip(), text[end : end + 80].lstrip()
-        goes_on = after[:1].isdigit() or (is_cased and after[:1].islower())
-        has_words = re.search(r"\w", text[start:end]) and re.search(r"\w", after)
-        if has_words and not (goes_on and _MAY_BE_ABBREVIATION.search(before)):
-            ends.append(start := end)
-    return ends
-
-
-def _possible_ends(text: str) -> Iterator[int]:
-    """Yields the splitter's breaks. It gets the text in parts, since its time can be quadratic."""
-    import sentencex
-
-    start = 0
-    while start < len(text):
-        found = sentencex.get_sentence_boundaries("en", text[start : start + _SPLIT_AT_ONCE])
-        ends = [start + sentence["end_index"] for sentence in found[:-1]]
-        yield from ends
-        is_last = start + _SPLIT_AT_ONCE >= len(text)
-        start = ends[-1] if ends and not is_last else start + _SPLIT_AT_ONCE
-
-
-def _plain(raw: str) -> str:
-    """Returns text without Markdown's inline marks, line breaks, or hyphens that split a word."""
-    text = re.sub(r"(?<=[^\W\d])[-\u00ad][^\S\r\n]*[\r\n]\s*(?=[a-z])|[\u00ad\ufeff]", "", raw)
-    text = re.sub(r" (?=[.,;:](?: |$))", "", " ".join(text.split()))
-    if re.search(r"[*_`\[&<\\]", text):
-        (inline,) = markdown().parseInline(text)
-        tokens = [t for t in inline.children or () if not _HTML_TAG.fullmatch(t.content)]
-        text = "".join(token.content for token in tokens).strip("*") or text
-    return text
-
-
-def _cells(row: str) -> list[str]:
-    return [_plain(cell) for cell in re.split(r"(?<!\\)\|", row.strip().strip("|"))]
-
-
-def _table_row(columns: list[str], row: str) -> str:
-    """Returns a table's row as text in which each cell follows the name of its column."""
-    cells = _cells(row)
-    named = zip([*columns, *[""] * len(cells)], cells, strict=False)
-    return ", ".join(f"{name}: {cell}".removeprefix(": ") for name, cell in named if cell)
-
-
-def leading_name(text: str) -> str:
-    """Returns the name that a sentence begins with, or "" if it begins with none."""
-    found = _LEADING_NAME.match(text)
-    return found[0] if found and found[1].lower() not in FUNCTION_WORDS else ""
-
-
-def topic_of(sentences: list[TextSentence], number: int) -> str:
-    """Returns the name that a sentence's opening pronoun leads back to, or "" if there is none."""
-    text, antecedents = sentences[number].text, sentences[number].antecedents
-    if antecedents and re.match("(It|Its|He|His|She|Her|They|Their|The (firm|company)) ", text):
-        return leading_name(sentences[antecedents[0]].text)
-    return ""
-
-
-def as_prose(sentences: list[TextSentence], numbers: list[int]) -> str:
-    """Joins some of a text's sentences, in order, so that none runs on into an unrelated one."""
-    parts = []
-    for number, next_number in zip(numbers, [*numbers[1:], None], strict=True):
-        sentence, end = sentences[number], "."
-        following = None if next_number is None else sentences[next_number]
-        if following and number in (*following.headings, *following.lead_ins):
-            end = ":"
-        elif following and following.antecedents[-1:] == (number,) and following.text[0].islower():
-            end = ""
-        elif following and sentence.role == "item" and following.lead_ins == sentence.lead_ins:
-            end = ";"
-        if topic := topic_of(sentences, number):
-            parts.append(f"{topic}:")  # Or a model may take the pronoun for any name that it reads.
-        if SENTENCE_END.search(sentence.text[-9:]) or not end:
-            parts.append(sentence.text)
-        else:
-            parts.append(sentence.text.rstrip(":;,") + end)
-    return " ".join(parts)
