@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from flax import nnx
 
@@ -74,7 +74,8 @@ def fill(
             problems.append(f"tensor {source.name} has shape {tensor.shape}, not {shape}")
         else:
             values = tensor.T if source.transposed else tensor.reshape(shape)
-            variable.set_value(jnp.asarray(values.astype(np.float32, copy=False)))
+            # jnp.asarray would compile a small program for each shape.
+            variable.set_value(jax.device_put(np.array(values, np.float32, order="C")))
     problems += [f"tensor {name} has no place in the model" for name in sorted(unused)]
     if problems:
         hidden = len(problems) - _NAMES_SHOWN

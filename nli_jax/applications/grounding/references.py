@@ -66,7 +66,7 @@ def _referents(text: str, pronoun: str) -> list[str]:
     for position, (parent, label) in enumerate(zip(parse.heads, parse.labels, strict=True)):
         tag, words = parse.tags[position], _phrase(parse, position)
         is_fragment = position == root and not any(
-            label.startswith("nsubj") for label in parse.labels
+            each.startswith("nsubj") for each in parse.labels
         )
         is_argument = parent - 1 == root and label.startswith(("nsubj", "obj"))
         if is_argument and label != "obj" and parse.tokens[position].lower() == pronoun:
