@@ -22,7 +22,7 @@ from nli_jax.data.labels import ENTAILMENT, entailment_classes
 from nli_jax.data.pairs import Pair, Sentence, words_of
 from nli_jax.evaluation.detection import auc_difference_interval, detection_scores
 from nli_jax.inference.pipeline import Pipeline
-from nli_jax.inference.scorer import PairScorer
+from nli_jax.inference.scorer import PairScorer, log_softmax
 from nli_jax.runtime.process_settings import prepare_process
 
 
@@ -73,7 +73,7 @@ def window_scores(scorer: PairScorer, rows: Sequence[AnswerRow]) -> Iterator[flo
     def score(claim: str, windows: list[str]) -> float:
         pairs = [Pair(Sentence(window), Sentence(claim)) for window in windows]
         found = scorer.stream_logits(pairs, scorer.pipeline.keeping_hypotheses())
-        table = np.exp([logits - np.logaddexp.reduce(logits) for _, logits in found])
+        table = np.exp([log_softmax(logits) for _, logits in found])
         if not (eligible := table.argmax(axis=1) == entailment).any():
             shared = [stems(claim) & stems(window) for window in windows]
             counts = collections.Counter(itertools.chain(*shared))

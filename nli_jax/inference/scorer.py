@@ -42,7 +42,8 @@ class Prediction:
     logits: dict[str, float] = dataclasses.field(default_factory=dict, compare=False)
 
 
-def _log_softmax(logits: Float[np.ndarray, "... classes"]) -> Float[np.ndarray, "... classes"]:
+def log_softmax(logits: Float[np.ndarray, "... classes"]) -> Float[np.ndarray, "... classes"]:
+    """Returns the log-probabilities of logits along their last axis, in float64."""
     logits = logits.astype(np.float64)
     with np.errstate(invalid="ignore"):  # The training loop reports a model that diverged.
         return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
@@ -96,7 +97,7 @@ class PairScorer:
         """Yields each pair with its `Prediction`, in the order of the input."""
         for pair, logits in self.stream_logits(pairs):
             by_label = dict(zip(self.labels, logits.tolist(), strict=True))
-            yield pair, dataclasses.replace(self.prediction(_log_softmax(logits)), logits=by_label)
+            yield pair, dataclasses.replace(self.prediction(log_softmax(logits)), logits=by_label)
 
     def prediction(self, log_probabilities: Float[np.ndarray, " classes"]) -> Prediction:
         probabilities = dict(zip(self.labels, np.exp(log_probabilities).tolist(), strict=True))
@@ -115,7 +116,7 @@ class PairScorer:
     def log_probabilities(
         self, dataset: Dataset, *, shared: bool = False
     ) -> Float[np.ndarray, "pairs classes"]:
-        return _log_softmax(self.logits(dataset, shared=shared))
+        return log_softmax(self.logits(dataset, shared=shared))
 
     def logits(
         self, dataset: Dataset, *, shared: bool = False

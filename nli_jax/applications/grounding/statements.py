@@ -10,7 +10,7 @@ from nli_jax.applications.grounding.long_premises import reads_long_premises
 from nli_jax.applications.grounding.passages import Passage, Sources
 from nli_jax.data.labels import ENTAILMENT, entailment_classes
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.inference.scorer import PairScorer
+from nli_jax.inference.scorer import PairScorer, log_softmax
 
 # These were chosen on WiCE dev and RAGTruth dev. The budgets are in tokens.
 _FOCUSED_BUDGET = 100
@@ -63,7 +63,7 @@ def score_statements(scorer: PairScorer, statements: Sequence[Statement]) -> Non
                     pairs.append(Pair(premise, Sentence(statement.text), id=(statement, passage)))
         for pair, logits in scorer.stream_logits(pairs, scorer.pipeline.keeping_hypotheses()):
             statement, passage = pair.id
-            probabilities = np.exp(logits.astype(float) - np.logaddexp.reduce(logits.astype(float)))
+            probabilities = np.exp(log_softmax(logits))
             if (probability := float(probabilities[entailment])) > statement.entailment:
                 statement.entailment = min(probability, 1.0)
                 # The evidence against a statement stays the first passage, which is the closest.
