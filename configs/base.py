@@ -15,6 +15,7 @@ def get_config() -> ConfigDict:
                 "encoding": "",
                 "train_size": 0,
                 "made_pairs": 0.0,
+                "made_from": "",
                 "ways": 0,
             },
             "train": {

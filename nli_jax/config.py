@@ -34,6 +34,7 @@ ADDED_FIELDS: dict[str, Any] = {
     "train.checkpoint_minutes": 0.0,
     "data.encoding": "",
     "data.made_pairs": 0.0,
+    "data.made_from": "",
     "data.ways": 0,
     "data.train_size": 0,
     "train.freeze": "",

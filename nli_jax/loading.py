@@ -4,6 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
+from nli_jax.applications.structure.corrector import Corrector
 from nli_jax.convert.hub import HubName, refuse_file_or_address
 from nli_jax.convert.hub_cache import converted_folder
 from nli_jax.convert.migration import load_pipeline
@@ -25,6 +26,7 @@ def load(
     batch_size: int | None = None,
     dtype: str = "float32",
     max_pieces: int | None = None,
+    structure: bool = False,
 ) -> Predictor:
     """Loads a trained model for prediction. Raises InputError if `path` holds no usable model.
 
@@ -38,6 +40,8 @@ def load(
             devices that support it.
         max_pieces: For a transformer, the number of subword tokens to which a pair is truncated.
             The default is the limit that was saved with the model.
+        structure: Whether parse trees may correct the answers of `predict`, `check` and
+            `check_answer`, on English text. A changed answer has a `reason`.
     """
     folder = find_folder(path)
     pipeline = load_pipeline(folder)
@@ -55,7 +59,10 @@ def load(
         pipeline = for_task(pipeline, task or pipeline.spec.architecture["task"])
     elif task is not None:
         raise InputError(f"{folder} has one head, so it takes no task.")
-    return Predictor(pipeline, restore_model(pipeline, folder), batch_size=batch_size, dtype=dtype)
+    model = restore_model(pipeline, folder)
+    predictor = Predictor(pipeline, model, batch_size=batch_size, dtype=dtype)
+    predictor.corrector = Corrector(predictor) if structure else None
+    return predictor
 
 
 def find_folder(path: str | os.PathLike[str]) -> Path:

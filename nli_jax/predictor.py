@@ -13,6 +13,7 @@ from nli_jax.applications.grounding.answers import THRESHOLD, check_answers
 from nli_jax.applications.grounding.documents import check_claims
 from nli_jax.applications.grounding.references import warm_up_parser
 from nli_jax.applications.grounding.results import AnswerCheck, Verdict
+from nli_jax.applications.structure import corrector
 from nli_jax.data.formats.answer_rows import answer_row
 from nli_jax.data.formats.python_rows import pair_from_item
 from nli_jax.data.pairs import Pair
@@ -110,9 +111,12 @@ class Predictor(PairScorer):
         """Compiles every program that a request can need, so that no later request waits for XLA.
 
         There are at most 24: one for each batch shape of the model and of its parser, and one that
-        reads pronouns for `check`. A server calls this once, after `nli_jax.load`.
+        reads pronouns for `check`. With `structure=True`, the tree model and its parser add up to
+        23. A server calls this once, after `nli_jax.load`.
         """
-        self._batched.warm_up()
+        self.warm_up_programs()
+        if self.corrector:
+            corrector.warm_up()
         warm_up_parser()
 
     def _vectors(self, dataset: Dataset) -> np.ndarray:

@@ -6,49 +6,23 @@ import itertools
 import json
 import math
 import random
-import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import nli_jax
+from benchmarks.quality.counting_scorer import CountingScorer
 from nli_jax.applications.grounding.answers import THRESHOLD, check_answers
 from nli_jax.data.formats.answer_rows import AnswerRow, read_answers
 from nli_jax.data.formats.pair_files import DEFAULT_READ_OPTIONS
 from nli_jax.data.labels import ENTAILMENT, entailment_classes
 from nli_jax.data.pairs import Pair, Sentence, words_of
 from nli_jax.evaluation.detection import auc_difference_interval, detection_scores
-from nli_jax.inference.pipeline import Pipeline
 from nli_jax.inference.scorer import PairScorer, log_softmax
 from nli_jax.runtime.process_settings import prepare_process
-
-
-class CountingScorer(PairScorer):
-    """Counts the tokens that a model reads, and keeps its logits in a database between runs."""
-
-    def __init__(self, name: str, cache: str):
-        loaded = nli_jax.load(name)
-        super().__init__(loaded.pipeline, loaded.model)
-        self.tokens, self._name, self._cache = 0, name, sqlite3.connect(cache, timeout=60)
-        self._cache.execute("create table if not exists s (m, p, h, l, primary key (m, p, h))")
-
-    def _cached(self, pair: Pair) -> Any:
-        key = self._name, pair.premise.text, pair.hypothesis.text
-        return self._cache.execute("select l from s where m=? and p=? and h=?", key).fetchone()
-
-    def stream_logits(
-        self, pairs: Iterable[Pair], pipeline: Pipeline | None = None
-    ) -> Iterator[tuple[Pair, np.ndarray]]:
-        pairs, length = list(pairs), self.pipeline.length_of
-        new = super().stream_logits([pair for pair in pairs if not self._cached(pair)], pipeline)
-        rows = [(self._name, *(s.text for s in p.sentences), str(x.tolist())) for p, x in new]
-        with self._cache:
-            self._cache.executemany("insert or replace into s values (?, ?, ?, ?)", rows)
-        self.tokens += sum(length(sentence.text) for pair in pairs for sentence in pair.sentences)
-        return ((pair, np.array(json.loads(self._cached(pair)[0]))) for pair in pairs)
 
 
 def window_scores(scorer: PairScorer, rows: Sequence[AnswerRow]) -> Iterator[float]:
@@ -126,10 +100,12 @@ def main(words: Sequence[str] | None = None) -> None:
     add("--sample", type=int, metavar="N", help="use N rows of each file, half of each label")
     add("--windows", action="store_true", help="also score the rule that reads every window")
     add("--cache", default=":memory:", metavar="FILE", help="keeps the logits between runs")
+    add("--structure", action="store_true", help="let parse trees correct the model")
     add("--time", action="store_true", help="only time longer and longer sources")
     arguments = parser.parse_args(words)
     prepare_process()
-    scorer = None if arguments.time else CountingScorer(arguments.model, arguments.cache)
+    options = arguments.model, arguments.cache, arguments.structure
+    scorer = None if arguments.time else CountingScorer(*options)
     for path in arguments.files:
         rows = list(read_answers(path, DEFAULT_READ_OPTIONS, with_gold=True))
         if arguments.sample:

@@ -27,6 +27,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--document", help="one plain text or Markdown file to check --claims against", **file)
     text = "the lowest score that counts as supported; default: 0.5"
     parser.add_argument("--threshold", type=float, action=flags.Once, metavar="T", help=text)
+    flags.add_structure(parser)
     flags.add_row_output(parser)
     add = parser.add_argument_group("with --input").add_argument
     add("--html", help="also write a page with the unsupported sentences marked", **file)
@@ -53,6 +54,15 @@ def run(arguments: Namespace) -> None:
         _check_claims(arguments, threshold)
 
 
+def _as_row(result: Any, arguments: Namespace) -> dict[str, Any]:
+    """Returns a result as plain data, in which `reason` appears only under --structure."""
+
+    def kept(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {name: value for name, value in fields if arguments.structure or name != "reason"}
+
+    return dataclasses.asdict(result, dict_factory=kept)
+
+
 def _check_claims(arguments: Namespace, threshold: float) -> None:
     from nli_jax.applications.grounding.documents import check_claims
     from nli_jax.data.formats.answer_rows import MAX_CHARACTERS
@@ -64,11 +74,12 @@ def _check_claims(arguments: Namespace, threshold: float) -> None:
         raise InputError("Only one of --document and --claims can be standard input.")
     claims = flags.texts_in(arguments.claims, CLAIM_NAMES, arguments)
     document = read_document(arguments.document, MAX_CHARACTERS, arguments.encoding)
-    predictor = flags.load_model(arguments.model, arguments)
+    predictor = flags.load_model(arguments.model, arguments, arguments.structure)
     verdicts = check_claims(predictor, document, claims, threshold)
-    rows = ({"id": claim_id, **dataclasses.asdict(verdict)} for claim_id, verdict in verdicts)
+    rows = ({"id": claim_id, **_as_row(verdict, arguments)} for claim_id, verdict in verdicts)
     by_label = [COLUMN_PREFIXES["probabilities"] + label for label in predictor.labels]
-    write_rows(rows, ["id", "claim", "label", "score", *by_label, "evidence"], arguments.output)
+    columns = ["id", "claim", "label", "score", *by_label, "evidence"]
+    write_rows(rows, columns + ["reason"] * arguments.structure, arguments.output)
 
 
 def _check_answers(arguments: Namespace, threshold: float) -> None:
@@ -88,7 +99,7 @@ def _check_answers(arguments: Namespace, threshold: float) -> None:
     options = options._replace(columns=parse_columns(arguments.columns or "", ANSWER_ROLES))
     rows = read_answers(arguments.input, options, with_gold=bool(arguments.scores))
     rows = itertools.chain(list(itertools.islice(rows, 1)), rows)  # Fails before a model is loaded.
-    predictor = flags.load_model(arguments.model, arguments)
+    predictor = flags.load_model(arguments.model, arguments, arguments.structure)
     is_table = output_format(arguments.output, ROW_FORMATS) in ("csv", "tsv")
     entries, scored = [], []
 
@@ -99,12 +110,13 @@ def _check_answers(arguments: Namespace, threshold: float) -> None:
             if arguments.scores:
                 scored.append((result.score, row.is_supported))
             flagged = "\n".join(s.text for s in result.sentences if s.label == UNSUPPORTED)
-            cells = {"answer": row.answer, "unsupported": flagged} if is_table else {}
-            yield {"id": row.id, **dataclasses.asdict(result), **cells}
+            reasons = "\n".join(s.reason for s in result.sentences if s.reason)
+            cells = {"answer": row.answer, "unsupported": flagged, "reason": reasons}
+            yield {"id": row.id, **_as_row(result, arguments), **(cells if is_table else {})}
 
     if arguments.output or STANDARD_OUTPUT not in (arguments.scores, arguments.html):
         columns = ["id", "label", "score", "answer", "unsupported", "note"]
-        write_rows(results(), columns, arguments.output)
+        write_rows(results(), columns + ["reason"] * arguments.structure, arguments.output)
     else:  # Standard output is taken.
         for _ in results():
             pass

@@ -1,6 +1,8 @@
 """Compares two models on the same pairs, and lists the pairs that changed."""
 
+import functools
 from argparse import ArgumentParser, Namespace
+from collections.abc import Collection
 from pathlib import Path
 
 from nli_jax.cli import flags
@@ -28,6 +30,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--html", type=flags.path, metavar="FILE", help="a page of the pairs that changed"
     )
+    flags.add_structure(parser, "; a model on both sides gets it only as the candidate")
     flags.add_evaluation_options(parser)
     flags.add_model_options(parser)
 
@@ -59,26 +62,39 @@ def run(arguments: Namespace) -> None:
     from nli_jax.evaluation.tables import format_difference
 
     data, read_options = flags.evaluation_set(arguments), flags.prediction_read_options(arguments)
-    sources = dict.fromkeys([*arguments.baseline, *arguments.candidate])
-    predictions: dict[str, Predictions] = {}
-    for source in filter(_is_file, sources):
-        predictions[source], _ = data.predictions_in(
-            Path(source).expanduser(), read_options, arguments.match
-        )
-    if models := [source for source in sources if source not in predictions]:
+    baseline, candidate = arguments.baseline, arguments.candidate
+    sources = dict.fromkeys([*baseline, *candidate])
+    from_files = {
+        source: data.predictions_in(Path(source).expanduser(), read_options, arguments.match)[0]
+        for source in filter(_is_file, sources)
+    }
+    folders = {}
+    if models := [source for source in sources if source not in from_files]:
         from nli_jax.experiments.identity import require_seeds
         from nli_jax.loading import find_folder
 
         # All are found first, so that a mistyped name costs no prediction.
-        folders = {source: find_folder(source) for source in models}
-        for side in (arguments.baseline, arguments.candidate):
+        folders = {source: find_folder(source).resolve() for source in models}
+        for side in (baseline, candidate):
             require_seeds({source: folders[source] for source in side if source in folders})
-        for source, folder in folders.items():
-            predictions[source] = data.predictions_of(flags.load_model(str(folder), arguments))
-    sides = (
-        {name: predictions[name] for name in s} for s in (arguments.baseline, arguments.candidate)
-    )
-    paired = Paired(data, *sides)
+
+    @functools.cache
+    def predictions_of(folder: Path, structure: bool) -> Predictions:
+        return data.predictions_of(flags.load_model(str(folder), arguments, structure))
+
+    def runs(side: list[str], left_alone: Collection[Path | None]) -> dict[str, Predictions]:
+        found = {}
+        for source in side:
+            if source in from_files:
+                found[source] = from_files[source]
+            else:
+                structure = arguments.structure and folders[source] not in left_alone
+                name = f"{source} --structure" if structure else source
+                found[name] = predictions_of(folders[source], structure)
+        return found
+
+    # A model that is compared with itself shows what --structure changes.
+    paired = Paired(data, runs(baseline, list(map(folders.get, candidate))), runs(candidate, ()))
     scores = paired.scores()
     if arguments.output:
         json_output(arguments.output, scores)

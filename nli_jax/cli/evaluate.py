@@ -23,6 +23,7 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     # A sweep asks for the packed predictions, from which a report computes paired intervals.
     parser.add_argument("--packed", action="store_true", help=argparse.SUPPRESS)
+    flags.add_structure(parser)
     flags.add_evaluation_options(parser)
     flags.add_model_options(parser)
 
@@ -37,7 +38,8 @@ def run(arguments: Namespace) -> None:
     if arguments.model:
         flags.refuse_flags(arguments, "--model", *flags.FILE_FLAGS)
         data = flags.evaluation_set(arguments)
-        predictions = data.predictions_of(flags.load_model(arguments.model, arguments))
+        predictor = flags.load_model(arguments.model, arguments, arguments.structure)
+        predictions = data.predictions_of(predictor)
         scores = data.scores(predictions)
     else:
         flags.refuse_flags(arguments, "--predictions", *flags.MODEL_FLAGS)

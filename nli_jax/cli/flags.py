@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _LABELS_METAVAR = "a,b,c|FROM=TO,..."
 FILE_FLAGS = ("prediction_columns", "prediction_labels", "match")
-MODEL_FLAGS = ("max_pieces", "task", "batch_size", "dtype", "imports")
+MODEL_FLAGS = ("max_pieces", "task", "batch_size", "dtype", "imports", "structure")
 # Every flag of any command that can name a file to read.
 _INPUT_FLAGS = (
     *("input", "data", "predictions", "document", "claims", "baseline", "candidate"),
@@ -75,11 +75,17 @@ def add_model_options(parser: ArgumentParser) -> None:
     add("--dtype", choices=("float32", "bfloat16", "auto"), help=text)
 
 
-def load_model(source: str, arguments: Namespace) -> "Predictor":
+def add_structure(parser: ArgumentParser, more: str = "") -> None:
+    text = "let parse trees correct the model on English text, with a reason for each change"
+    parser.add_argument("--structure", action="store_true", help=text + more)
+
+
+def load_model(source: str, arguments: Namespace, structure: bool = False) -> "Predictor":
     from nli_jax.loading import load
 
     options = {name: getattr(arguments, name) for name in ("batch_size", "max_pieces")}
-    return load(source, arguments.task, dtype=arguments.dtype or "float32", **options)
+    dtype = arguments.dtype or "float32"
+    return load(source, arguments.task, dtype=dtype, structure=structure, **options)
 
 
 def add_encoding(parser: ArgumentParser) -> None:

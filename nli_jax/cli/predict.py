@@ -30,6 +30,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--explain", type=_picture_path, metavar="FILE", help=text)
     text = "a file of pairs or a named data set; - is standard input"
     add("--input", action=flags.Once, metavar="FILE|NAME[:SPLIT]", help=text)
+    flags.add_structure(parser)
     flags.add_row_output(parser)
     text = "a file format, or a benchmark's submission format; default: by the suffix of --output"
     add("--format", choices=(*ROW_FORMATS, "hans", "mnli", "glue"), help=text)
@@ -56,10 +57,15 @@ def run(arguments: Namespace) -> None:
     read_options = parse_read_options(arguments.columns, None, arguments.encoding)
     source = arguments.input
     pairs = read_source(source, read_options) if source else [pair_from_row(texts, 0)]
-    predictor = flags.load_model(arguments.model, arguments)
-    if arguments.explain:
+    predictor = flags.load_model(arguments.model, arguments, arguments.structure)
+    if arguments.explain and arguments.structure:
+        from nli_jax.applications.structure.picture import save_structure_picture
+
+        save_structure_picture(predictor, pair_from_row(texts, 0), arguments.explain)
+    elif arguments.explain:
         from nli_jax.evaluation.explain.explanation import explain
         from nli_jax.evaluation.explain.picture import save_picture
 
         save_picture(explain(predictor, pair_from_row(texts, 0)), arguments.explain)
-    write_predictions(predictor.stream(pairs), predictor.labels, arguments.output, arguments.format)
+    predicted, output = predictor.stream(pairs), arguments.output
+    write_predictions(predicted, predictor.labels, output, arguments.format, arguments.structure)

@@ -22,5 +22,6 @@ class DataSettings(NamedTuple):
     labels: str = ""
     train_size: int = 0
     made_pairs: float = 0.0
+    made_from: str = ""
     ways: int = 0
     dev_by_row: bool = False

@@ -14,7 +14,9 @@ from nli_jax.inference.prediction_files import PROBABILITY
 from parser_port.errors import InputError
 
 _GOLD = re.compile("true|truth|gold|target|actual|expected|reference|correct|^y$")
-_BESIDE_A_PREDICTION = re.compile("prob.*|scores?|confidence|logits?|text|idx|index|(unnamed:0)?")
+_BESIDE_A_PREDICTION = re.compile(
+    "prob.*|scores?|confidence|logits?|reason|text|idx|index|(unnamed:0)?"
+)
 
 
 class PredictedRow(NamedTuple):

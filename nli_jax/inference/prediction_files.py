@@ -40,7 +40,11 @@ def _submission_rows(predicted: Predicted, labels: Sequence[str], form: str) -> 
 
 
 def write_predictions(
-    predicted: Predicted, labels: Sequence[str], path: Path | None, form: str | None = None
+    predicted: Predicted,
+    labels: Sequence[str],
+    path: Path | None,
+    form: str | None = None,
+    with_reasons: bool = False,
 ) -> None:
     """Writes a row for each pair to `path`, or to standard output if `path` is None.
 
@@ -54,7 +58,9 @@ def write_predictions(
     def to_row(pair: Pair, prediction: "Prediction") -> Row:
         texts = {"premise": pair.premise.text, "hypothesis": pair.hypothesis.text}
         row = {"id": pair.id, "label": prediction.label, "probabilities": prediction.probabilities}
+        row |= {"reason": prediction.reason} if with_reasons else {}
         return row | texts if form in ("csv", "tsv") else row
 
     columns = ["id", "premise", "hypothesis", "label", *(PROBABILITY + x for x in labels)]
+    columns += ["reason"] if with_reasons else []
     write_rows(itertools.starmap(to_row, predicted), columns, path, form)

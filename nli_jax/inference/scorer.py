@@ -35,11 +35,13 @@ class Prediction:
         label: The most probable class.
         probabilities: Each class's probability, by name, in the order of the model's `labels`.
         logits: Each class's score before the softmax. Comparing two predictions ignores these.
+        reason: Why `structure=True` changed the model's own answer, or None if that answer stands.
     """
 
     label: str
     probabilities: dict[str, float]
     logits: dict[str, float] = dataclasses.field(default_factory=dict, compare=False)
+    reason: str | None = None
 
 
 def log_softmax(logits: Float[np.ndarray, "... classes"]) -> Float[np.ndarray, "... classes"]:
@@ -47,6 +49,11 @@ def log_softmax(logits: Float[np.ndarray, "... classes"]) -> Float[np.ndarray, "
     logits = logits.astype(np.float64)
     with np.errstate(invalid="ignore"):  # The training loop reports a model that diverged.
         return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
+
+
+def log_odds(logits: Float[np.ndarray, "... classes"], index: int) -> Float[np.ndarray, "..."]:
+    """Returns the log-odds of the class at `index` against all the others together."""
+    return logits[..., index] - np.logaddexp.reduce(np.delete(logits, index, axis=-1), axis=-1)
 
 
 def _prefetching_map(encode: Callable, chunks: Iterator[list[Pair]]) -> Iterator[Any]:
@@ -67,6 +74,9 @@ def _prefetching_map(encode: Callable, chunks: Iterator[list[Pair]]) -> Iterator
 
 class PairScorer:
     """Runs a trained model on pairs, and returns their logits, probabilities or labels."""
+
+    # If set, this revises each chunk of the model's predictions, as `structure=True` does.
+    corrector: Callable[[list[tuple[Pair, Prediction]]], list[Prediction]] | None = None
 
     def __init__(
         self,
@@ -90,14 +100,24 @@ class PairScorer:
     def stream_logits(
         self, pairs: Iterable[Pair], pipeline: Pipeline | None = None
     ) -> Iterator[tuple[Pair, Float[np.ndarray, " classes"]]]:
-        """Yields each pair with its logits. Pass a `pipeline` to truncate pairs differently."""
+        """Yields each pair with the model's own logits. `pipeline` may truncate it differently."""
         return self._by_pair(pairs, self.logits, pipeline)
 
-    def stream(self, pairs: Iterable[Pair]) -> Iterator[tuple[Pair, Prediction]]:
+    def stream(
+        self, pairs: Iterable[Pair], pipeline: Pipeline | None = None
+    ) -> Iterator[tuple[Pair, Prediction]]:
         """Yields each pair with its `Prediction`, in the order of the input."""
-        for pair, logits in self.stream_logits(pairs):
-            by_label = dict(zip(self.labels, logits.tolist(), strict=True))
-            yield pair, dataclasses.replace(self.prediction(log_softmax(logits)), logits=by_label)
+        scored = self.stream_logits(pairs, pipeline)
+        predicted = ((pair, self.from_logits(logits)) for pair, logits in scored)
+        if not self.corrector:
+            yield from predicted
+            return
+        while chunk := take(predicted, _CHUNK_PAIRS, lambda item: item[0].characters):
+            yield from zip((pair for pair, _ in chunk), self.corrector(chunk), strict=True)
+
+    def from_logits(self, logits: Float[np.ndarray, " classes"]) -> Prediction:
+        by_label = dict(zip(self.labels, logits.tolist(), strict=True))
+        return dataclasses.replace(self.prediction(log_softmax(logits)), logits=by_label)
 
     def prediction(self, log_probabilities: Float[np.ndarray, " classes"]) -> Prediction:
         probabilities = dict(zip(self.labels, np.exp(log_probabilities).tolist(), strict=True))
@@ -111,6 +131,9 @@ class PairScorer:
         `cache` keeps the parser's features on disk, for data that many models are evaluated on. It
         is ignored on several hosts, since they can only fill the cache together.
         """
+        if self.corrector:
+            logits = ((pair, list(found.logits.values())) for pair, found in self.stream(pairs))
+            return ((pair, log_softmax(np.array(row))) for pair, row in logits)
         return self._by_pair(pairs, self.log_probabilities, cache=cache and jax.process_count() < 2)
 
     def log_probabilities(
@@ -130,6 +153,10 @@ class PairScorer:
         for indices, outputs in self._batched.run(dataset, shared):
             logits[indices] = outputs.logits
         return hosts.gather(logits).sum(axis=0) if shared else logits
+
+    def warm_up_programs(self) -> None:
+        """Compiles the program of every batch shape, for the model and for its parser."""
+        self._batched.warm_up()
 
     def _by_pair(
         self,

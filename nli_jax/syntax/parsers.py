@@ -1,6 +1,7 @@
 """Opens the parser that `syntax.parser` names, including the untrained control."""
 
 import dataclasses
+import functools
 
 import numpy as np
 from flax import nnx
@@ -25,6 +26,12 @@ _CALIBRATION = (
     "I don't think we ever got an answer from them.",
     "Mammals are warm-blooded animals that have hair and feed their young with milk.",
 )
+
+
+@functools.cache
+def bundled_parser() -> Parser:
+    """Returns the bundled parser, which is loaded and compiled only once in a process."""
+    return parser_port.load()
 
 
 def open_parser(source: str, seed: int = 0) -> Parser:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.syntax.phrase_graph import phrase_graph
-from parser_port.parser import Parser, Sentences, Tags
+from parser_port.parser import Parse, Parser, Sentences, Tags
 
 T = TypeVar("T")
 ROWS = 4
@@ -37,8 +37,13 @@ def _padded_rows(rows: Sequence[Sequence[int]], pair: Pair) -> np.ndarray:
 
 def trees(parser: Parser, pairs: Sequence[Pair]) -> list[np.ndarray]:
     """Returns four rows a pair: the premise's heads and relation ids, then the hypothesis's."""
-    numbers = {label: number for number, label in enumerate(parser.spec.labels)}
     parses = run_deduplicated(parser.parse, (side for pair in pairs for side in pair.sentences))
+    return tree_arrays(parser, pairs, parses)
+
+
+def tree_arrays(parser: Parser, pairs: Sequence[Pair], parses: Sequence[Parse]) -> list[np.ndarray]:
+    """Returns the arrays of `trees`, given the parse of each premise and hypothesis in turn."""
+    numbers = {label: number for number, label in enumerate(parser.spec.labels)}
     rows = [[parse.heads, [numbers[label] for label in parse.labels]] for parse in parses]
     return [_padded_rows(rows[2 * n] + rows[2 * n + 1], pair) for n, pair in enumerate(pairs)]
 

@@ -161,6 +161,8 @@ def _validate(config: Mapping[str, Any]) -> None:
     for field in ("train.class_weights", "data.made_pairs", "data.train_size"):
         if fields.get(field) and (not kind or kind.multi_task):
             raise InputError(f"{field} is for a model with one set of classes, not {name}.")
+    if fields.get("data.made_from") and not fields.get("data.made_pairs"):
+        raise InputError("data.made_from gives sentences for made pairs, so set data.made_pairs.")
     if fields.get("data.ways") and not kind:
         raise InputError("data.ways is for NLI's labels, not for the parser.")
     for argument in _SUPPLIED_ARGUMENTS + _SUPPLIED_BY_INPUT[kind.reads] if kind else ():

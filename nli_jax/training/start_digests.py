@@ -8,6 +8,7 @@ from typing import Any
 from nli_jax.config import flatten
 from nli_jax.convert.hub import HubName
 from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.data.sets.named import training_treebank
 from nli_jax.data.vectors.sources import local_vectors
 from nli_jax.inference import model_folder
 from nli_jax.loading import find_folder
@@ -37,6 +38,9 @@ def start_digests(config: Mapping[str, Any], *, download: bool = False) -> dict[
             found[model] = _model_digest(fields[model], download)
     elif vectors := local_vectors(fields.get("vectors", "random")):
         found["vectors"] = file_digest(*vectors)
+    if treebank := fields.get("data.made_from"):
+        with contextlib.suppress(InputError):
+            found["data.made_from"] = file_digest(*training_treebank(treebank))
     parses = fields.get("syntax.fusion", "none") != "none" or (kind and kind.structure)
     if (parses or fields.get("data.made_pairs")) and fields["syntax.parser"] != "bundled":
         with contextlib.suppress(InputError):

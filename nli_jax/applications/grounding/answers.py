@@ -116,9 +116,10 @@ def _result(row: AnswerRow, plan: _Plan, threshold: float) -> CheckedAnswer:
     for claim, statements in plan:
         best = [max(readings, key=lambda reading: reading.score) for readings in statements]
         deciding += best
-        evidence, note = [], claim.note
+        evidence, note, reason = [], claim.note, None
         if best:
-            score = min(statement.score for statement in best)
+            least = min(best, key=lambda statement: statement.score)
+            score, reason = least.score, least.reason
             places = sorted({place for statement in best for place in statement.passage})
             evidence = best[0].sources.evidence(tuple(places))
         elif claim.statements:
@@ -127,7 +128,7 @@ def _result(row: AnswerRow, plan: _Plan, threshold: float) -> CheckedAnswer:
             score = float(claim.is_checkable)
         text = row.answer[claim.start : claim.end]
         sentences.append(
-            SentenceCheck(text, claim.start, claim.end, label(score), score, evidence, note)
+            SentenceCheck(text, claim.start, claim.end, label(score), score, evidence, note, reason)
         )
     score, note = min((sentence.score for sentence in sentences), default=0.0), None
     if not sentences:

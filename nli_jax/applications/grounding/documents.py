@@ -45,7 +45,9 @@ def _verdict(checked: CheckedAnswer, labels: list[str], document: str) -> Verdic
     passages = list(dict.fromkeys(e for sentence in result.sentences for e in sentence.evidence))
     by_label = dict(zip(labels, probabilities.tolist(), strict=True))
     evidence = _one_stretch(passages, weakest.text, document)
-    return Verdict(row.answer, label, by_label, evidence, result.score, passages)
+    return Verdict(
+        row.answer, label, by_label, evidence, result.score, passages, reason=weakest.reason
+    )
 
 
 def _other_classes(statement: Statement, classes: list[str]) -> np.ndarray:

@@ -3,9 +3,9 @@
 import functools
 import re
 
-import parser_port
 from nli_jax.applications.grounding.words import OPEN_ENDED
-from parser_port.parser import Parse, Parser
+from nli_jax.syntax.parsers import bundled_parser
+from parser_port.parser import Parse
 from parser_port.tokenizer import tokenize
 
 _PRONOUN = re.compile(r"\b(?:(he|she|it|they)|(his|her|its|their))\b", re.IGNORECASE)
@@ -24,15 +24,10 @@ _LONGEST_SUBJECT = 14  # In words.
 _SWAPPED_PERSON = {"I": "you", "my": "your", "me": "you", "am": "are", "Am": "Are"}
 
 
-@functools.cache
-def _parser() -> Parser:
-    return parser_port.load()
-
-
 @functools.lru_cache(maxsize=64)
 def _parse(text: str) -> Parse:
     """Parses the start of a text. A filler row fixes the shape, so one program is compiled."""
-    return _parser().parse([tokenize(text)[:_PARSED_TOKENS], ["."] * _PARSED_TOKENS])[0]
+    return bundled_parser().parse([tokenize(text)[:_PARSED_TOKENS], ["."] * _PARSED_TOKENS])[0]
 
 
 def warm_up_parser() -> None:

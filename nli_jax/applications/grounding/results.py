@@ -22,7 +22,8 @@ class SentenceCheck:
 
     `score` is from 0 to 1, and `label` is "supported" if it reaches the threshold, or else
     "unsupported". `evidence` has the passages that the model read. `note` says why a sentence was
-    not given to the model, such as that it claims nothing.
+    not given to the model, such as that it claims nothing. `reason` says why `structure=True`
+    changed the model's answer, if it did.
     """
 
     text: str
@@ -32,6 +33,7 @@ class SentenceCheck:
     score: float
     evidence: list[Evidence]
     note: str | None = None
+    reason: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Verdict:
     `label` is entailment if `score` reaches the threshold, and None if the claim is empty.
     `passages` has all that the model read, and `evidence` is one stretch of the document: all of
     those passages if they lie close together, or else the one that matches the claim best.
+    `reason` is as in `SentenceCheck`.
     """
 
     claim: str
@@ -63,3 +66,4 @@ class Verdict:
     score: float
     passages: list[Evidence]
     note: str | None = None
+    reason: str | None = None

@@ -16,7 +16,7 @@ _SPLIT_AT_ONCE = 10_000  # In characters.
 def sentence_spans(text: str, block: Block, longest: int) -> Iterator[tuple[int, int, bool]]:
     """Yields the offsets of a block's sentences, and whether each is a later part of a long one."""
     flat = re.sub(r"\s", " ", text[block.start : block.end])
-    ends = _sentence_ends(flat) if block.role in ("prose", "item") else []
+    ends = sentence_ends(flat) if block.role in ("prose", "item") else []
     parts = re.compile(  # A part ends at a comma if it can, and else at a space.
         rf"(?=\S)(.{{1,{longest}}}$|.{{{longest // 2},{longest - 1}}}[,;](?= )"
         rf"|.{{1,{longest}}}(?= )|.{{{longest}}})"
@@ -27,7 +27,7 @@ def sentence_spans(text: str, block: Block, longest: int) -> Iterator[tuple[int,
             yield first, first + len(part[0].rstrip()), place > 0
 
 
-def _sentence_ends(text: str) -> list[int]:
+def sentence_ends(text: str) -> list[int]:
     """Returns the offsets between a paragraph's sentences.
 
     A break after what may be an abbreviation, as in "approx. 40", is left out. A missed break only

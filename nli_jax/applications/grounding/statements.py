@@ -10,7 +10,7 @@ from nli_jax.applications.grounding.long_premises import reads_long_premises
 from nli_jax.applications.grounding.passages import Passage, Sources
 from nli_jax.data.labels import ENTAILMENT, entailment_classes
 from nli_jax.data.pairs import Pair, Sentence
-from nli_jax.inference.scorer import PairScorer, log_softmax
+from nli_jax.inference.scorer import PairScorer
 
 # These were chosen on WiCE dev and RAGTruth dev. The budgets are in tokens.
 _FOCUSED_BUDGET = 100
@@ -26,6 +26,7 @@ class Statement:
     """A statement to check, with the best passage so far and the model's probabilities for it.
 
     `entailment` is the probability of that class. `read` has all passages that were tried.
+    `reasons` says why parse trees overturned the model, by whether they found entailment.
     """
 
     text: str
@@ -34,6 +35,12 @@ class Statement:
     probabilities: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
     entailment: float = -1.0
     read: list[Passage] = dataclasses.field(default_factory=list)
+    reasons: dict[bool, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def reason(self) -> str | None:
+        """Returns why the trees changed this statement's outcome, or None if they did not."""
+        return self.reasons.get(self.entailment >= _ENTAILED)
 
     @property
     def score(self) -> float:
@@ -61,9 +68,12 @@ def score_statements(scorer: PairScorer, statements: Sequence[Statement]) -> Non
                     statement.read.append(passage)
                     premise = Sentence(statement.sources.premise(passage))
                     pairs.append(Pair(premise, Sentence(statement.text), id=(statement, passage)))
-        for pair, logits in scorer.stream_logits(pairs, scorer.pipeline.keeping_hypotheses()):
+        for pair, prediction in scorer.stream(pairs, scorer.pipeline.keeping_hypotheses()):
             statement, passage = pair.id
-            probabilities = np.exp(log_softmax(logits))
+            probabilities = np.array(list(prediction.probabilities.values()))
+            if prediction.reason:
+                is_entailed = bool(probabilities[entailment] >= _ENTAILED)
+                statement.reasons.setdefault(is_entailed, prediction.reason)
             if (probability := float(probabilities[entailment])) > statement.entailment:
                 statement.entailment = min(probability, 1.0)
                 # The evidence against a statement stays the first passage, which is the closest.

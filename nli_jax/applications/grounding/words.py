@@ -25,6 +25,11 @@ _NUMBERS = "zero one two three four five six seven eight nine ten eleven twelve"
 _DIGITS = {word: str(number) for number, word in enumerate(_NUMBERS.split())}
 
 
+def stem(word: str) -> str:
+    """Returns the first letters of a lower-case word, without an English ending."""
+    return _ENDING.sub("", word)[:_STEM_LETTERS]
+
+
 def stems(text: str) -> list[str]:
     """Returns the stems of a text's content words, in order.
 
@@ -40,5 +45,5 @@ def stems(text: str) -> list[str]:
         elif re.search(r"\d", word):
             found.append(word)
         elif word not in FUNCTION_WORDS:
-            found.append(_DIGITS.get(word) or _ENDING.sub("", word)[:_STEM_LETTERS])
+            found.append(_DIGITS.get(word) or stem(word))
     return found

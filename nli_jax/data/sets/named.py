@@ -183,6 +183,13 @@ def treebank_files(data: DataSettings) -> dict[str, DataFile]:
     return {split: files.get(split) or NAMED_SETS[data.name].find(split) for split in SPLITS}
 
 
+def training_treebank(source: str) -> DataFile:
+    """Returns the training split of a named treebank, or else the file at the path `source`."""
+    if source in names_of("treebank"):
+        return NAMED_SETS[source].find("train")
+    return DataFile(Path(source).expanduser())
+
+
 def dev_split(splits: Collection[str]) -> str:
     """Returns the name of the split on which the best model is chosen: dev or dev_matched."""
     return "dev_matched" if "dev_matched" in splits and "dev" not in splits else "dev"

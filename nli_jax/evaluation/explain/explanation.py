@@ -62,7 +62,7 @@ def explain(scorer: PairScorer, pair: Pair) -> Explanation:
         raise InputError(
             f"--explain draws the alignment of a DA, ESIM, DEISTE or tree model, and a "
             f"{pipeline.spec.name} model has no single alignment of the two sentences. "
-            "Leave --explain out, or use parse for the trees."
+            "Add --structure to draw the trees and what they say of the pair."
         )
     dataset = pipeline.prepare([pair])
     sentences = dataset.pairs[0].sentences

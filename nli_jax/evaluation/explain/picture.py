@@ -1,53 +1,29 @@
 """Draws an explanation as attention heat maps side by side, above both dependency trees."""
 
 import itertools
-import logging
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import matplotlib.style
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.patches import FancyArrowPatch
-from matplotlib.path import Path as Outline
-from matplotlib.textpath import text_to_path
 
+from nli_jax.evaluation.explain.drawing import (
+    GREY,
+    MAX_TOKENS,
+    draw_tree,
+    printable,
+    save_figure,
+    text_width,
+)
 from nli_jax.evaluation.explain.explanation import Explanation, Matrix
-from nli_jax.runtime.outputs import binary_output
-from parser_port.parser import Parse
 
-logger = logging.getLogger(__name__)
-
-MAX_TOKENS = 80  # Of a sentence; more would be too small to read.
-_MAX_CHARACTERS = 24
-_DOTS_PER_INCH, _MAX_DOTS_ACROSS = 150, 10_000
-_STYLE = {
-    "text.parse_math": False,  # "$5 or $6" is the user's text, not a formula.
-    "svg.fonttype": "none",
-    "pdf.fonttype": 42,
-    "font.size": 10,
-    "axes.linewidth": 0.5,
-}
-_GREY, _BLUE = "#555555", "#1f5f99"
-_PLAIN_ARC = {"color": _BLUE, "lw": 0.7}
-# Width and dashes tell the arcs apart too, for those who do not see the colours.
-ARC_STYLES: dict[str, dict[str, Any]] = {
-    "agrees": {"color": _BLUE, "lw": 1.0},
-    "clashes": {"color": "#d1421b", "lw": 2.0},
-    "unmatched": {"color": "#999999", "lw": 0.7, "linestyle": "dashed"},
-}
 _NARROW, _FAINT = 0.45, 0.25  # The width and the opacity of a function word's cells.
 # Lengths are in inches.
 _CELL = 0.34
 _GAP = 0.3
-_ARC_STEP = 0.24
-_TALLEST_ARC = 4.0
 
 
 class _Panel(NamedTuple):
@@ -61,19 +37,7 @@ class _Panel(NamedTuple):
 
 def save_picture(explanation: Explanation, path: Path) -> None:
     """Draws an explanation and saves it in the format that the suffix of `path` names."""
-    form = path.suffix[1:].lower()
-    with (
-        matplotlib.style.context(["default", _STYLE]),
-        warnings.catch_warnings(record=True) as caught,
-        binary_output(path) as file,
-    ):
-        warnings.simplefilter("always")
-        figure = draw(explanation)
-        width = max((axes.get_position().x1 for axes in figure.axes), default=1)
-        dpi = min(_DOTS_PER_INCH, _MAX_DOTS_ACROSS / width)
-        figure.savefig(file, format=form, dpi=dpi, bbox_inches="tight", pad_inches=0.25)
-    if form != "svg" and any("missing from font" in str(warning.message) for warning in caught):
-        logger.warning("The font lacks some characters, so %s has boxes. SVG keeps them.", path)
+    save_figure(lambda: draw(explanation), path)
 
 
 def draw(explanation: Explanation) -> Figure:
@@ -82,19 +46,19 @@ def draw(explanation: Explanation) -> Figure:
     figure = Figure(figsize=(1, 1))
     spec, prediction = explanation.spec, explanation.prediction
     name = f"{spec.name}+{spec.fusion.kind}".removesuffix("+none").upper()
-    label, probability = _printable(prediction.label), prediction.probabilities[prediction.label]
+    label, probability = printable(prediction.label), prediction.probabilities[prediction.label]
     figure.text(0, 0, f"{name} predicts {label} ({probability:.1%})", size=14, weight="bold")
     top = -0.1
     for note in _notes(explanation):
         top -= 0.19
-        figure.text(0, top, note, size=9, color=_GREY)
+        figure.text(0, top, note, size=9, color=GREY)
     if explanation.scores.size:
         top = _draw_heat_maps(figure, top - _GAP, _panels(explanation), explanation)
     both_statuses = explanation.statuses or [[], []]
     titles = ("Premise", "Hypothesis")
     for title, tree, statuses in zip(titles, explanation.trees, both_statuses, strict=True):
         figure.text(0, top - 0.4, title if tree.tokens else f"{title}: empty", weight="bold")
-        top = _draw_tree(figure, top - 0.5, tree, statuses) if tree.tokens else top - 0.5
+        top = draw_tree(figure, top - 0.5, tree, statuses) if tree.tokens else top - 0.5
     return figure
 
 
@@ -154,7 +118,7 @@ def _draw_heat_maps(
 ) -> float:
     """Draws the panels in a row below the height `top`, and returns the height where they end."""
     rows, columns = (
-        [_printable(token) for token in side[:MAX_TOKENS]] for side in explanation.tokens
+        [printable(token) for token in side[:MAX_TOKENS]] for side in explanation.tokens
     )
     emphasised = [side[:MAX_TOKENS] for side in _emphasised(explanation)]
     ys, xs = (np.cumsum([0, *np.where(side, 1, _NARROW)]) for side in emphasised)
@@ -162,9 +126,9 @@ def _draw_heat_maps(
     cell = _CELL if max(len(rows), len(columns)) <= 30 else 0.8 * _CELL
     width, height = max(cell * xs[-1], 1.5), cell * ys[-1]
     left, bottom = 0.0, top - 0.35 - height
-    legend = bottom - max(map(_width, columns)) - _GAP
+    legend = bottom - max(map(text_width, columns)) - _GAP
     for (colours, unit), group in itertools.groupby(panels, lambda p: (p.colours, p.unit)):
-        left = start = left + max(map(_width, rows)) + 0.1
+        left = start = left + max(map(text_width, rows)) + 0.1
         for panel in group:
             axes = figure.add_axes((left, bottom, width, height))
             values = panel.values[: len(rows), : len(columns)]
@@ -176,80 +140,10 @@ def _draw_heat_maps(
             axes.set_yticks((ys[:-1] + ys[1:]) / 2, rows)
             for axis, side in zip((axes.yaxis, axes.xaxis), emphasised, strict=True):
                 for tick in itertools.compress(axis.get_major_ticks(), ~side):
-                    tick.label1.set(size=7, color=_GREY)
+                    tick.label1.set(size=7, color=GREY)
             axes.tick_params(length=0, labelleft=left == start)
             left += width + _GAP
         bar = figure.add_axes((start, legend, min(left - start - _GAP, 4), 0.08))
         figure.colorbar(colours, bar, orientation="horizontal").set_label(unit, size=9)
         bar.tick_params(labelsize=8)
     return legend - 0.35
-
-
-def _draw_tree(figure: Figure, top: float, tree: Parse, statuses: Sequence[str]) -> float:
-    """Draws a dependency tree below the height `top`, and returns the height where it ends.
-
-    Arrows go from head to dependent. One ellipsis stands for all tokens past `MAX_TOKENS`.
-    """
-    words = [
-        (_printable(token), _printable(tag), _printable(label))
-        for token, tag, label in zip(tree.tokens[:MAX_TOKENS], tree.tags, tree.labels, strict=False)
-    ]
-    heads = [min(head - 1, MAX_TOKENS) for head in tree.heads[:MAX_TOKENS]]
-    if len(tree.tokens) > MAX_TOKENS:
-        words.append(("…", "", ""))
-    widths = np.array([max(_width(w), *(_width(x) * 0.8 for x in rest)) for w, *rest in words])
-    centres = np.cumsum(widths + 0.22) - widths / 2 - 0.22
-    levels = _arc_levels(heads)
-    step = min(_ARC_STEP, _TALLEST_ARC / max(levels))
-    width, height, below = centres[-1] + widths[-1] / 2, step * max(levels) + 0.1, 0.4
-    axes = figure.add_axes((0, top - height - below, width, height + below))
-    axes.set(xlim=(0, width), ylim=(-below, height))
-    axes.set_axis_off()
-    for centre, (token, tag, _) in zip(centres, words, strict=True):
-        axes.text(centre, -0.16, token, ha="center")
-        axes.text(centre, -0.33, tag, ha="center", size=8, color=_GREY)
-    for word, (head, level) in enumerate(zip(heads, levels, strict=True)):
-        start = None if head < 0 else centres[head] + 0.07 * np.sign(word - head)
-        style = ARC_STYLES[statuses[word]] if statuses else _PLAIN_ARC
-        _draw_arc(axes, start, centres[word], step * level, words[word][2], style)
-    return top - height - below
-
-
-def _arc_levels(heads: Sequence[int]) -> list[int]:
-    """Returns a level for each word's arc, above the shorter arcs that it overlaps."""
-    spans = {word: sorted((word, head)) for word, head in enumerate(heads) if head >= 0}
-    over_gap = np.zeros(len(heads) + 1, int)
-    levels = {}
-    for word, (left, right) in sorted(spans.items(), key=lambda item: item[1][1] - item[1][0]):
-        levels[word] = over_gap[left:right] = over_gap[left:right].max() + 1
-    return [levels.get(word, over_gap.max() + 1) for word in range(len(heads))]
-
-
-def _draw_arc(
-    axes: Axes, start: float | None, end: float, height: float, label: str, style: dict[str, Any]
-) -> None:
-    """Draws a labelled arrow from `start` to `end`, or straight down if `start` is None."""
-    if start is None:
-        start, outline = end, Outline([(end, height), (end, 0)])
-    else:
-        bend = np.sign(end - start) * min(0.15, abs(end - start) / 2)
-        rise = [(start, 0), (start, height), (start + bend, height)]
-        fall = [(end - bend, height), (end, height), (end, max(height - 0.15, 0.01)), (end, 0)]
-        curve = [Outline.CURVE3] * 2
-        codes = [Outline.MOVETO, *curve, Outline.LINETO, *curve, Outline.LINETO]
-        outline = Outline([*rise, *fall], codes)
-    arrow = FancyArrowPatch(path=outline, arrowstyle="-|>", mutation_scale=7, **style)
-    axes.add_patch(arrow)
-    backing = {"facecolor": "white", "linewidth": 0, "pad": 0.6}
-    axes.text((start + end) / 2, height, label, ha="center", va="center", size=7, bbox=backing)
-
-
-def _printable(text: str) -> str:
-    """Truncates a token, and replaces the control characters that SVG forbids."""
-    text = "".join(character if character.isprintable() else "\ufffd" for character in text)
-    return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 1] + "…"
-
-
-def _width(text: str) -> float:
-    points, _, _ = text_to_path.get_text_width_height_descent(text, FontProperties(), ismath=False)
-    return points / 72

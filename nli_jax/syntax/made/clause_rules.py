@@ -3,9 +3,9 @@
 import re
 from random import Random
 
-from nli_jax.syntax.made import word_lists
+from nli_jax.syntax import word_lists
 from nli_jax.syntax.made.phrases import Action, Clause, Contrast, Noun
-from nli_jax.syntax.made.tree import Words
+from nli_jax.syntax.tree import Words
 
 _PERSON = re.compile(r"([eo]r|ist|ian|[ae]nt|m[ae]n|people|child|children|girl|boy)s?$")
 

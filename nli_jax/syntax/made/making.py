@@ -3,7 +3,6 @@
 import functools
 import itertools
 import logging
-import re
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import NamedTuple, TypeVar
@@ -14,7 +13,7 @@ from nli_jax.syntax.made import clause_rules, order_rules, role_rules
 from nli_jax.syntax.made.filters import is_doubtful
 from nli_jax.syntax.made.parsing import plain_trees, require_known_labels
 from nli_jax.syntax.made.phrases import Clause, Contrast, Noun, Rule, SentenceRule
-from nli_jax.syntax.made.tree import Tree, Words
+from nli_jax.syntax.tree import Tree, Words, text_of
 from parser_port.errors import InputError
 from parser_port.parser import Parser
 
@@ -62,8 +61,7 @@ class MadePair(NamedTuple):
 
 def sentence_of(words: Words) -> str:
     """Joins tokens into a sentence, with normal spacing, a capital letter and a full stop."""
-    text = re.sub(r" (?=(?:,|['\u2019](?:s|re|ve|ll|d|m)?)(?: |$))|(?<=\$) ", "", " ".join(words))
-    text = text.replace(" - ", "-")
+    text = text_of(words)
     return text[0].upper() + text[1:] + ("" if text.endswith(".") else ".")
 
 
@@ -120,15 +118,21 @@ def made_pair_count(share: float, original_count: int) -> int:
 
 
 def make_pairs(
-    pairs: Sequence[Pair], parser: Parser, share: float, seed: int = 0
+    pairs: Sequence[Pair],
+    parser: Parser,
+    share: float,
+    seed: int = 0,
+    more_sentences: Sequence[Sentence] = (),
 ) -> list[MadePair]:
     """Makes `share` times as many new pairs as there are `pairs`, from their sentences' trees.
 
+    The rules also use `more_sentences`, which do not count towards that number.
     Warns if the sentences yield fewer pairs than that, and raises InputError if they yield none.
     """
     require_known_labels(parser)
     asked = made_pair_count(share, len(pairs))
-    if not (made := apply_rules(plain_trees(pairs, parser), asked, seed)):
+    sources = [*pairs, *(Pair(sentence, sentence) for sentence in more_sentences)]
+    if not (made := apply_rules(plain_trees(sources, parser), asked, seed)):
         raise InputError(
             "No pair could be made. The rules need plain English statements with "
             "no negation, quantifier or condition."

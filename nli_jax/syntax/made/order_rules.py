@@ -9,17 +9,16 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
-from nli_jax.syntax.made import word_lists
+from nli_jax.syntax import word_lists
 from nli_jax.syntax.made.filters import is_symmetric
 from nli_jax.syntax.made.phrases import Contrast
-from nli_jax.syntax.made.tree import NOUNS, Tree, Words
+from nli_jax.syntax.tree import NOUNS, SUBJECTS, Tree, Words
 
 Order = list[int]
 _MOVABLE = ("in", "at", "on", "during", "after", "before", "because", "when", "since", "while")
 _COMMA = -1  # The position of an extra comma, which `_exchange` appends to the tokens.
-_SUBJECTS = ("nsubj", "nsubj:pass")
 _OF_A_NAME = ("compound", "flat")
-_ARGUMENTS = (*_SUBJECTS, "obj", "obl", "obl:agent", "nmod", "nmod:poss", "root", "conj")
+_ARGUMENTS = (*SUBJECTS, "obj", "obl", "obl:agent", "nmod", "nmod:poss", "root", "conj")
 
 
 def _conjuncts_reversed(tree: Tree, order: Order) -> Iterator[Order]:
@@ -56,7 +55,7 @@ def _phrases_moved(tree: Tree, order: Order) -> Iterator[Order]:
         start = 1 if tree.tokens[words[0]] == "," else 0
         return words[start : -1 if tree.tokens[words[-1]] == "," else None]
 
-    subject = tree.span(tree.children(root, *_SUBJECTS)[0])
+    subject = tree.span(tree.children(root, *SUBJECTS)[0])
     for word in tree.children(root, "obl", "advcl"):
         span = trimmed(tree.span(word))
         rest = trimmed([i for i in order if i not in span])
@@ -97,7 +96,7 @@ def _exchange(
     `phrase_at(word)` returns the positions that move with a word, starting with the word itself, or
     an empty list if the word must stay.
     """
-    if not tree.children(tree.root, *_SUBJECTS) or any(
+    if not tree.children(tree.root, *SUBJECTS) or any(
         is_symmetric(word) or word.lower() in word_lists.SYMMETRIC_PREPOSITIONS
         for word in tree.tokens
     ):

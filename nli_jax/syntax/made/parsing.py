@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 from nli_jax.data.pairs import Pair, Truncations, tokenized
 from nli_jax.runtime.locations import cache_folder
 from nli_jax.runtime.progress import progress_bar
-from nli_jax.syntax.made.filters import LONGEST, is_english, is_plain
-from nli_jax.syntax.made.tree import Tree, Words
+from nli_jax.syntax.english import is_english
+from nli_jax.syntax.made.filters import LONGEST, is_plain
+from nli_jax.syntax.tree import Tree, Words
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
 from parser_port.io.storage import write_json
-from parser_port.parser import Parser
+from parser_port.parser import Parse, Parser
 
 logger = logging.getLogger(__name__)
 _SHARD_SENTENCES = 4096
@@ -73,7 +74,4 @@ def _cached_trees(sentences: Sequence[Words], parser: Parser) -> list[Tree]:
             write_json(path, parses, compact=True)
         except OSError as error:
             logger.warning("Trees are not cached (%s). NLI_JAX_CACHE moves the cache.", error)
-    return [
-        Tree(tokens, tuple(tags), tuple(head - 1 for head in heads), tuple(relations))
-        for tokens, (tags, heads, relations) in zip(sentences, parses, strict=True)
-    ]
+    return [Tree.of(Parse(list(s), *parse)) for s, parse in zip(sentences, parses, strict=True)]

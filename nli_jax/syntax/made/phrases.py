@@ -5,9 +5,9 @@ from collections.abc import Callable
 from random import Random
 from typing import NamedTuple, Self
 
-from nli_jax.syntax.made import word_lists
+from nli_jax.syntax import word_lists
 from nli_jax.syntax.made.filters import is_doubtful, is_plain, is_symmetric
-from nli_jax.syntax.made.tree import NOUNS, Tree, Words
+from nli_jax.syntax.tree import NOUNS, Tree, Words
 
 _BEFORE_A_NOUN = ("det", "amod", "compound", "nmod:poss", "nummod", "flat", "nmod:desc")
 _LEFT_OUT = ("conj", "advcl", "punct")

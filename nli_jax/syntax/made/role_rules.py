@@ -3,7 +3,7 @@
 import itertools
 from random import Random
 
-from nli_jax.syntax.made import word_lists
+from nli_jax.syntax import word_lists
 from nli_jax.syntax.made.phrases import Clause, Contrast, Noun
 
 

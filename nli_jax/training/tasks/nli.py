@@ -18,8 +18,8 @@ from nli_jax.data.labels import (
     parse_label_names,
     translations,
 )
-from nli_jax.data.pairs import Pair, digest
-from nli_jax.data.sets.named import dev_split, user_files
+from nli_jax.data.pairs import Pair, Sentence, digest
+from nli_jax.data.sets.named import dev_split, training_treebank, user_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import Splits, gold_labels, label_set, read_counted_splits
 from nli_jax.evaluation import metrics
@@ -46,6 +46,7 @@ from nli_jax.training.tasks.pair_examples import (
 )
 from nli_jax.training.tasks.starting_point import StartingPoint, SubwordStart, WordStart
 from parser_port.errors import InputError
+from parser_port.treebank import read_treebank
 
 logger = logging.getLogger(__name__)
 _STARTS: dict[str, type[StartingPoint]] = {"words": WordStart, "pieces": SubwordStart}
@@ -71,8 +72,11 @@ def _made_pairs(
     # The untrained parser is a control for the model's input, so it must not change the data.
     source = settings.model.syntax.parser
     parser = open_parser("bundled" if source == "untrained" else source)
+    treebank = settings.data.made_from
+    trees = read_treebank(*training_treebank(treebank)) if treebank else []
+    sentences = [Sentence(" ".join(tree.tokens), tuple(tree.tokens)) for tree in trees]
     # The seed is fixed, so that all of a config's seeds can share a step and the syntax cache.
-    made = [item.pair for item in make_pairs(train, parser, share, seed=0)]
+    made = [item.pair for item in make_pairs(train, parser, share, 0, sentences)]
     hosts.require_same("made pairs", digest(made))
     logger.info("Made %d pairs from the trees of %d.", len(made), len(train))
     return made

@@ -1,7 +1,7 @@
 """Trees written out in full, so that the rules' tests do not depend on a parser."""
 
 from nli_jax.syntax.made.phrases import Clause
-from nli_jax.syntax.made.tree import Tree
+from nli_jax.syntax.tree import Tree
 
 
 def tree(written):

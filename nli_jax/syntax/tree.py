@@ -2,11 +2,23 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
+
+from parser_port.parser import Parse
 
 Words = tuple[str, ...]
 NOUNS = ("NN", "NNS", "NNP", "NNPS")
+SUBJECTS = ("nsubj", "nsubj:pass")
+FINITE = ("VBD", "VBZ", "VBP")
 ROOT = -1
+
+
+def text_of(words: Words) -> str:
+    """Joins tokens into text, with no space before a comma or a clitic, or around a hyphen."""
+    text = re.sub(r" (?=(?:,|['\u2019](?:s|re|ve|ll|d|m)?)(?: |$))|(?<=\$) ", "", " ".join(words))
+    return text.replace(" - ", "-")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +32,17 @@ class Tree:
     tags: Words
     heads: tuple[int, ...]
     relations: Words
+
+    @classmethod
+    def of(cls, parse: Parse) -> Self:
+        """Converts the parser's output, in which heads count from 1."""
+        heads = tuple(head - 1 for head in parse.heads)
+        return cls(tuple(parse.tokens), tuple(parse.tags), heads, tuple(parse.labels))
+
+    def as_parse(self) -> Parse:
+        """Converts back to the parser's form."""
+        heads = [head + 1 for head in self.heads]
+        return Parse(list(self.tokens), list(self.tags), heads, list(self.relations))
 
     @functools.cached_property
     def _children(self) -> dict[int, list[int]]:
@@ -36,6 +59,22 @@ class Tree:
     def positions(self) -> range:
         return range(len(self.tokens))
 
+    @functools.cached_property
+    def is_malformed(self) -> bool:
+        """Says whether arcs cross, or a word has two subjects or two objects: a wrong parse."""
+        return any(
+            (span := self.span(word))[-1] - span[0] >= len(span)
+            or len(self.children(word, "nsubj", "nsubj:pass")) > 1
+            or len(self.children(word, "obj")) > 1
+            for word in self.positions
+        )
+
+    def path_to_root(self, word: int) -> Iterator[int]:
+        """Yields a word, its head, that word's head, and so on up to the root."""
+        while word != ROOT:
+            yield word
+            word = self.heads[word]
+
     def children(self, word: int, *relations: str) -> list[int]:
         """Returns a word's dependents that have one of `relations`, or all if none is given."""
         children = self._children.get(word, [])
@@ -51,6 +90,10 @@ class Tree:
 
     def lower(self, word: int) -> str:
         return self.tokens[word].lower()
+
+    def dependent_words(self, word: int, *relations: str) -> list[str]:
+        """Returns the lower-case tokens of the dependents that `children` finds."""
+        return [self.lower(child) for child in self.children(word, *relations)]
 
     def words(self, positions: Iterable[int]) -> Words:
         """Returns the tokens at `positions`, undoing the capital that only starts the sentence."""

@@ -1,0 +1,1 @@
+"""Corrects a checkpoint's answers from parse trees, without training it."""
