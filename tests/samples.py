@@ -178,6 +178,7 @@ def tiny_config(name, assets, **changes):
         "encoder": str(assets / ("deberta" if name.startswith("deberta") else "bert")),
         "syntax.parser": str(assets / "parser"),
         "data.made_pairs": 0.0,  # The rules do not know the tiny parser's relations.
+        "data.made_from": "",
         "model.encoder_layers": 1,  # Each layer of RE2 or the tree model is traced separately.
         "model.graph_layers": 1,
         "train.init_from": "",

@@ -143,7 +143,7 @@ def negation(tree: Tree, word: int) -> Operator | None:
         return quantifier._replace(words=(word,))
     words = (word, word + 1) if this == "no" else (word,)
     head = tree.heads[head] if head in words and tree.heads[head] != ROOT else head
-    return Operator(words, Polarity.DOWNWARD, frozenset(_negated(tree, head, word)))
+    return Operator(words, Polarity.DOWNWARD, frozenset(_negated(tree, head, words[-1] + 1)))
 
 
 def negative_quantifier(tree: Tree, word: int) -> Operator | None:

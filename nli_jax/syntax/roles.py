@@ -90,12 +90,15 @@ def _direct_links(tree: Tree) -> Iterator[Link]:
 
 
 def _sharing_a_role(tree: Tree, word: int) -> list[int]:
-    """Returns a word with its conjuncts, its appositions, and the whole that it is a part of."""
+    """Returns a word with its conjuncts, its other names, and the whole that it is a part of."""
     others = tree.children(word, "conj", "appos")
     others = [other for other in others if not tree.children(other, *SUBJECTS, "case", "cop")]
     if tree.tags[word] in ("CD", "DT", "JJ", "JJS") or tree.lower(word) in LIGHT_NOUNS:
         wholes = tree.children(word, "nmod")
         others += [whole for whole in wholes if "of" in tree.dependent_words(whole, "case")]
+    for verb in tree.children(word, "acl"):  # "enzymes called lipases"
+        is_naming = tree.lower(verb) in ("called", "named", "termed", "known")
+        others += tree.children(verb, "xcomp", "obl") if is_naming else []
     return [word, *(each for other in others for each in _sharing_a_role(tree, other))]
 
 

@@ -78,7 +78,10 @@ def _clashes(trees: Trees) -> Iterator[tuple[Link, Link]]:
     rivals = {key: link for key, link in stated.items() if key not in claimed}
     for (head, role, dependent), link in claimed.items():
         is_core = role in (SUBJECT, OBJECT)
-        if (head, role, dependent) in stated or (is_core and _may_exchange_roles(trees, link)):
+        alike = (MODIFIER, "of") if role in (MODIFIER, "of") else (role,)  # "blood flow"
+        if any((head, each, dependent) in stated for each in alike):
+            continue
+        if is_core and _may_exchange_roles(trees, link):
             continue
         for (other_head, other_role, other), rival in rivals.items():
             is_taken = (other_head, other_role) == (head, role) and role != MODIFIER

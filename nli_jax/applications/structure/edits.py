@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nli_jax.applications.structure.findings import Trees
-from nli_jax.syntax import word_lists
 from nli_jax.syntax.polarity import may_be_operator
 from nli_jax.syntax.tree import Tree
-from nli_jax.syntax.word_lists import listed
+from nli_jax.syntax.word_lists import HEDGING_ADVERBS, UNSAFE_ADJECTIVES, listed
 
 # In a downward context these words add emphasis at most: "not any dog" is "not a dog".
 _EMPTY = listed("a an some any ever yet even really actually anymore whatsoever")
 _SAME_WORD = {"n't": "not", "nt": "not", "ca": "can", "wo": "will", "'m": "am", "'re": "are"}
 _MODIFIERS = ("amod", "compound", "nummod", "advmod", "nmod", "obl", "acl", "advcl")
 # A phrase that is, or opens with, one of these words need not pick out a part of what it modifies.
-_NOT_RESTRICTIVE = word_lists.HEDGING_ADVERBS + listed(
+_NOT_RESTRICTIVE = HEDGING_ADVERBS + UNSAFE_ADJECTIVES
+_NOT_RESTRICTIVE += listed(
     "almost nearly about approximately roughly very too so quite more less only just also either "
     "indeed however still then now else except but besides including despite instead rather "
     "according as than unlike because until unless if"
@@ -92,7 +92,7 @@ def conjunction(tree: Tree, span: range) -> str | None:
 
 
 def may_restrict(tree: Tree, span: range) -> bool:
-    """Says whether a span is free of hedges, degree words and prepositions such as "except"."""
+    """Says whether a span is free of hedges, degree words and words like "fake" and "except"."""
     words = tops(tree, span)
     words += [child for word in words for child in tree.children(word, "case", "mark")]
     return not any(tree.lower(word) in _NOT_RESTRICTIVE for word in words if word in span)
@@ -100,8 +100,7 @@ def may_restrict(tree: Tree, span: range) -> bool:
 
 def _effect_of_adding(tree: Tree, span: range) -> Change | None:
     """Returns how a phrase changes the sentence without it, or None if the tree does not show."""
-    is_privative = any(tree.lower(w) in word_lists.UNSAFE_ADJECTIVES for w in tops(tree, span))
-    if is_privative or not may_restrict(tree, span):
+    if not may_restrict(tree, span):
         return None
     if joined_by := conjunction(tree, span):
         if joined_by in ("or", "nor"):

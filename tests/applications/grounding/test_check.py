@@ -79,7 +79,9 @@ def test_each_row_gets_its_verdicts_offsets_and_evidence(check, tmp_path):
     for row, result in zip(ROWS, results, strict=True):
         assert all(row["answer"][s["start"] : s["end"]] == s["text"] for s in result["sentences"])
         alone = Overlap().check_answer(row["answer"], row["contexts"])
-        assert {"id": row["id"]} | dataclasses.asdict(alone) == result
+        fields = dataclasses.asdict(alone)
+        assert not any(sentence.pop("reason") for sentence in fields["sentences"])
+        assert {"id": row["id"]} | fields == result
 
 
 @pytest.mark.parametrize(

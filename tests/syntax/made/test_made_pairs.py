@@ -9,6 +9,7 @@ import pytest
 import nli_jax
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.models.inputs import Batch
+from nli_jax.training.start_digests import changed_fields, start_digests
 from nli_jax.training.tasks.pair_examples import pair_losses, pair_targets
 from parser_port.errors import InputError
 from parser_port.parser import Parser
@@ -131,3 +132,18 @@ def test_misspelt_negations_and_other_languages_are_filtered_out(command, tmp_pa
 
 def test_data_in_other_languages_is_refused(command, tmp_path):
     assert "English only" in augmented(command, tmp_path, [*FOREIGN, "The dog bit a man."]).err
+
+
+def test_a_treebank_gives_more_sentences_and_a_changed_one_stops_a_resume(assets, data, tmp_path):
+    words = ["The", "storm", "delayed", "the", "ferry", "."]
+    lines = [f"{n}\t{word}\t_\t_\t_\t_\t{n - 1}\tdep\t_\t_\n" for n, word in enumerate(words, 1)]
+    (treebank := tmp_path / "more.conllu").write_text("".join(lines))
+    with_treebank = config(assets, data, data__made_from=str(treebank))
+    with_treebank.data.made_pairs = 20.0
+    assert "storm" in samples.task(with_treebank).pipeline.featurizer.vocabulary.entries
+    before = start_digests(with_treebank.to_dict())
+    treebank.write_text("".join(lines).replace("ferry", "train"))
+    assert changed_fields(before, start_digests(with_treebank.to_dict())) == ["data.made_from"]
+    with_treebank.data.made_pairs = 0.0
+    with pytest.raises(nli_jax.InputError, match=r"set data\.made_pairs"):
+        samples.task(with_treebank)
