@@ -28,7 +28,7 @@ CASES = {
         "Men/NNS/5/nsubj with/IN/4/case no/DT/4/det hats/NNS/1/nmod ran/VBD/0/root": "+++-+",
     },
     "neither_nor": {
-        "Neither/CC/2/cc:preconj men/NNS/5/nsubj nor/CC/4/cc dogs/NNS/2/conj ran/VBD/0/root": "+----"
+        "Neither/CC/2/cc:preconj he/PRP/5/nsubj nor/CC/4/cc she/PRP/2/conj ran/VBD/0/root": "+----"
     },
     "upper_bound": {
         "At/IN/2/case most/JJS/3/nmod two/CD/4/nummod dogs/NNS/5/nsubj ran/VBD/0/root": "+++--",
@@ -88,7 +88,7 @@ SETS = [set(members) for size in range(5) for members in itertools.combinations(
 
 
 def monotonicity(holds):
-    """Returns the polarity of the first argument of `holds`, by trying every model of four things."""
+    """Returns the polarity of the first argument of `holds`, in every model of four things."""
     steps = [(a, b, other) for a, b, other in itertools.product(SETS, repeat=3) if a <= b]
     upward = all(holds(b, other) for a, b, other in steps if holds(a, other))
     downward = all(holds(a, other) for a, b, other in steps if holds(b, other))

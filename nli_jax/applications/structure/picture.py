@@ -44,7 +44,7 @@ def draw_structure(checkpoint: PairScorer, pair: Pair) -> Figure:
     notes = ["The trees give no cause to change the model's answer.", _LEGEND]
     if finding:
         reason = "".join(map(printable, finding.reason))
-        notes[:1] = [*textwrap.wrap(reason, 100), f"The model alone says {_answer(before)}."]
+        notes[:1] = [*textwrap.wrap(reason, 80), f"The model alone says {_answer(before)}."]
     figure, top = Figure(figsize=(1, 1)), -0.1  # Its coordinates are inches.
     figure.text(0, 0, f"The answer is {_answer(after)}", size=14, weight="bold")
     for note in notes:
