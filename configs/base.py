@@ -16,6 +16,7 @@ def get_config() -> ConfigDict:
                 "train_size": 0,
                 "made_pairs": 0.0,
                 "made_from": "",
+                "template": "",
                 "ways": 0,
             },
             "train": {

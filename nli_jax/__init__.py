@@ -8,6 +8,7 @@ from parser_port.errors import InputError
 
 if TYPE_CHECKING:
     from nli_jax.config import get_config
+    from nli_jax.exporting import export
     from nli_jax.inference.scorer import Prediction
     from nli_jax.loading import load
     from nli_jax.models.attention import SyntacticTerm, align
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from nli_jax.models.layers import WordEmbedding, masked_max, masked_sum
     from nli_jax.models.registry import register_model
     from nli_jax.predictor import Predictor
+    from nli_jax.scoring import compare, evaluate
     from nli_jax.syntax.features import syntax_features
     from nli_jax.training.own_loop import Prepared
     from nli_jax.training.run import train_and_evaluate
@@ -29,6 +31,8 @@ __version__ = "0.1.0"
 _MODULES = {
     "nli_jax.config": ("get_config",),
     "nli_jax.loading": ("load",),
+    "nli_jax.scoring": ("compare", "evaluate"),
+    "nli_jax.exporting": ("export",),
     "nli_jax.inference.scorer": ("Prediction",),
     "nli_jax.predictor": ("Predictor",),
     "nli_jax.models.attention": ("SyntacticTerm", "align"),

@@ -35,6 +35,7 @@ ADDED_FIELDS: dict[str, Any] = {
     "data.encoding": "",
     "data.made_pairs": 0.0,
     "data.made_from": "",
+    "data.template": "",
     "data.ways": 0,
     "data.train_size": 0,
     "train.freeze": "",

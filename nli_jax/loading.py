@@ -1,4 +1,4 @@
-"""Opens a model folder, a workdir or a name on the Hugging Face hub as a `Predictor`."""
+"""Opens a model folder, a workdir, a Transformers folder or a hub name as a `Predictor`."""
 
 import os
 import shlex
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nli_jax.applications.structure.corrector import Corrector
 from nli_jax.convert.hub import HubName, refuse_file_or_address
-from nli_jax.convert.hub_cache import converted_folder
+from nli_jax.convert.hub_cache import converted_folder, converted_local_folder
 from nli_jax.convert.migration import load_pipeline
 from nli_jax.inference.model_folder import SPEC, for_task, restore_model
 from nli_jax.inference.pipeline import Pipeline
@@ -14,6 +14,7 @@ from nli_jax.inference.subword_featurizer import SubwordFeaturizer
 from nli_jax.models.encoders.table import saved_sizes
 from nli_jax.predictor import Predictor
 from nli_jax.runtime.buckets import download_model, is_remote
+from nli_jax.runtime.protected_files import is_versioned_json
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from parser_port.errors import InputError
 from parser_port.folder import WEIGHTS
@@ -32,8 +33,8 @@ def load(
 
     Args:
         path: A model folder, or a workdir, whose best model is used; either may be in a bucket. Or
-            `OWNER/NAME[@REVISION]`, a sequence classifier on the Hugging Face hub, which is
-            downloaded, converted and cached.
+            a Transformers sequence classifier: its folder, or `OWNER/NAME[@REVISION]` on the
+            Hugging Face hub.
         task: The head to use, for a multi-task model.
         batch_size: The most pairs in one batch, over all devices. By default it suits the device.
         dtype: The precision of matmuls: `float32`, `bfloat16`, or `auto`, which is bfloat16 on
@@ -86,10 +87,14 @@ def find_folder(path: str | os.PathLike[str]) -> Path:
                     f"{folder} has no {WEIGHTS}. A run writes it at its first evaluation on dev."
                 )
             return folder
-    fix = ""
-    if any(root.glob("*config.json")) and not WorkdirPaths(root).metrics.exists():
-        fix = f" Convert a checkpoint first: convert --source={shlex.quote(str(root))} --output=DIR"
-    raise InputError(f"{root} is neither a workdir nor a model folder: it has no {SPEC}.{fix}")
+    if (root / "config.json").is_file() and not is_versioned_json(root / "config.json"):
+        if not (root / "weights.th").exists():
+            return converted_local_folder(root)
+        raise InputError(
+            f"{root} is an AllenNLP archive. Convert it first: "
+            f"convert --source={shlex.quote(str(root))} --output=DIR"
+        )
+    raise InputError(f"{root} is neither a workdir nor a model folder: it has no {SPEC}.")
 
 
 def _with_max_pieces(pipeline: Pipeline, max_pieces: int) -> Pipeline:

@@ -1,4 +1,4 @@
-"""Starts real training processes, alone or joined on loopback."""
+"""Starts child processes: scripts, and training runs that are alone or joined on loopback."""
 
 import itertools
 import json
@@ -11,6 +11,14 @@ import time
 from tests import samples
 
 _numbers = itertools.count()
+
+
+def run_python(code, *arguments):
+    """Runs a script in a new interpreter, and returns what it printed."""
+    words = [sys.executable, "-c", code, *map(str, arguments)]
+    done = subprocess.run(words, capture_output=True, text=True, cwd=samples.ROOT, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
 
 
 def tokenised_config(assets, folder, name="da_sa", **changes):

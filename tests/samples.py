@@ -179,6 +179,7 @@ def tiny_config(name, assets, **changes):
         "syntax.parser": str(assets / "parser"),
         "data.made_pairs": 0.0,  # The rules do not know the tiny parser's relations.
         "data.made_from": "",
+        "data.template": "",
         "model.encoder_layers": 1,  # Each layer of RE2 or the tree model is traced separately.
         "model.graph_layers": 1,
         "train.init_from": "",

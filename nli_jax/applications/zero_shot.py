@@ -8,17 +8,16 @@ import logging
 import re
 import string
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from nli_jax.data.formats.text_rows import TextRow
 from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, entailment_classes
 from nli_jax.data.pairs import Pair, Sentence
+from nli_jax.inference.scorer import PairScorer, log_softmax
 from parser_port.errors import InputError
 from parser_port.tokenizer import replace_surrogates
-
-if TYPE_CHECKING:
-    from nli_jax.inference.scorer import PairScorer
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +29,12 @@ class Classification:
     """Holds the result of zero-shot classification for one text.
 
     Attributes:
-        label: The label with the highest score.
+        label: The label with the highest score, or None for an empty cell of a table.
         scores: Every label's score from 0 to 1, highest first. The scores sum to 1, unless labels
             are judged independently, as they are under `multi_label` or if there is only one.
     """
 
-    label: str
+    label: str | None
     scores: dict[str, float]
 
 
@@ -77,7 +76,18 @@ def make_hypotheses(labels: Sequence[str] | str, template: str) -> dict[str, Sen
         ) from None
 
 
-def _opposite_class(classes: list[str]) -> int:
+def hypotheses_for(
+    scorer: PairScorer, labels: Sequence[str] | str | None, template: str | None
+) -> dict[str, Sentence]:
+    """Fills a template with labels. Either defaults to what the model was trained with."""
+    spec = scorer.pipeline.spec
+    if labels is None and not spec.classes:
+        raise InputError("Give the labels, as in --labels=a,b,c: this model remembers none.")
+    template = spec.template or TEMPLATE if template is None else template
+    return make_hypotheses(spec.classes if labels is None else labels, template)
+
+
+def opposite_class(classes: list[str]) -> int:
     """Returns the index of the class that entailment competes with when a label is judged alone."""
     if len(classes) == 2:
         return 1 - classes.index(ENTAILMENT)
@@ -99,7 +109,7 @@ def classify(
 ) -> Iterator[tuple[Any, Classification]]:
     """Yields (id, classification) for each (id, text), batching across texts and labels."""
     classes = entailment_classes(scorer.labels)
-    opposite = _opposite_class(classes) if multi_label or len(hypotheses) == 1 else None
+    opposite = opposite_class(classes) if multi_label or len(hypotheses) == 1 else None
     pairs = (
         Pair(Sentence(replace_surrogates(text)), hypothesis, id=text_id)
         for text_id, text in texts
@@ -111,8 +121,16 @@ def classify(
         logits = np.array([row for _, row in group], np.float64)
         entailed = logits[:, classes.index(ENTAILMENT)]
         if opposite is None:
-            scores = np.exp(entailed - np.logaddexp.reduce(entailed))
+            scores = np.exp(log_softmax(entailed))
         else:
             scores = np.exp(entailed - np.logaddexp(entailed, logits[:, opposite]))
         ranked = sorted(zip(hypotheses, scores.tolist(), strict=True), key=lambda item: -item[1])
         yield group[0][0].id, Classification(ranked[0][0], dict(ranked))
+
+
+def classify_rows(
+    scorer: PairScorer, rows: Iterable[TextRow], hypotheses: dict[str, Sentence], multi_label: bool
+) -> Iterator[tuple[TextRow, Classification]]:
+    """Classifies a table's rows. One without a text gets no label, so the results line up."""
+    for row, found in classify(scorer, ((row, row.text) for row in rows), hypotheses, multi_label):
+        yield row, found if row.text else Classification(None, {})

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from nli_jax.data.formats.result_rows import COLUMN_PREFIXES, ROW_FORMATS, write
 from nli_jax.runtime.outputs import STANDARD_OUTPUT, json_output, output_format, text_output
 from nli_jax.runtime.process_settings import prepare_process
 from parser_port.errors import InputError
+from parser_port.io.chunks import started
 
 OUTPUTS = {"output": ROW_FORMATS, "scores": ("json",), "html": ("html",)}
 
@@ -85,7 +85,6 @@ def _check_claims(arguments: Namespace, threshold: float) -> None:
 def _check_answers(arguments: Namespace, threshold: float) -> None:
     from nli_jax.applications.grounding.answers import check_answers
     from nli_jax.applications.grounding.page import check_page, page_entry
-    from nli_jax.applications.grounding.results import UNSUPPORTED
     from nli_jax.data.formats.answer_rows import ANSWER_ROLES, read_answers
     from nli_jax.data.formats.columns import parse_columns
     from nli_jax.data.splits import parse_read_options
@@ -98,7 +97,7 @@ def _check_answers(arguments: Namespace, threshold: float) -> None:
     options = parse_read_options(None, arguments.labels, arguments.encoding)
     options = options._replace(columns=parse_columns(arguments.columns or "", ANSWER_ROLES))
     rows = read_answers(arguments.input, options, with_gold=bool(arguments.scores))
-    rows = itertools.chain(list(itertools.islice(rows, 1)), rows)  # Fails before a model is loaded.
+    rows = started(rows)  # A bad file fails before a model is loaded.
     predictor = flags.load_model(arguments.model, arguments, arguments.structure)
     is_table = output_format(arguments.output, ROW_FORMATS) in ("csv", "tsv")
     entries, scored = [], []
@@ -109,10 +108,8 @@ def _check_answers(arguments: Namespace, threshold: float) -> None:
                 entries.append(page_entry(row, result))
             if arguments.scores:
                 scored.append((result.score, row.is_supported))
-            flagged = "\n".join(s.text for s in result.sentences if s.label == UNSUPPORTED)
-            reasons = "\n".join(s.reason for s in result.sentences if s.reason)
-            cells = {"answer": row.answer, "unsupported": flagged, "reason": reasons}
-            yield {"id": row.id, **_as_row(result, arguments), **(cells if is_table else {})}
+            cells = {"answer": row.answer, **result.cells()} if is_table else {}
+            yield {"id": row.id, **_as_row(result, arguments), **cells}
 
     if arguments.output or STANDARD_OUTPUT not in (arguments.scores, arguments.html):
         columns = ["id", "label", "score", "answer", "unsupported", "note"]

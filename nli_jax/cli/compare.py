@@ -30,6 +30,8 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--html", type=flags.path, metavar="FILE", help="a page of the pairs that changed"
     )
+    text = "the candidate's template, if it differs from --template"
+    parser.add_argument("--candidate_template", action=flags.Once, help=text)
     flags.add_structure(parser, "; a model on both sides gets it only as the candidate")
     flags.add_evaluation_options(parser)
     flags.add_model_options(parser)
@@ -49,21 +51,27 @@ def _check_arguments(arguments: Namespace) -> None:
             )
     if all(map(_is_file, sources)):
         flags.refuse_flags(arguments, "files of predictions", *flags.MODEL_FLAGS)
-    if not any(map(_is_file, sources)):
+    if any(map(_is_file, sources)):
+        flags.refuse_flags(arguments, "files of predictions", "template", "candidate_template")
+    else:
         flags.refuse_flags(arguments, "models", *flags.FILE_FLAGS)
 
 
 def run(arguments: Namespace) -> None:
     _check_arguments(arguments)
     prepare_process()
+    from nli_jax.evaluation.evaluate import EvaluationSet
     from nli_jax.evaluation.metrics import Predictions
     from nli_jax.evaluation.paired import Paired
     from nli_jax.evaluation.paired_page import paired_page
-    from nli_jax.evaluation.tables import format_difference
+    from nli_jax.evaluation.tables import Comparison
+    from nli_jax.scoring import for_candidate
 
-    data, read_options = flags.evaluation_set(arguments), flags.prediction_read_options(arguments)
     baseline, candidate = arguments.baseline, arguments.candidate
-    sources = dict.fromkeys([*baseline, *candidate])
+    sources = list(dict.fromkeys([*baseline, *candidate]))
+    data = flags.evaluation_set(arguments, sources)
+    candidate_data = for_candidate(data, arguments.candidate_template)
+    read_options = flags.prediction_read_options(arguments)
     from_files = {
         source: data.predictions_in(Path(source).expanduser(), read_options, arguments.match)[0]
         for source in filter(_is_file, sources)
@@ -79,10 +87,12 @@ def run(arguments: Namespace) -> None:
             require_seeds({source: folders[source] for source in side if source in folders})
 
     @functools.cache
-    def predictions_of(folder: Path, structure: bool) -> Predictions:
-        return data.predictions_of(flags.load_model(str(folder), arguments, structure))
+    def predictions_of(folder: Path, structure: bool, read: EvaluationSet) -> Predictions:
+        return read.predictions_of(flags.load_model(str(folder), arguments, structure))
 
-    def runs(side: list[str], left_alone: Collection[Path | None]) -> dict[str, Predictions]:
+    def runs(
+        side: list[str], read: EvaluationSet, left_alone: Collection[Path | None]
+    ) -> dict[str, Predictions]:
         found = {}
         for source in side:
             if source in from_files:
@@ -90,11 +100,12 @@ def run(arguments: Namespace) -> None:
             else:
                 structure = arguments.structure and folders[source] not in left_alone
                 name = f"{source} --structure" if structure else source
-                found[name] = predictions_of(folders[source], structure)
+                found[name] = predictions_of(folders[source], structure, read)
         return found
 
     # A model that is compared with itself shows what --structure changes.
-    paired = Paired(data, runs(baseline, list(map(folders.get, candidate))), runs(candidate, ()))
+    before = runs(baseline, data, list(map(folders.get, candidate)))
+    paired = Paired(data, before, runs(candidate, candidate_data, ()))
     scores = paired.scores()
     if arguments.output:
         json_output(arguments.output, scores)
@@ -102,4 +113,4 @@ def run(arguments: Namespace) -> None:
         with text_output(arguments.html) as file:
             file.write(paired_page(paired, scores))
     if Path("-") not in (arguments.output, arguments.html):  # Last, since a pipe may close here.
-        print(format_difference(scores))
+        print(Comparison(scores))

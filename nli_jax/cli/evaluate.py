@@ -33,16 +33,16 @@ def run(arguments: Namespace) -> None:
         raise InputError("Give either --model or --predictions.")
     prepare_process()
     from nli_jax.evaluation.packed import pack_evaluation
-    from nli_jax.evaluation.tables import format_scores
+    from nli_jax.evaluation.tables import Scores
 
     if arguments.model:
         flags.refuse_flags(arguments, "--model", *flags.FILE_FLAGS)
-        data = flags.evaluation_set(arguments)
+        data = flags.evaluation_set(arguments, [arguments.model])
         predictor = flags.load_model(arguments.model, arguments, arguments.structure)
         predictions = data.predictions_of(predictor)
         scores = data.scores(predictions)
     else:
-        flags.refuse_flags(arguments, "--predictions", *flags.MODEL_FLAGS)
+        flags.refuse_flags(arguments, "--predictions", "template", *flags.MODEL_FLAGS)
         data, options = flags.evaluation_set(arguments), flags.prediction_read_options(arguments)
         predictions, match = data.predictions_in(arguments.predictions, options, arguments.match)
         scores = data.scores(predictions) | {"matched_by": match}
@@ -51,4 +51,4 @@ def run(arguments: Namespace) -> None:
     if arguments.output:
         json_output(arguments.output, scores)
     if arguments.output != Path("-"):
-        print(format_scores(scores))
+        print(Scores(scores))

@@ -1,22 +1,23 @@
-"""Exports a transformer that uses no syntax as a folder that Transformers can load."""
+"""Exports a transformer that uses no syntax, for Transformers or for ONNX Runtime."""
 
 from argparse import ArgumentParser, Namespace
 
 from nli_jax.cli import flags
 from nli_jax.runtime.outputs import FOLDER
+from nli_jax.runtime.process_settings import prepare_process
 
-OUTPUTS = {"output": (FOLDER,)}
+OUTPUTS = {"output": (FOLDER, "onnx")}
 
 
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_model(parser)
+    text = "a new folder for Transformers, or a file for ONNX Runtime"
     add = parser.add_argument
-    add("--output", type=flags.path, required=True, metavar="DIR", help="the folder to write")
+    add("--output", type=flags.path, required=True, metavar="DIR|FILE.onnx", help=text)
 
 
 def run(arguments: Namespace) -> None:
-    from nli_jax.convert.export import export_classifier
-    from nli_jax.loading import find_folder
+    prepare_process()
+    from nli_jax.exporting import export
 
-    export_classifier(find_folder(arguments.model), arguments.output)
-    print(f"Wrote {arguments.output}, which Transformers loads as a sequence classifier.")
+    print(export(arguments.model, arguments.output))

@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import itertools
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,10 +12,11 @@ from nli_jax.data.sets.named import NAMED_SETS
 from nli_jax.runtime.outputs import output_format
 from nli_jax.runtime.protected_files import require_replaceable
 from parser_port.errors import InputError
+from parser_port.io.chunks import started
 
 if TYPE_CHECKING:
     from nli_jax.data.formats.pair_files import ReadOptions
-    from nli_jax.data.formats.text_rows import TextNames
+    from nli_jax.data.formats.text_rows import TextNames, TextRow
     from nli_jax.evaluation.evaluate import EvaluationSet
     from nli_jax.predictor import Predictor
 
@@ -58,7 +58,7 @@ def count(text: str) -> int:
 
 
 def add_model(parser: ArgumentParser, required: bool = True) -> None:
-    text = "a workdir, a model folder, or a classifier on the Hugging Face hub"
+    text = "a workdir, a model folder, or a Transformers classifier's folder or name on the hub"
     parser.add_argument("--model", required=required, metavar="DIR|HUB_NAME[@REVISION]", help=text)
 
 
@@ -98,8 +98,8 @@ def add_columns(parser: ArgumentParser) -> None:
         "--columns",
         action=Once,
         metavar="ROLE=NAME,...",
-        help="which columns hold the premise, hypothesis, label and id, each by name or by "
-        "position from 1; also takes header=yes|no and sheet=NAME",
+        help="which columns hold the premise, hypothesis (or text), label and id, each by name "
+        "or by position from 1; also takes header=yes|no and sheet=NAME",
     )
 
 
@@ -110,13 +110,19 @@ def add_text_file_options(parser: ArgumentParser, default_column: str) -> None:
     add_encoding(parser)
 
 
-def texts_in(file: Path, columns: "TextNames", arguments: Namespace) -> Iterator[tuple[Any, str]]:
-    """Streams a file's (id, text) rows. The first is read now, to fail before a model is loaded."""
-    from nli_jax.data.formats.text_rows import read_texts
+def text_rows_in(file: Path, columns: "TextNames", arguments: Namespace) -> Iterator["TextRow"]:
+    """Streams a file's rows. The first is read now, to fail before a model is loaded."""
+    from nli_jax.data.formats.text_rows import read_text_rows
     from parser_port.io.text_files import check_encoding
 
-    texts = read_texts(file, columns, arguments.column, check_encoding(arguments.encoding))
-    return itertools.chain(list(itertools.islice(texts, 1)), texts)
+    return started(
+        read_text_rows(file, columns, arguments.column, check_encoding(arguments.encoding))
+    )
+
+
+def texts_in(file: Path, columns: "TextNames", arguments: Namespace) -> Iterator[tuple[Any, str]]:
+    """Streams the (id, text) of each row that `text_rows_in` finds."""
+    return ((row.id, row.text) for row in text_rows_in(file, columns, arguments))
 
 
 def add_row_output(parser: ArgumentParser) -> None:
@@ -139,6 +145,8 @@ def add_evaluation_options(parser: ArgumentParser) -> None:
     add("--output", type=path, metavar="FILE.json", help=text)
     text = "what the data's labels mean: names for 0, 1, ..., or a mapping such as yes=entailment"
     add("--labels", action=Once, metavar=_LABELS_METAVAR, help=text)
+    text = "score texts and labels as classify does, by this hypothesis with {} for the label"
+    add("--template", action=Once, help=text)
     add_columns(parser)
     add_encoding(parser)
     group = parser.add_mutually_exclusive_group()
@@ -153,13 +161,14 @@ def add_evaluation_options(parser: ArgumentParser) -> None:
     files.add_argument("--match", choices=("id", "position"), help=text)
 
 
-def evaluation_set(arguments: Namespace) -> "EvaluationSet":
+def evaluation_set(arguments: Namespace, models: Sequence[str] = ()) -> "EvaluationSet":
     """Returns the labelled data that the flags of `add_evaluation_options` describe."""
-    from nli_jax.data.splits import parse_read_options
-    from nli_jax.evaluation.evaluate import EvaluationSet
+    from nli_jax.scoring import labelled_set
 
-    read_options = parse_read_options(arguments.columns, arguments.labels, arguments.encoding)
-    return EvaluationSet(arguments.data, read_options, arguments.ways, arguments.by)
+    names = ("template", "columns", "labels", "ways", "by", "encoding")
+    return labelled_set(
+        arguments.data, models, **{name: getattr(arguments, name) for name in names}
+    )
 
 
 def prediction_read_options(arguments: Namespace) -> "ReadOptions":

@@ -55,17 +55,12 @@ def run(arguments: Namespace) -> None:
     from nli_jax.inference.prediction_files import write_predictions
 
     read_options = parse_read_options(arguments.columns, None, arguments.encoding)
+    form = arguments.format or output_format(arguments.output, ROW_FORMATS)
+    read_options = read_options._replace(keeps_columns=form in ("csv", "tsv"))
     source = arguments.input
     pairs = read_source(source, read_options) if source else [pair_from_row(texts, 0)]
     predictor = flags.load_model(arguments.model, arguments, arguments.structure)
-    if arguments.explain and arguments.structure:
-        from nli_jax.applications.structure.picture import save_structure_picture
-
-        save_structure_picture(predictor, pair_from_row(texts, 0), arguments.explain)
-    elif arguments.explain:
-        from nli_jax.evaluation.explain.explanation import explain
-        from nli_jax.evaluation.explain.picture import save_picture
-
-        save_picture(explain(predictor, pair_from_row(texts, 0)), arguments.explain)
-    predicted, output = predictor.stream(pairs), arguments.output
-    write_predictions(predicted, predictor.labels, output, arguments.format, arguments.structure)
+    if arguments.explain:
+        predictor.explain(**texts).save(arguments.explain)
+    options = form, arguments.structure, read_options.columns
+    write_predictions(predictor.stream(pairs), predictor.labels, arguments.output, *options)

@@ -6,6 +6,7 @@ from nli_jax.convert.allennlp import convert_nli_archive
 from nli_jax.convert.classifier import convert_classifier
 from nli_jax.convert.converted import BERT_TOKENIZER, Converted, Options
 from nli_jax.convert.hub import refuse_file_or_address
+from nli_jax.convert.huggingface import Checkpoint
 from nli_jax.convert.mtdnn import convert_mtdnn
 from nli_jax.inference import model_folder
 from nli_jax.runtime.locations import portable
@@ -60,7 +61,7 @@ def _read(source: str, options: Options) -> Archive | Converted:
                 f"--tokenizer does not apply to {source}, which has its own tokenizer. To use "
                 "another, copy its files into that folder."
             )
-        return convert_classifier(source, options)
+        return convert_classifier(Checkpoint(source), options)
     archive = read_archive(path)
     return archive if is_parser(archive) else convert_nli_archive(archive, options)
 

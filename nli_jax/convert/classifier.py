@@ -1,12 +1,17 @@
 """Converts Hugging Face sequence classifiers."""
 
 import dataclasses
+from pathlib import Path
 
 from nli_jax.convert.converted import Converted, Options, choose_labels, fill_model
 from nli_jax.convert.encoder_config import head_dropout
 from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.convert.tensor_names import plain_sources
 from nli_jax.data.labels import standard_label
+from nli_jax.inference import model_folder
+from nli_jax.inference.linked_weights import link_weights
 from nli_jax.inference.pipeline import ModelSpec, Pipeline
+from nli_jax.runtime.locations import portable
 from parser_port.errors import InputError
 
 _SINGLE_LABEL = "single_label_classification"
@@ -32,8 +37,23 @@ def _class_names(checkpoint: Checkpoint, classes: int, options: Options) -> list
     return numbers
 
 
-def convert_classifier(source: str, options: Options) -> Converted:
+def link_classifier(source: str, folder: Path) -> None:
+    """Writes a model folder for a classifier, whose weights stay in the checkpoint's files."""
     checkpoint = Checkpoint(source)
+    converted = convert_classifier(checkpoint, Options())
+    plain = plain_sources(converted.model, checkpoint.architecture).items()
+    sources = {
+        name: found._replace(name=checkpoint.saved_name(found.name)) for name, found in plain
+    }
+    folder.mkdir(parents=True)
+    model_folder.save_pipeline(converted.pipeline, folder)
+    model_folder.save_source(portable(source), folder)
+    link_weights(folder, checkpoint.weight_files(), sources)
+
+
+def convert_classifier(checkpoint: Checkpoint, options: Options) -> Converted:
+    """Returns a checkpoint as a model. Raises InputError if it is not a single-label classifier."""
+    source = checkpoint.source
     output, tensors = f"{checkpoint.architecture.head['output']}.weight", checkpoint.tensors()
     declared = checkpoint.config.get("architectures") or ["SequenceClassification"]
     if output not in tensors or not declared[0].endswith("SequenceClassification"):

@@ -27,8 +27,9 @@ from parser_port.io.storage import read_json, write_json
 def _training_section(config: dict[str, Any], results: dict[str, Any]) -> Iterator[Block]:
     data, start = config["data"], config["train"]["init_from"] or config["encoder"]
     subset = f", which has {results['subset_of']:,}" if "subset_of" in results else ""
+    unit = "texts" if data.get("template") else "pairs"
     yield (
-        f"Fine-tuned from {portable(start)} on {results['train_count']:,} pairs of "
+        f"Fine-tuned from {portable(start)} on {results['train_count']:,} {unit} of "
         f"{portable(data['train']) or data['name']}{subset}. It is the best on dev, at step "
         f"{results['best_step']:,} of {results['steps']:,}."
     )
@@ -43,7 +44,11 @@ def _training_section(config: dict[str, Any], results: dict[str, Any]) -> Iterat
         for split, scores in results.items()
         if isinstance(scores, dict) and "accuracy" in scores
     ]
-    yield Table(["split", "data", "pairs", "accuracy"], rows, ["pairs", "accuracy"])
+    yield Table(["split", "data", unit, "accuracy"], rows, [unit, "accuracy"])
+
+
+def _template_note(spec: ModelSpec) -> str:
+    return f'It classifies texts by the template "{spec.template}" into: {", ".join(spec.classes)}.'
 
 
 def _model_card(spec: ModelSpec, featurizer: SubwordFeaturizer, folder: Path) -> str:
@@ -53,6 +58,7 @@ def _model_card(spec: ModelSpec, featurizer: SubwordFeaturizer, folder: Path) ->
         f"{featurizer.max_pieces:,} subword tokens together.",
         Heading(2, "Labels"),
         Table(["logit", "label"], [[str(n), x] for n, x in enumerate(spec.labels)], ["logit"]),
+        *[_template_note(spec)] * bool(spec.template),
         Heading(2, "Data"),
     ]
     workdir = WorkdirPaths(folder.resolve().parent)
@@ -85,9 +91,15 @@ def export_classifier(folder: Path, output: Path) -> None:
     spec, featurizer = pipeline.spec, pipeline.featurizer
     is_classifier = model_kind(spec.name).build is BertClassifier
     if not is_classifier or not isinstance(featurizer, SubwordFeaturizer):
-        raise InputError(f"export takes a single-head transformer, but {folder} holds {spec.name}.")
+        raise InputError(
+            f"export takes a single-head transformer, but {folder} holds {spec.variant}, for which "
+            "Transformers has no class. Serve it with nli_jax.load."
+        )
     if (fusion := spec.fusion.kind) != "none":
-        raise InputError(f"{folder} has the fusion {fusion}, which Transformers cannot run.")
+        raise InputError(
+            f"{folder} has the fusion {fusion}, so it needs the parser, which Transformers and "
+            "ONNX Runtime cannot run. Serve it with nli_jax.load, or train it without syntax."
+        )
     if featurizer.hypothesis_first:
         raise InputError(f"{folder} reads the hypothesis first, which Transformers cannot record.")
     sizes, arrays = saved_sizes(spec.architecture["encoder"]), model_folder.read_weights(folder)

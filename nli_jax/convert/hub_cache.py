@@ -1,4 +1,7 @@
-"""Caches classifiers from the Hugging Face hub as model folders, converting each commit once."""
+"""Caches Transformers classifiers as model folders, converting each commit or folder once.
+
+A cached folder has the tokenizer and the sizes. The weights stay in the checkpoint's own files.
+"""
 
 import logging
 import re
@@ -8,17 +11,18 @@ from urllib.parse import quote
 
 import filelock
 
-from nli_jax.convert.any_source import convert
-from nli_jax.convert.converted import Options
+from nli_jax.convert.classifier import link_classifier
 from nli_jax.convert.hub import HubName
-from nli_jax.runtime.file_digests import files_digest
+from nli_jax.convert.huggingface import Checkpoint
+from nli_jax.inference.linked_weights import linked_files
+from nli_jax.runtime.file_digests import files_digest, text_digest
 from nli_jax.runtime.locations import cache_folder
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json, write_json
 
 logger = logging.getLogger(__name__)
 
-_VERSION = 2  # Raise it when conversion changes, so that nothing stale is loaded.
+_VERSION = 3  # Raise it when conversion changes, so that nothing stale is loaded.
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
@@ -53,14 +57,26 @@ def converted_folder(name: HubName) -> Path:
     commit = _resolve_commit(name, cached if _COMMIT.fullmatch(cached) else None)
     if not _COMMIT.fullmatch(commit):
         raise InputError(f"The hub gave {commit!r} as the commit of {name}.")
-    if not _is_intact(folder := root / commit):
-        root.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(root / ".lock"):  # A sweep's runs may all ask at once.
-            if not _is_intact(folder):
-                logger.info("Converting %s, commit %.7s, into %s.", name.repository, commit, folder)
-                _convert_into(name._replace(revision=commit), folder)
+    folder = _intact(root / commit, name._replace(revision=commit))
     if commit != cached:
         write_json(pointer, commit)
+    return folder
+
+
+def converted_local_folder(source: Path) -> Path:
+    """Returns a Transformers folder's cached model folder, converting it if a file has changed."""
+    source = source.resolve()
+    return _intact(cache_folder() / "models-v1" / "local" / text_digest(str(source)), source)
+
+
+def _intact(folder: Path, source: HubName | Path) -> Path:
+    """Returns `folder`, after converting `source` into it unless that was done and still holds."""
+    if not _is_intact(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder.parent / ".lock"):  # A sweep's runs may all ask at once.
+            if not _is_intact(folder):
+                logger.info("Converting %s into %s.", source, folder)
+                _convert_into(source, folder)
     return folder
 
 
@@ -72,27 +88,32 @@ def _read_or_none(path: Path) -> object:
 
 
 def _seal(folder: Path) -> list[object]:
-    """Returns the record that marks a conversion as intact: its version and its files' hash."""
-    return [_VERSION, files_digest(folder.glob("*"))]
+    """Returns what marks a conversion as intact: its version, and hashes of it and its source."""
+    source = Checkpoint(str(linked_files(folder)[0].parent))
+    return [_VERSION, files_digest(folder.glob("*")), files_digest(source.files())]
 
 
 def _is_intact(folder: Path) -> bool:
-    return folder.is_dir() and _read_or_none(folder.with_suffix(".seal")) == _seal(folder)
+    try:
+        return read_json(folder.with_suffix(".seal")) == _seal(folder)
+    except InputError:
+        return False
 
 
-def _convert_into(name: HubName, folder: Path) -> None:
-    """Converts a hub model into `folder`. A failure, as when offline, leaves `folder` unchanged."""
+def _convert_into(source: HubName | Path, folder: Path) -> None:
+    """Converts a classifier into `folder`. A failure, as when offline, leaves that unchanged."""
     new = folder.with_suffix(".new")
     shutil.rmtree(new, ignore_errors=True)
     try:
-        convert(str(name), new, Options())
+        link_classifier(str(source), new)
     except InputError as error:
-        if "damaged" not in str(error) and "cannot be used" not in str(error):
+        is_damaged = "damaged" in str(error) or "cannot be used" in str(error)
+        if isinstance(source, Path) or not is_damaged:
             raise
         # A file in Hugging Face's cache may be damaged, so all of them are downloaded again.
-        downloaded = [file.name for file in name.fetch(["config.json"]).iterdir()]
-        name.fetch(downloaded, force=True)
-        convert(str(name), new, Options())
+        downloaded = [file.name for file in source.fetch(["config.json"]).iterdir()]
+        source.fetch(downloaded, force=True)
+        link_classifier(str(source), new)
     shutil.rmtree(folder, ignore_errors=True)
     new.rename(folder)
     write_json(folder.with_suffix(".seal"), _seal(folder))

@@ -11,13 +11,13 @@ from nli_jax.convert import tokenizer
 from nli_jax.convert.encoder_config import encoder_sizes
 from nli_jax.convert.hub import HubName, refuse_file_or_address
 from nli_jax.convert.tensor_names import plain_name, plain_names, plain_sources, without_copies
+from nli_jax.inference.linked_weights import read_tensors
 from nli_jax.inference.subword_featurizer import SubwordFeaturizer
 from nli_jax.models.encoders.base import Encoder, EncoderSizes
 from nli_jax.models.encoders.table import ARCHITECTURES, Architecture
 from parser_port.errors import InputError
 from parser_port.io import weights
 from parser_port.io.storage import read_json, refuse_lfs_pointer
-from parser_port.io.torch_files import read_torch_file
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +85,8 @@ class Checkpoint:
             refuse_lfs_pointer(file)
         return files
 
-    def _weight_files(self) -> list[Path]:
+    def weight_files(self) -> list[Path]:
+        """Returns the weight file, or the shards, that Transformers would read."""
         named = self.config.get("transformers_weights")
         for name in [Path(named).name] if named else _WEIGHT_FILES:
             if (file := self._fetch([name]) / name).is_file() and name.endswith(".json"):
@@ -100,15 +101,18 @@ class Checkpoint:
     def files(self) -> list[Path]:
         """Returns every file that decides what this checkpoint computes."""
         config = self._fetch(["config.json"]) / "config.json"
-        return [config, *self._weight_files(), *self._tokenizer_files()]
+        return [config, *self.weight_files(), *self._tokenizer_files()]
 
     def tensors(self) -> dict[str, np.ndarray]:
         """Reads all tensors, under their `plain_name` and without tied copies."""
-        tensors: dict[str, np.ndarray] = {}
-        for file in self._weight_files():
-            read = weights.read_arrays if file.suffix == ".safetensors" else read_torch_file
-            tensors |= read(file)
+        tensors = read_tensors(self.weight_files())
+        self._saved_names = {plain_name(name): name for name in tensors}
         return without_copies(plain_names(tensors), self.architecture, self.source)
+
+    def saved_name(self, plain: str) -> str:
+        """Returns the name in the files of a tensor, or of its tied copy, after `tensors`."""
+        copies = (copy for copy, original in self.architecture.copies.items() if original == plain)
+        return next(filter(None, map(self._saved_names.get, [plain, *copies])))
 
     def load_into(self, model: Any) -> None:
         """Fills the model's `encoder`, and its pooler if the checkpoint has one."""

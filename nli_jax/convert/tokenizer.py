@@ -5,6 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.inference.subword_featurizer import SubwordFeaturizer
@@ -25,10 +26,8 @@ def load_tokenizer(folder: Path, sizes: EncoderSizes, origin: object, hint: str 
         raise InputError(
             f"{origin} has no tokenizer: tokenizer.json, vocab.txt, vocab.json or a .model file."
         )
-    os.environ.setdefault(
-        "TRANSFORMERS_NO_ADVISORY_WARNINGS", "1"
-    )  # It warns if PyTorch is absent.
-    from transformers import AutoConfig, AutoTokenizer
+    with mock.patch.dict(os.environ, TRANSFORMERS_NO_ADVISORY_WARNINGS="1"):
+        from transformers import AutoConfig, AutoTokenizer  # It warns if PyTorch is absent.
 
     try:
         has_config = (folder / "config.json").is_file()

@@ -108,6 +108,11 @@ def refuse_misspelt(labels: Collection[str], names: LabelNames) -> None:
             f"is misspelt, rename it with data.labels={label}=NAME; if it is a class, say "
             f"data.labels={label}={label}; to leave its rows out, data.labels={label}=-."
         )
+    refuse_case_twins(labels)
+
+
+def refuse_case_twins(labels: Collection[str]) -> None:
+    """Raises InputError if two labels differ only in case."""
     for one, other in itertools.pairwise(sorted(labels, key=str.lower)):
         if one.lower() == other.lower():
             raise InputError(

@@ -23,5 +23,6 @@ class DataSettings(NamedTuple):
     train_size: int = 0
     made_pairs: float = 0.0
     made_from: str = ""
+    template: str = ""
     ways: int = 0
     dev_by_row: bool = False

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nli_jax.data.formats.columns import parse_columns
+from nli_jax.data.formats.columns import ROLES, parse_columns
 from nli_jax.data.formats.pair_files import DEFAULT_READ_OPTIONS, ReadOptions, read_pairs, to_pairs
 from nli_jax.data.held_out import with_dev
 from nli_jax.data.labels import (
@@ -48,10 +48,12 @@ class _Source(NamedTuple):
     is_local: Callable[[str], bool] = lambda _: True  # Whether a split needs no download.
 
 
-def parse_read_options(columns: str | None, labels: str | None, encoding: str = "") -> ReadOptions:
+def parse_read_options(
+    columns: str | None, labels: str | None, encoding: str = "", roles: Collection[str] = ROLES
+) -> ReadOptions:
     """Parses and checks the text of --columns, --labels and --encoding."""
     return ReadOptions(
-        parse_columns(columns or ""), parse_label_names(labels), check_encoding(encoding)
+        parse_columns(columns or "", roles), parse_label_names(labels), check_encoding(encoding)
     )
 
 
@@ -124,11 +126,15 @@ def read_counted_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
         if split not in files and not data.dev_by_row:
             require_official_size(origin, rows)
     splits = with_dev(splits, _sentences_and_label, data.dev_by_row)
-    if 0 < data.train_size < len(train := splits["train"]):
-        # The sample ignores the run's seed, and a smaller sample is part of every larger one.
-        order = random.Random(0).sample(range(len(train)), len(train))
-        splits["train"] = [train[number] for number in sorted(order[: data.train_size])]
-    return splits, left_out
+    return splits | {"train": sampled(splits["train"], data.train_size)}, left_out
+
+
+def sampled(train: list[Pair], size: int) -> list[Pair]:
+    """Returns `size` of the pairs, or all if it is 0. A smaller sample is part of a larger one."""
+    if not 0 < size < len(train):
+        return train
+    order = random.Random(0).sample(range(len(train)), len(train))  # The run's seed has no effect.
+    return [train[number] for number in sorted(order[:size])]
 
 
 def _sentences_and_label(pair: Pair) -> tuple[list[str], str | None]:

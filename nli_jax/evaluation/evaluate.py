@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nli_jax.data.formats.pair_files import ReadOptions
+from nli_jax.data.formats.frames import is_frame, located_rows
+from nli_jax.data.formats.pair_files import ReadOptions, to_pairs
+from nli_jax.data.pairs import Pair
 from nli_jax.data.splits import gold_labels, labelled, read_source, require_official_size
 from nli_jax.evaluation.alignment import Match, aligned_predictions
 from nli_jax.evaluation.caveats import caveats, warn_about_caveats
@@ -16,23 +19,45 @@ from nli_jax.evaluation.metrics import CommonLabels, Predictions, Ways, compare_
 from nli_jax.evaluation.scores import full_scores
 from nli_jax.evaluation.slices import slices_of
 from nli_jax.evaluation.two_way import ways_to_score
+from nli_jax.runtime.progress import tracking
+from parser_port.errors import InputError
 
 if TYPE_CHECKING:
     from nli_jax.inference.scorer import PairScorer
 
 
+Source = Any  # A path, `NAME[:SPLIT]`, or a frame.
+
+
+def rows_or_path(source: Source) -> Path | Iterator[tuple[str, dict[str, Any]]]:
+    """Returns the rows of a frame with their locations, or else the path that `source` is."""
+    if is_frame(source):
+        return located_rows(source)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"The data must be a file, a set's name or a frame, not {source!r:.60}.")
+    return Path(source).expanduser()
+
+
 class EvaluationSet:
-    """Holds the labelled pairs of a file or `NAME[:SPLIT]`, sliced by the column `by` if given."""
+    """Holds the labelled pairs of a file, a named set or a frame, sliced by the column `by`."""
+
+    unit = "pairs"
 
     def __init__(
-        self, source: str, read_options: ReadOptions, ways: Ways = None, by: str | None = None
+        self, source: Source, read_options: ReadOptions, ways: Ways = None, by: str | None = None
     ):
-        self.source, self.ways, self.by, self._label_names = source, ways, by, read_options.labels
-        self._rows = list(read_source(source, read_options._replace(keeps_columns=by is not None)))
-        self.pairs = labelled(self._rows, source, read_options.labels)
-        require_official_size(source, self._rows)
+        self.ways, self.by, self._label_names = ways, by, read_options.labels
+        self.source = "The frame" if is_frame(source) else str(source)
+        self._rows = self._read(source, read_options._replace(keeps_columns=by is not None))
+        self.pairs = labelled(self._rows, self.source, read_options.labels)
+        require_official_size(self.source, self._rows)
         self.gold, self.left_out = gold_labels(self.pairs), len(self._rows) - len(self.pairs)
-        self.slices = {} if by is None else slices_of(self.pairs, by, source)
+        self.slices = {} if by is None else slices_of(self.pairs, by, self.source)
+
+    def _read(self, source: Source, read_options: ReadOptions) -> list[Pair]:
+        if isinstance(rows := rows_or_path(source), Path):
+            return list(read_source(self.source, read_options))
+        return list(to_pairs(rows, read_options))
 
     def common_labels(self, classes: Sequence[str]) -> CommonLabels:
         """Returns the names under which a model with these classes is scored on this data."""
@@ -42,7 +67,8 @@ class EvaluationSet:
     def predictions_of(self, scorer: PairScorer) -> Predictions:
         """Runs a model on the labelled pairs and returns its predictions."""
         self.common_labels(scorer.labels)  # Refuses before the slow part.
-        log_probabilities = np.stack([row for _, row in scorer.score(self.pairs, cache=True)])
+        with tracking(len(self.pairs)):
+            log_probabilities = np.stack([row for _, row in scorer.score(self.pairs, cache=True)])
         return Predictions.of(scorer.labels, log_probabilities)
 
     def predictions_in(
@@ -55,6 +81,7 @@ class EvaluationSet:
         """Returns the JSON that the `evaluate` command writes for these predictions."""
         names = self.common_labels(predictions.classes)
         scores = full_scores(self.pairs, predictions, names) | caveats(names.merged, self.left_out)
+        scores |= {} if self.unit == "pairs" else {"unit": self.unit}
         warn_about_caveats(scores, self.source, as_read=True)
         if self.slices:
             right = is_right(predictions, self.gold, names)

@@ -59,6 +59,8 @@ def _label_column(path: Path, row: Mapping[str, Any], roles: Mapping[str, str]) 
 
     Such files often repeat the gold label, which must not be scored against itself.
     """
+    if list(row)[:4] == ["id", *SENTENCES, "label"] and _probabilities(row):
+        return "label"  # A table from `predict`, which may also have the input's own columns.
     taken = [roles.get(role) for role in ("id", *SENTENCES)]
     others = [n for n in row if n not in taken and not _BESIDE_A_PREDICTION.fullmatch(plain(n))]
     predicted = [name for name in others if PREDICTED.fullmatch(plain(name))]

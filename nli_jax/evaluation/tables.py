@@ -1,12 +1,12 @@
-"""Formats scores and comparisons as text for a terminal."""
+"""Formats scores and comparisons as text for a terminal, or as HTML for a notebook."""
 
 import textwrap
 from typing import Any
 
-from nli_jax.runtime.document import Table, to_text
+from nli_jax.runtime.document import Block, Table, to_html, to_text
 
 
-def _table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
+def _table(corner: str, rows: dict[str, dict[str, Any]]) -> Table:
     def text(value: Any) -> str:
         return f"{value:.4f}" if isinstance(value, float) else str(value)
 
@@ -14,31 +14,34 @@ def _table(corner: str, rows: dict[str, dict[str, Any]]) -> str:
     cells = [
         [name, *(text(row.get(column, "")) for column in columns)] for name, row in rows.items()
     ]
-    return to_text(Table([corner, *columns], cells, numeric=columns))
+    return Table([corner, *columns], cells, numeric=columns)
 
 
-def format_scores(scores: dict[str, Any]) -> str:
-    """Returns the text that `evaluate` prints for the result of `EvaluationSet.scores`."""
-    low, high = scores["interval"]
+def _as_text(blocks: list[Block]) -> str:
+    return "\n\n".join(to_text(b) if isinstance(b, Table) else str(b) for b in blocks)
+
+
+def _score_blocks(scores: dict[str, Any]) -> list[Block]:
+    (low, high), unit = scores["interval"], scores.get("unit", "pairs")
     titles = {"macro_f1": "macro-F1", "loss": "loss", "calibration_error": "calibration error"}
     others = ", ".join(
         f"{title} {scores[key]:.4f}" for key, title in titles.items() if key in scores
     )
-    parts = [
-        f"accuracy {scores['accuracy']:.4f} on {scores['count']:,} pairs, {others}\n"
+    parts: list[Block] = [
+        f"accuracy {scores['accuracy']:.4f} on {scores['count']:,} {unit}, {others}\n"
         f"95% interval {low:.4f} to {high:.4f} ({scores['interval_method']})",
         _table("class", scores["classes"]),
         _table("gold \\ predicted", scores["confusion"]),
     ]
     if "hans" in scores:
-        parts.append(f"{_table('HANS', scores['hans'])}\nmean {scores['hans_mean']:.4f}")
+        parts += [_table("HANS", scores["hans"]), f"mean {scores['hans_mean']:.4f}"]
     if "hans" in scores and scores.get("by_column") != "subcase":
         parts.append(
             _table("subcase", {n: {"accuracy": a} for n, a in scores["hans_subcases"].items()})
         )
     if "by" in scores:
         parts.append(_table(scores["by_column"], scores["by"]))
-    return "\n\n".join(parts)
+    return parts
 
 
 def difference_cells(scores: dict[str, Any]) -> dict[str, str]:
@@ -66,10 +69,29 @@ def difference_note(scores: dict[str, Any]) -> str:
     return note + "The interval covers the spread between seeds too."
 
 
-def format_difference(scores: dict[str, Any]) -> str:
-    """Returns the text that `compare` prints for the result of `Paired.scores`."""
-    parts = [_table("", {"all": difference_cells(scores)})]
+def _difference_blocks(scores: dict[str, Any]) -> list[Block]:
+    parts: list[Block] = [_table("", {"all": difference_cells(scores)})]
     if "by" in scores:
         lines = {name: difference_cells(part) for name, part in scores["by"].items()}
         parts.append(_table(scores["by_column"], lines))
-    return "\n\n".join([*parts, textwrap.fill(difference_note(scores), 100)])
+    return [*parts, textwrap.fill(difference_note(scores), 100)]
+
+
+class Scores(dict[str, Any]):
+    """The dictionary that `evaluate --output` writes. Printed or in a notebook, it is tables."""
+
+    def __str__(self) -> str:
+        return _as_text(_score_blocks(self))
+
+    def _repr_html_(self) -> str:
+        return to_html(_score_blocks(self))
+
+
+class Comparison(dict[str, Any]):
+    """The dictionary that `compare --output` writes. Printed or in a notebook, it is a table."""
+
+    def __str__(self) -> str:
+        return _as_text(_difference_blocks(self))
+
+    def _repr_html_(self) -> str:
+        return to_html(_difference_blocks(self))

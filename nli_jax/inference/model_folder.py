@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from flax import nnx
 
+from nli_jax.inference.linked_weights import is_linked, read_linked
 from nli_jax.inference.pipeline import ModelSpec, Pipeline
 from nli_jax.inference.subword_featurizer import SubwordFeaturizer
 from nli_jax.inference.word_featurizer import WordFeaturizer
@@ -50,6 +51,8 @@ def defining_files(folder: Path) -> list[Path]:
 def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
     """Writes `model.json`, the featurizer's files and the parser into a model folder."""
     saved = dataclasses.asdict(pipeline.spec)
+    if not pipeline.spec.template:
+        del saved["template"], saved["classes"]
     if module := model_kind(pipeline.spec.name).registered_by:
         saved[_REGISTERED_BY] = module
     write_versioned(folder / SPEC, FORMAT_VERSION, saved)
@@ -100,6 +103,8 @@ def save_weights(model: nnx.Module, folder: Path) -> None:
 
 def read_weights(folder: Path) -> dict[str, np.ndarray]:
     """Reads a folder's weights. Raises InputError if its other files belong to another model."""
+    if is_linked(folder):
+        return read_linked(folder)
     arrays = weights.read_arrays(folder / WEIGHTS)
     metadata = weights.read_metadata(folder / WEIGHTS)
     for name, digest in json.loads(metadata.get(_DIGESTS_KEY, "{}")).items():

@@ -43,7 +43,8 @@ class ModelSpec:
     """Holds the content of `model.json`, which is all that is needed to build a model.
 
     `architecture` holds the keyword arguments of the model that is registered as `name`. `noise`
-    replaces the parser's states with noise, as a control.
+    replaces the parser's states with noise, as a control. A model that was trained to classify
+    texts remembers its `template` and its `classes`.
     """
 
     name: str
@@ -52,6 +53,8 @@ class ModelSpec:
     fusion: Fusion = dataclasses.field(default_factory=Fusion)
     noise: bool = False
     max_tokens: int = DEFAULT_MAX_TOKENS
+    template: str = ""
+    classes: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def parser_feature(self) -> str | None:

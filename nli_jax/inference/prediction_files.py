@@ -5,7 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nli_jax.data.formats.result_rows import COLUMN_PREFIXES, ROW_FORMATS, Row, write_rows
+from nli_jax.data.formats.columns import ColumnChoices, find_columns
+from nli_jax.data.formats.result_rows import (
+    COLUMN_PREFIXES,
+    ROW_FORMATS,
+    Row,
+    write_rows,
+    write_with_inputs,
+)
 from nli_jax.data.labels import CONTRADICTION, ENTAILMENT, NEUTRAL, NLI_LABELS, NON_ENTAILMENT
 from nli_jax.data.pairs import Pair
 from nli_jax.runtime.outputs import output_format
@@ -45,22 +52,28 @@ def write_predictions(
     path: Path | None,
     form: str | None = None,
     with_reasons: bool = False,
+    chosen: ColumnChoices = (),
 ) -> None:
     """Writes a row for each pair to `path`, or to standard output if `path` is None.
 
-    `form` is a file format or a benchmark's name. By default the suffix of `path` decides it.
+    `form` is a file format or a benchmark's name. By default the suffix of `path` decides it. A
+    table keeps the pairs' other columns, among which `chosen` says where the sentences were.
     """
     form = form or output_format(path, ROW_FORMATS)
     if form in _SUBMISSIONS:
         table, header = _SUBMISSIONS[form]
         return write_rows(_submission_rows(predicted, labels, form), header, path, table)
 
-    def to_row(pair: Pair, prediction: "Prediction") -> Row:
+    def to_row(pair: Pair, prediction: "Prediction") -> tuple[Row, Row]:
         texts = {"premise": pair.premise.text, "hypothesis": pair.hypothesis.text}
         row = {"id": pair.id, "label": prediction.label, "probabilities": prediction.probabilities}
         row |= {"reason": prediction.reason} if with_reasons else {}
-        return row | texts if form in ("csv", "tsv") else row
+        cells = pair.columns or {}
+        roles = find_columns(tuple(cells), chosen)
+        written = [name for role, name in roles.items() if role != "label"]
+        others = {name: value for name, value in cells.items() if name not in written}
+        return row | texts if form in ("csv", "tsv") else row, others
 
     columns = ["id", "premise", "hypothesis", "label", *(PROBABILITY + x for x in labels)]
     columns += ["reason"] if with_reasons else []
-    write_rows(itertools.starmap(to_row, predicted), columns, path, form)
+    write_with_inputs(itertools.starmap(to_row, predicted), columns, path, form)

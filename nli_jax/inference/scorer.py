@@ -17,6 +17,7 @@ from nli_jax.data.pairs import Pair, reported_truncations
 from nli_jax.inference.batched_model import BatchedModel
 from nli_jax.inference.pipeline import Dataset, Pipeline
 from nli_jax.runtime import hosts
+from nli_jax.runtime.progress import advance
 from parser_port.errors import InputError
 from parser_port.io.chunks import take
 from parser_port.nn.device_profile import current_device_profile
@@ -88,7 +89,7 @@ class PairScorer:
     ):
         if batch_size is not None and not (isinstance(batch_size, Integral) and batch_size > 0):
             raise InputError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
-        self.pipeline, self.model = pipeline, model
+        self.pipeline, self.model, self.dtype = pipeline, model, dtype
         self._batch_size = batch_size and int(batch_size)
         self._batched = BatchedModel(pipeline, model, self._batch_size, dtype)
 
@@ -152,6 +153,7 @@ class PairScorer:
         logits = np.zeros((len(dataset.pairs), classes), np.float32)
         for indices, outputs in self._batched.run(dataset, shared):
             logits[indices] = outputs.logits
+            advance(len(indices))
         return hosts.gather(logits).sum(axis=0) if shared else logits
 
     def warm_up_programs(self) -> None:

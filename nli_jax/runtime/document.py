@@ -1,5 +1,6 @@
-"""Renders a document of paragraphs, headings and tables for a terminal, Markdown or LaTeX."""
+"""Renders a document of paragraphs, headings and tables as text, Markdown, HTML or LaTeX."""
 
+import html
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -71,6 +72,27 @@ def to_markdown(blocks: Iterable[Block]) -> str:
         elif isinstance(block, Table):
             parts.append(_markdown_table(block))
     return "\n\n".join(parts) + "\n"
+
+
+def _html_table(table: Table) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        sides = ("right" if column in table.numeric else "left" for column in table.columns)
+        both = zip(sides, map(html.escape, cells), strict=True)
+        return "".join(f'<{tag} style="text-align: {side}">{cell}</{tag}>' for side, cell in both)
+
+    body = "".join(f"<tr>{line('td', row)}</tr>" for row in table.rows)
+    return (
+        f"<table><thead><tr>{line('th', table.columns)}</tr></thead><tbody>{body}</tbody></table>"
+    )
+
+
+def to_html(blocks: Iterable[Block]) -> str:
+    """Returns paragraphs and tables as HTML for a notebook, with their text escaped."""
+    parts = (
+        _html_table(b) if isinstance(b, Table) else f"<p>{html.escape(str(b))}</p>" for b in blocks
+    )
+    # These classes keep MathJax from reading "$5 or $6" as a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def _escape_latex(text: str) -> str:

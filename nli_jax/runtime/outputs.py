@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import IO, Any, TextIO
 
 from parser_port.errors import InputError
-from parser_port.io.storage import atomic_file, atomic_folder, json_text
+from parser_port.io.storage import atomic_file, atomic_folder, json_text, partial_path
 
 STANDARD_OUTPUT = Path("-")
 FOLDER = "folder"
@@ -46,7 +46,7 @@ def output_format(path: Path | None, formats: Sequence[str]) -> str:
     if not _FORMATS.fullmatch(named):
         return formats[0]
     if named not in formats:
-        written = "a folder" if FOLDER in formats else f".{' or .'.join(formats)}"
+        written = " or ".join("a folder" if each == FOLDER else f".{each}" for each in formats)
         raise InputError(
             f"This output is {written}, which is not what the name {path} says. Change the name."
         )
@@ -109,6 +109,16 @@ def folder_output(path: Path) -> Iterator[Path]:
     path = path.expanduser()
     with _leaving_nothing_behind(path.resolve()), atomic_folder(path) as partial:
         yield partial
+
+
+@contextlib.contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """Yields a scratch folder next to the output `path`, from which files can move atomically."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the name of a file to write.")
+    with _leaving_nothing_behind(path.absolute()):
+        (scratch := partial_path(path.absolute().parent, path.name)).mkdir()
+        yield scratch
 
 
 @contextlib.contextmanager

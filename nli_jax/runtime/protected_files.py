@@ -43,15 +43,15 @@ def _owner(path: Path) -> str | None:
     """Names the model or run that has a file at `path`, or would write one there."""
     for folder in path.parents:
         name = path.relative_to(folder)
-        if _is_versioned_json(WorkdirPaths(folder).config) and NAMES.is_written_by_a_run(name):
+        if is_versioned_json(WorkdirPaths(folder).config) and NAMES.is_written_by_a_run(name):
             return f"the run in {folder}"
         is_model_file = _MODEL_FILES.fullmatch(name.as_posix()) and len(name.parts) < 3
         if is_model_file and any(any(folder.glob(mark)) for mark in _MODEL_MARKS):
             return f"the model in {folder}"
-    return "a run, as its record" if _is_versioned_json(path) else None
+    return "a run, as its record" if is_versioned_json(path) else None
 
 
-def _is_versioned_json(path: Path) -> bool:
+def is_versioned_json(path: Path) -> bool:
     """Returns whether a file starts with `format_version`, as nli-jax's saved JSON files do."""
     if not path.is_file() or not os.access(path, os.R_OK):
         return False

@@ -25,6 +25,7 @@ from nli_jax.training.tasks.multitask import MultiTaskTraining
 from nli_jax.training.tasks.nli import NliTask
 from nli_jax.training.tasks.parser import ParserTask
 from nli_jax.training.tasks.task import Task
+from nli_jax.training.tasks.template import TemplateTask
 from nli_jax.training.workdir.checkpoints import Progress
 from nli_jax.training.workdir.folder import Workdir
 from nli_jax.training.workdir.results import discard_results, write_results
@@ -46,6 +47,8 @@ def make_task(settings: Settings, resumed_model: Path | None = None, parse: bool
         return ParserTask(settings.data, settings.model, resumed_model)
     if model_kind(settings.model.name).multi_task:
         return MultiTaskTraining(settings.data, settings.model, resumed_model)
+    if settings.data.template:
+        return TemplateTask(settings, resumed_model, parse)
     return NliTask(settings, resumed_model, parse)
 
 

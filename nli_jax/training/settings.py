@@ -158,9 +158,12 @@ def _validate(config: Mapping[str, Any]) -> None:
         if rule := _broken_rule(field, value, is_user_model=bool(kind and kind.registered_by)):
             raise InputError(f"{field} must be {rule}, not {value!r}.")
     check_encoding(fields.get("data.encoding", ""))
-    for field in ("train.class_weights", "data.made_pairs", "data.train_size"):
+    for field in ("train.class_weights", "data.made_pairs", "data.train_size", "data.template"):
         if fields.get(field) and (not kind or kind.multi_task):
             raise InputError(f"{field} is for a model with one set of classes, not {name}.")
+    for field in ("train.class_weights", "data.made_pairs", "data.ways"):
+        if fields.get(field) and fields.get("data.template"):
+            raise InputError(f"{field} is for pairs, and does not apply with data.template.")
     if fields.get("data.made_from") and not fields.get("data.made_pairs"):
         raise InputError("data.made_from gives sentences for made pairs, so set data.made_pairs.")
     if fields.get("data.ways") and not kind:

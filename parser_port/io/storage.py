@@ -12,7 +12,8 @@ from typing import Any
 from parser_port.errors import InputError
 
 
-def _partial_path(folder: Path, name: str) -> Path:
+def partial_path(folder: Path, name: str) -> Path:
+    """Returns a new hidden name in `folder`, for a file that is still being written."""
     folder.mkdir(parents=True, exist_ok=True)
     return folder / f".{name}.{uuid.uuid4().hex[:8]}.partial"
 
@@ -28,7 +29,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the name of a file to write.")
     path = path.resolve()
-    partial = _partial_path(path.parent, path.name)
+    partial = partial_path(path.parent, path.name)
     try:
         replaced = path.stat() if path.exists() else None
         if replaced:
@@ -55,7 +56,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     if exists and (not path.is_dir() or any(map(_is_content, path.iterdir()))):
         raise InputError(f"{path} already exists; remove it or choose another folder.")
     path = path.resolve()
-    partial = _partial_path(path if exists else path.parent, path.name)
+    partial = partial_path(path if exists else path.parent, path.name)
     partial.mkdir()
     try:
         yield partial

@@ -55,7 +55,8 @@ def _recur_forward(
         after = _cell(gates, memory, step_mask)
         return after, (after[0], gates, memory)
 
-    zeros = jnp.zeros_like(keep)
+    # Made like the inputs, so that under `shard_map` the carry is typed as varying by device.
+    zeros = jnp.zeros_like(projected[0, :, : keep.shape[-1]], keep.dtype)
     _, outputs = jax.lax.scan(step, (zeros, zeros), (projected, mask), **options._asdict())
     return outputs[0], (*outputs, kernel, mask, keep)
 

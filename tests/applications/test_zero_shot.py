@@ -11,7 +11,7 @@ from nli_jax import InputError
 from nli_jax.applications import zero_shot
 from nli_jax.convert.any_source import convert
 from nli_jax.convert.converted import Options
-from nli_jax.data.formats.text_rows import TEXT_NAMES, read_texts
+from nli_jax.data.formats.text_rows import TEXT_NAMES, read_text_rows
 from nli_jax.inference import scorer
 from tests import samples
 from tests.checkpoints import save_classifier
@@ -20,6 +20,10 @@ C, E, N = "contradiction", "entailment", "neutral"
 TEXTS = ["The cat sees a dog.", "Zoë likes 列车", " ".join(samples.WORDS * 4)]
 # The last label takes more than half of a pair's token budget.
 LABELS = ["cat", "big fox", " ".join(samples.WORDS + samples.ANIMALS)]
+
+
+def read_texts(*arguments):
+    return (row[:2] for row in read_text_rows(*arguments))
 
 
 @pytest.mark.parametrize(

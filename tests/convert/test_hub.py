@@ -1,20 +1,23 @@
-"""Tests loading models by name, from a mock Hugging Face hub on loopback."""
+"""Tests loading Transformers classifiers from a folder, and from a mock hub on loopback."""
 
 import functools
 import hashlib
 import http.server
 import json
 import re
+import shutil
 import threading
 
 import huggingface_hub
+import numpy as np
 import pytest
 
 import nli_jax
 from nli_jax import InputError
 from nli_jax.convert import hub_cache
 from nli_jax.convert.hub import HubName
-from tests.checkpoints import save_classifier
+from tests import samples
+from tests.checkpoints import change_json, save_classifier, transformers_logits, transformers_model
 
 OLD, NEW = "a" * 40, "b" * 40
 
@@ -74,11 +77,16 @@ def hub(tmp_path, monkeypatch):
         server.shutdown()
 
 
+def counted_conversions(monkeypatch):
+    sources, link = [], hub_cache.link_classifier
+    monkeypatch.setattr(hub_cache, "link_classifier", lambda *a: (sources.append(a[0]), link(*a)))
+    return sources
+
+
 def test_a_name_is_converted_once_a_commit_and_then_works_offline(
     hub, torch, tmp_path, monkeypatch, caplog
 ):
-    conversions, convert = [], hub_cache.convert
-    monkeypatch.setattr(hub_cache, "convert", lambda *a: (conversions.append(a[0]), convert(*a)))
+    conversions = counted_conversions(monkeypatch)
     for commit, names in {OLD: ["neutral", "entailment"], NEW: ["entailment", "neutral"]}.items():
         hub.commits[commit] = save_classifier(
             torch, tmp_path / commit, names=dict(enumerate(names))
@@ -115,7 +123,7 @@ def test_a_mistyped_path_is_not_sent(name, hub, tmp_path):
     assert not HubName.of("here/typo@refs/pr/1").may_be_a_path
 
 
-@pytest.mark.parametrize("name", ["*/weights.safetensors", "*/model.json", "*.seal", "main.json"])
+@pytest.mark.parametrize("name", ["*/linked.json", "*/model.json", "*.seal", "main.json"])
 def test_a_damaged_or_stale_conversion_is_made_again(name, hub, torch, tmp_path):
     hub.commits[OLD] = save_classifier(torch, tmp_path / OLD)
     expected = nli_jax.load("owner/model").predict([("a cat", "a dog")])
@@ -129,3 +137,39 @@ def test_a_damaged_download_is_fetched_again(hub, torch, tmp_path):
     hub.commits[OLD] = save_classifier(torch, tmp_path / OLD)
     (HubName("owner/model").fetch(["*"]) / "model.safetensors").write_bytes(b"cut short")
     assert len(nli_jax.load("owner/model").labels) == 3
+
+
+def test_weights_are_stored_once_and_fetched_again_if_that_copy_goes(hub, torch, tmp_path):
+    hub.commits[OLD] = save_classifier(torch, tmp_path / OLD)
+    expected = nli_jax.load("owner/model").predict([("a cat", "a dog")])
+    assert not list(tmp_path.glob("cache/**/*.safetensors"))
+    shutil.rmtree(tmp_path / "downloads")
+    assert nli_jax.load("owner/model").predict([("a cat", "a dog")]) == expected
+
+
+@pytest.mark.parametrize("variant", ["bert", "bart"])
+def test_a_transformers_folder_loads_as_it_is_and_is_never_stale(
+    variant, torch, tmp_path, monkeypatch
+):
+    folder, texts = save_classifier(torch, tmp_path / "saved", variant), [("a cat", "a big dog")]
+    files, conversions = sorted(folder.iterdir()), counted_conversions(monkeypatch)
+
+    def require_same_logits():
+        expected, _ = transformers_logits(torch, folder, texts)
+        np.testing.assert_allclose(samples.logits(nli_jax.load(folder), texts), expected, atol=1e-4)
+        return expected
+
+    first, _ = require_same_logits(), require_same_logits()
+    assert len(conversions) == 1 and sorted(folder.iterdir()) == files
+    model, _ = transformers_model(folder)
+    for parameter in model.parameters():
+        parameter.data *= 1.5
+    model.half().save_pretrained(folder, max_shard_size="3KB")
+    (folder / "model.safetensors").unlink(missing_ok=True)
+    change_json(folder / "config.json", dtype="float32")
+    assert not np.allclose(require_same_logits(), first, atol=1e-2)
+
+
+def test_a_folder_with_only_an_encoder_is_refused_with_the_way_to_use_it(assets):
+    with pytest.raises(InputError, match=r"not a sequence classifier.*--config\.encoder"):
+        nli_jax.load(assets / "bert")

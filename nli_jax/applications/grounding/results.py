@@ -1,6 +1,9 @@
 """The results of checking answers and claims against their sources."""
 
 import dataclasses
+from typing import Any
+
+from nli_jax.runtime.document import Table, to_html
 
 SUPPORTED = "supported"
 UNSUPPORTED = "unsupported"
@@ -47,6 +50,22 @@ class AnswerCheck:
     score: float
     sentences: list[SentenceCheck]
     note: str | None = None
+
+    def cells(self) -> dict[str, Any]:
+        """Returns the verdict as one row of a table, with a line for each unsupported sentence."""
+        unsupported = "\n".join(each.text for each in self.sentences if each.label == UNSUPPORTED)
+        reason = "\n".join(each.reason for each in self.sentences if each.reason) or None
+        return vars(self) | {"unsupported": unsupported, "reason": reason}
+
+    def _repr_html_(self) -> str:
+        def row(sentence: SentenceCheck) -> list[str]:
+            evidence = " … ".join(passage.text for passage in sentence.evidence)
+            note = sentence.reason or sentence.note or ""
+            return [sentence.text, sentence.label, f"{sentence.score:.3f}", evidence, note]
+
+        columns = ["sentence", "label", "score", "evidence", "note"]
+        summary = f"The answer is {self.label}, with the score {self.score:.3f}. {self.note or ''}"
+        return to_html([summary, Table(columns, list(map(row, self.sentences)), ["score"])])
 
 
 @dataclasses.dataclass(frozen=True)

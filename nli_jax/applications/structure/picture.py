@@ -2,13 +2,12 @@
 
 import dataclasses
 import textwrap
-from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from nli_jax.applications.structure.corrector import Corrector
 from nli_jax.data.pairs import DEFAULT_MAX_TOKENS, Pair
-from nli_jax.evaluation.explain.drawing import GREY, draw_tree, printable, save_figure
+from nli_jax.evaluation.explain.drawing import GREY, draw_tree, printable
 from nli_jax.inference.scorer import PairScorer, Prediction
 from nli_jax.syntax.parsers import bundled_parser
 from nli_jax.syntax.polarity import Polarity, polarities
@@ -18,11 +17,6 @@ from parser_port.tokenizer import tokenize
 
 _MARKS = {Polarity.UPWARD: "↑", Polarity.DOWNWARD: "↓", Polarity.NEITHER: "="}
 _LEGEND = "Under each word: ↑ it may be widened, ↓ it may be narrowed, = neither."
-
-
-def save_structure_picture(checkpoint: PairScorer, pair: Pair, path: Path) -> None:
-    """Saves the picture of one pair, in the format that the suffix of `path` names."""
-    save_figure(lambda: draw_structure(checkpoint, pair), path)
 
 
 def _answer(prediction: Prediction) -> str:

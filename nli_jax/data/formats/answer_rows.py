@@ -4,7 +4,7 @@ import ast
 import json
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -151,9 +151,16 @@ def read_answers(path: Path, options: ReadOptions, *, with_gold: bool) -> Iterat
         needed = (found.names.index(columns[role]) + 1 for role in ("answer", "sources"))
         return found._replace(fewest_cells=max(needed))
 
-    position = -1
     table_options = options._replace(columns=tuple(c for c in options.columns if c[0] == "sheet"))
     rows = read_rows(path, None, table_options, find_layout, text_field=answer_column)
+    return to_answers(rows, options, with_gold=with_gold)
+
+
+def to_answers(
+    rows: Iterable[tuple[str, dict[str, Any]]], options: ReadOptions, *, with_gold: bool
+) -> Iterator[AnswerRow]:
+    """Yields an answer for each (location, fields) row, and names the location in any error."""
+    position = -1
     for position, (where, fields) in enumerate(rows):
         try:
             row = _row(fields, options, position, with_gold)

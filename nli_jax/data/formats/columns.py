@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 from parser_port.errors import InputError
 
@@ -90,3 +91,10 @@ def require_chosen(
     """Raises InputError if the user chose a column for a role that is missing from `found`."""
     if absent := [name for role, name in chosen if role in ROLES and role not in found]:
         raise InputError(f"{where} has no column {absent[0]!r}; it has: {', '.join(names)}.")
+
+
+def choices_text(choices: str | Mapping[Any, str] | None) -> str:
+    """Writes a dictionary from Python as the `KEY=VALUE,...` that --columns and --labels take."""
+    if isinstance(choices, Mapping):
+        return ",".join(f"{key}={value}" for key, value in choices.items())
+    return choices or ""

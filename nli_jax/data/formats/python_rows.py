@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nli_jax.data.formats.columns import SENTENCES
-from nli_jax.data.formats.pair_files import pair_from_row
+from nli_jax.data.formats.columns import SENTENCES, choices_text, parse_columns
+from nli_jax.data.formats.frames import frame_rows, is_frame
+from nli_jax.data.formats.pair_files import DEFAULT_READ_OPTIONS, ReadOptions, pair_from_row
 from nli_jax.data.pairs import Pair
 from parser_port.errors import InputError
 
@@ -33,9 +34,19 @@ def _row(item: Any) -> Mapping[str, Any]:
     return dict(zip(SENTENCES, texts, strict=True))
 
 
-def pair_from_item(position: int, item: Any) -> Pair:
+def pair_from_item(position: int, item: Any, options: ReadOptions = DEFAULT_READ_OPTIONS) -> Pair:
     """Builds a Pair from a (premise, hypothesis) tuple, or from a row with named fields."""
     try:
-        return pair_from_row(_row(item), position)
+        return pair_from_row(_row(item), position, options)
     except InputError as error:
         raise InputError(f"Pair {position}: {error}") from None
+
+
+def given_pairs(items: Any, columns: str | Mapping[str, str] | None = None) -> list[Pair]:
+    """Builds a Pair from each item, or from each row of a frame. Each keeps its row's cells."""
+    options = ReadOptions(parse_columns(choices_text(columns)), keeps_columns=True)
+    if is_frame(items):  # A frame whose columns are only numbered holds plain pairs.
+        rows = frame_rows(items)
+        is_numbered = not columns and [*map(str, getattr(items, "columns", ()))] == ["0", "1"]
+        items = (tuple(row.values()) for row in rows) if is_numbered else rows
+    return [pair_from_item(position, item, options) for position, item in enumerate(items)]

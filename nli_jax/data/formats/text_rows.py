@@ -1,12 +1,13 @@
 """Reads single texts from a file: one text a line, or one column of a table."""
 
+import functools
 import io
 import itertools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nli_jax.data.formats.columns import ID_NAMES, ColumnChoices, named, parse_columns
 from nli_jax.data.formats.delimited import Line, split_leniently
@@ -31,24 +32,57 @@ TextNames = Sequence[Sequence[str]]
 TEXT_NAMES = (("text", "texts", "sentence", "sequence", "content", "premise"),)
 CLAIM_NAMES = (("claim", "claims"), ("hypothesis", "statement"), ("text", "sentence"))
 TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet"}
-_HINT = "Name the column with --column=NAME."
+_HINT = "Name the column with --column=NAME, or beside labels with --columns=text=NAME."
 _LONGEST_HEADING = 3  # In words.
 
 
-def read_texts(
+class TextRow(NamedTuple):
+    """Holds a text with its id, and all the cells of its row by column name."""
+
+    id: Any
+    text: str
+    cells: Mapping[str, Any]
+
+
+def _wanted(usual: TextNames, name: str) -> TextNames:
+    return [[name, f"column {name}"]] if name else [*usual, [BARE_VALUE]]
+
+
+def _matching(names: Sequence[str], wanted: TextNames) -> list[str]:
+    return next(filter(None, (named(names, group) for group in wanted)), [])
+
+
+def text_rows(
+    rows: Iterable[tuple[str, Mapping[str, Any]]], usual: TextNames, name: str = ""
+) -> Iterator[TextRow]:
+    """Finds the text of each (location, fields) row. A row without an id gets its number."""
+    wanted = _wanted(usual, name)
+    for position, (where, row) in enumerate(rows):
+        if len(found := _matching(list(row), wanted)) != 1:
+            among = ", ".join(map(repr, found or row))
+            raise InputError(f"In {where}, the {wanted[0][0]} may be any of {among}. {_HINT}")
+        try:
+            value = without_nan(row[found[0]])
+            text = "" if value is None else cell_text(value, found[0])
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        text_id = next((without_nan(row[key]) for key in named(row, ID_NAMES)), None)
+        cells = {usual[0][0]: text} if found == [BARE_VALUE] else row
+        yield TextRow(position if text_id is None or str(text_id) == "" else text_id, text, cells)
+
+
+def read_text_rows(
     path: Path, usual: TextNames, column: str | None = None, encoding: str = ""
-) -> Iterator[tuple[Any, str]]:
-    """Yields (id, text) for each non-blank row. A row without an id gets its number, from 0.
+) -> Iterator[TextRow]:
+    """Yields each non-blank row of a file.
 
     `column` is a name or a position from 1, optionally with `header=` and `sheet=` as in --columns.
     Without it, the column is found among the `usual` names.
     """
     name, *options = re.split(r"(?:^|,)(?=(?:header|sheet)=)", column or "")
     read_options = ReadOptions(parse_columns(",".join(options)), encoding=encoding)
-    wanted = [[name, f"column {name}"]] if name else [*usual, [BARE_VALUE]]
-
-    def matching(names: Sequence[str]) -> list[str]:
-        return next(filter(None, (named(names, group) for group in wanted)), [])
+    wanted = _wanted(usual, name)
+    matching = functools.partial(_matching, wanted=wanted)
 
     def find_layout(top: Top, where: object, chosen: ColumnChoices) -> Layout:
         if name.isdecimal():
@@ -73,20 +107,11 @@ def read_texts(
             return read_table(lines, path, read_options.columns, find_layout)
         return ((number, {BARE_VALUE: line}) for number, line in lines if line.strip())
 
-    position, rows = -1, read_rows(path, None, read_options, find_layout, read_lines)
-    for position, (where, row) in enumerate(rows):
-        if len(found := matching(list(row))) != 1:
-            among = ", ".join(map(repr, found or row))
-            raise InputError(f"In {where}, the {wanted[0][0]} may be any of {among}. {_HINT}")
-        try:
-            value = without_nan(row[found[0]])
-            text = "" if value is None else cell_text(value, found[0])
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
-        text_id = next((without_nan(row[key]) for key in named(row, ID_NAMES)), None)
-        if text or len(row) > 1:
-            yield position if text_id is None or str(text_id) == "" else text_id, text
-    if position < 0:
+    row = None
+    for row in text_rows(read_rows(path, None, read_options, find_layout, read_lines), usual, name):
+        if row.text or len(row.cells) > 1:
+            yield row
+    if row is None:
         logger.warning("The input has no rows.")
 
 

@@ -1,6 +1,8 @@
 """Draws dependency trees on a figure that is measured in inches, and saves such figures."""
 
+import io
 import logging
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,7 +17,7 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.path import Path as Outline
 from matplotlib.textpath import text_to_path
 
-from nli_jax.runtime.outputs import binary_output
+from nli_jax.runtime.outputs import binary_output, output_format
 from parser_port.parser import Parse
 
 logger = logging.getLogger(__name__)
@@ -41,21 +43,35 @@ _ARC_STEP = 0.24  # In inches, as is the next.
 _TALLEST_ARC = 4.0
 
 
-def save_figure(draw: Callable[[], Figure], path: Path) -> None:
-    """Calls `draw`, and saves its figure in the format that the suffix of `path` names."""
-    form = path.suffix[1:].lower()
-    with (
-        matplotlib.style.context(["default", _STYLE]),
-        warnings.catch_warnings(record=True) as caught,
-        binary_output(path) as file,
-    ):
-        warnings.simplefilter("always")
-        figure = draw()
-        width = max((axes.get_position().x1 for axes in figure.axes), default=1)
-        dpi = min(_DOTS_PER_INCH, _MAX_DOTS_ACROSS / width)
-        figure.savefig(file, format=form, dpi=dpi, bbox_inches="tight", pad_inches=0.25)
-    if form != "svg" and any("missing from font" in str(warning.message) for warning in caught):
-        logger.warning("The font lacks some characters, so %s has boxes. SVG keeps them.", path)
+class Drawing:
+    """A picture that a notebook shows, and that `save` writes to a file."""
+
+    def __init__(self, draw: Callable[[], Figure]):
+        self._draw = draw
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the picture as PNG, SVG or PDF, by the suffix of `path`."""
+        form = output_format(path := Path(path).expanduser(), ("png", "svg", "pdf"))
+        content = self._rendered(form)
+        with binary_output(path) as file:
+            file.write(content)
+
+    def _repr_png_(self) -> bytes:
+        return self._rendered("png")
+
+    def _rendered(self, form: str) -> bytes:
+        with (
+            matplotlib.style.context(["default", _STYLE]),
+            warnings.catch_warnings(record=True) as caught,
+        ):
+            warnings.simplefilter("always")
+            figure, file = self._draw(), io.BytesIO()
+            width = max((axes.get_position().x1 for axes in figure.axes), default=1)
+            dpi = min(_DOTS_PER_INCH, _MAX_DOTS_ACROSS / width)
+            figure.savefig(file, format=form, dpi=dpi, bbox_inches="tight", pad_inches=0.25)
+        if form != "svg" and any("missing from font" in str(each.message) for each in caught):
+            logger.warning("The font lacks some characters, so they are boxes. SVG keeps them.")
+        return file.getvalue()
 
 
 def draw_tree(figure: Figure, top: float, tree: Parse, statuses: Sequence[str]) -> float:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from nli_jax.evaluation.explain.drawing import (
     MAX_TOKENS,
     draw_tree,
     printable,
-    save_figure,
     text_width,
 )
 from nli_jax.evaluation.explain.explanation import Explanation, Matrix
@@ -33,11 +31,6 @@ class _Panel(NamedTuple):
     values: Matrix
     colours: ScalarMappable
     unit: str
-
-
-def save_picture(explanation: Explanation, path: Path) -> None:
-    """Draws an explanation and saves it in the format that the suffix of `path` names."""
-    save_figure(lambda: draw(explanation), path)
 
 
 def draw(explanation: Explanation) -> Figure:

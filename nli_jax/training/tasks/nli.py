@@ -31,7 +31,6 @@ from nli_jax.inference.prediction_files import write_predictions
 from nli_jax.inference.scorer import PairScorer
 from nli_jax.loading import load
 from nli_jax.models.inputs import Batch
-from nli_jax.models.registry import model_kind
 from nli_jax.runtime import hosts
 from nli_jax.runtime.workdir_paths import NAMES
 from nli_jax.syntax.made.making import made_pair_count, make_pairs
@@ -44,12 +43,11 @@ from nli_jax.training.tasks.pair_examples import (
     pair_losses,
     pair_targets,
 )
-from nli_jax.training.tasks.starting_point import StartingPoint, SubwordStart, WordStart
+from nli_jax.training.tasks.starting_point import starting_point
 from parser_port.errors import InputError
 from parser_port.treebank import read_treebank
 
 logger = logging.getLogger(__name__)
-_STARTS: dict[str, type[StartingPoint]] = {"words": WordStart, "pieces": SubwordStart}
 _TOO_MANY_FOR_CHANCE = 200  # A three-way split of this many pairs would have a contradiction.
 
 
@@ -139,7 +137,7 @@ class NliTask(PipelineTask):
     metric = "accuracy"
 
     def __init__(self, settings: Settings, resumed_model: Path | None = None, parse: bool = True):
-        self._start = _STARTS[model_kind(settings.model.name).reads](settings.model, settings.seed)
+        self._start = starting_point(settings)
         splits, self._left_out = read_counted_splits(settings.data)
         self._splits, self._dev_name = splits, dev_split(splits)
         self.data_digest = digest(splits["train"] + splits[self._dev_name])

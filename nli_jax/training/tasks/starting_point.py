@@ -27,7 +27,7 @@ from nli_jax.models.layers import WordEmbedding
 from nli_jax.models.registry import model_kind
 from nli_jax.runtime.buckets import is_remote
 from nli_jax.syntax.parsers import open_parser
-from nli_jax.training.settings import ModelSettings
+from nli_jax.training.settings import ModelSettings, Settings
 from nli_jax.training.tasks.fine_tuning import (
     refuse_unused_sources,
     require_same_syntax,
@@ -64,6 +64,11 @@ class StartingPoint(abc.ABC):
     @abc.abstractmethod
     def _accepts(self, source: ModelSpec) -> bool:
         """Says whether the new model can take the weights of the saved model `source`."""
+
+    @property
+    def source_labels(self) -> list[str]:
+        """Returns the classes of the model that is fine-tuned, or [] if there is none."""
+        return self._source.spec.labels if self._source and self._fine_tunes else []
 
     def pipeline(self, splits: Splits, labels: list[str]) -> Pipeline:
         """Returns the new model's pipeline: its architecture, featurizer and parser."""
@@ -221,3 +226,9 @@ class SubwordStart(StartingPoint):
     @functools.cached_property
     def _checkpoint(self) -> Checkpoint:
         return Checkpoint(self._settings.encoder)
+
+
+def starting_point(settings: Settings) -> StartingPoint:
+    """Returns the starting point that suits what the config's model reads."""
+    start = WordStart if model_kind(settings.model.name).reads == "words" else SubwordStart
+    return start(settings.model, settings.seed)

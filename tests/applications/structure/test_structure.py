@@ -13,7 +13,6 @@ from nli_jax.applications.grounding import long_premises
 from nli_jax.applications.structure import candidates, tree_model
 from nli_jax.applications.structure.corrector import Corrector
 from nli_jax.data.pairs import words_of
-from nli_jax.syntax.word_lists import listed
 from tests import samples
 from tests.applications.grounding.test_check import WordCounter
 

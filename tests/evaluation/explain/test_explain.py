@@ -12,8 +12,9 @@ from matplotlib.colors import to_hex
 import nli_jax
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.evaluation.explain.arcs import arc_statuses
+from nli_jax.evaluation.explain.drawing import ARC_STYLES, MAX_TOKENS, Drawing
 from nli_jax.evaluation.explain.explanation import explain
-from nli_jax.evaluation.explain.picture import ARC_STYLES, MAX_TOKENS, draw, save_picture
+from nli_jax.evaluation.explain.picture import draw
 from nli_jax.models.attention import Alignment
 from parser_port.parser import Parse
 from tests import samples
@@ -143,7 +144,7 @@ def svg_texts(path):
 
 @pytest.mark.parametrize("texts", [("", "cat"), ("cat", " "), ("", "")])
 def test_an_empty_sentence_is_named(texts, predictor, tmp_path):
-    save_picture(explained(predictor, texts), tmp_path / "a.svg")
+    Drawing(lambda: draw(explained(predictor, texts))).save(tmp_path / "a.svg")
     found = svg_texts(tmp_path / "a.svg")
     assert ["Premise: empty" in found, "Hypothesis: empty" in found] == [t != "cat" for t in texts]
 
@@ -151,7 +152,7 @@ def test_an_empty_sentence_is_named(texts, predictor, tmp_path):
 def test_text_stays_text(predictor, tmp_path):
     tokens = ("$x^2$", r"$\oops{$", "<b>&amp;", "猫", "a\x01b", "w" * 5000)
     explanation = explain(predictor, Pair(Sentence("", tokens), Sentence("cat")))
-    save_picture(explanation, tmp_path / "a.svg")
+    Drawing(lambda: draw(explanation)).save(tmp_path / "a.svg")
     found = svg_texts(tmp_path / "a.svg")
     for shown in (*tokens[:4], "a\ufffdb", "w" * 23 + "…"):
         assert found.count(shown) == 3, shown  # Beside the parts and the weights, and in the tree.
