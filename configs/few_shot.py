@@ -8,8 +8,8 @@ from nli_jax.config import extend
 def get_config() -> ConfigDict:
     return extend(
         "deberta",
-        data={"name": "", "template": "This example is {}."},
+        data={"name": "", "template": "This is about {}."},
         # A dev split of ten texts is too small to choose a step, so only the last is evaluated.
-        train={"batch_size": 4, "epochs": 10, "eval_every": 1_000_000},
+        train={"batch_size": 8, "epochs": 10, "eval_every": 1_000_000, "average_decay": 0.9},
         optimizer={"learning_rate": 1e-4},
     )

@@ -54,9 +54,7 @@ def load_specs(folder: Path) -> tuple[TaggerSpec, ParserSpec]:
 
 def _read(folder: Path) -> Parser:
     tagger, parser = load_specs(folder)
-    networks = nnx.eval_shape(
-        lambda: Networks(tagger.build(nnx.Rngs(0)), parser.build(nnx.Rngs(0)))
-    )
+    networks = weights.abstract(lambda rngs: Networks(tagger.build(rngs), parser.build(rngs)))
     weights.fill(networks, weights.read_arrays(folder / WEIGHTS), folder)
     return Parser(parser, networks.parser, Tagger(tagger, networks.tagger))
 

@@ -21,6 +21,7 @@ from nli_jax.models.registry import model_kind
 from nli_jax.syntax.cache import cached_features
 from nli_jax.syntax.features import blank_features, compute_features, noise_feature
 from nli_jax.syntax.structures import ROWS
+from parser_port.io import weights
 from parser_port.nn.padding import FILLER, bucket_lengths
 from parser_port.parser import Parser
 from parser_port.tokenizer import tokenize
@@ -94,7 +95,9 @@ class Pipeline:
 
     def abstract_model(self) -> Any:
         """Builds the model with shapes in place of weights, ready for `weights.fill`."""
-        return nnx.eval_shape(lambda: self.build(nnx.Rngs(0)))
+        if model_kind(self.spec.name).registered_by:  # A user's layers may keep a random stream.
+            return nnx.eval_shape(lambda: self.build(nnx.Rngs(0)))
+        return weights.abstract(self.build)
 
     def truncating_at(self, max_pieces: int | None, max_tokens: int | None = None) -> "Pipeline":
         """Returns a copy with new limits: subwords in a pair, and words in a sentence."""

@@ -3,7 +3,9 @@
 Only the command line applies them. A program that imports nli_jax keeps its settings.
 """
 
+import atexit
 import ctypes
+import gc
 import importlib.metadata
 import importlib.util
 import os
@@ -12,13 +14,21 @@ import platform
 from nli_jax.runtime.locations import cache_folder
 
 _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _AMPLE_MEMORY_BYTES = 20 * 2**30  # Keeping freed memory raises BERT-base's peak to 17 GB.
 
 
 def prepare_process() -> None:
     """Applies the device settings and enables the compilation cache, before a model is run."""
+    _collect_garbage_rarely()
     tune_for_installed_devices()
     enable_compilation_cache()
+
+
+def _collect_garbage_rarely() -> None:
+    """Spares the seconds that the collector would spend on walking the libraries' objects."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Python would walk them all once more as it exits.
 
 
 def tune_for_installed_devices() -> None:

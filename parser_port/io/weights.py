@@ -1,7 +1,7 @@
 """Saves and loads a module's weights as named arrays. Missing or unused arrays are errors."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -23,6 +23,24 @@ class Source(NamedTuple):
 
     name: str
     transposed: bool = False
+
+
+class _SameKey(nnx.RngStream):
+    """Returns one key at every call, since tracing a new key for each weight takes a second."""
+
+    def __call__(self) -> jax.Array:
+        return self.key.get_value()
+
+
+def abstract(build: Callable[[nnx.Rngs], ModuleT]) -> ModuleT:
+    """Builds a module with shapes in place of weights, for `fill`. It must not keep its `Rngs`."""
+
+    def built() -> ModuleT:
+        rngs = nnx.Rngs()
+        rngs.default = _SameKey(0, tag="default")
+        return build(rngs)
+
+    return nnx.eval_shape(built)
 
 
 def variables(module: nnx.Module) -> dict[str, nnx.Variable]:
@@ -75,7 +93,7 @@ def fill(
         else:
             values = tensor.T if source.transposed else tensor.reshape(shape)
             # jnp.asarray would compile a small program for each shape.
-            variable.set_value(jax.device_put(np.array(values, np.float32, order="C")))
+            variable.set_value(jax.device_put(np.asarray(values, np.float32, order="C")))
     problems += [f"tensor {name} has no place in the model" for name in sorted(unused)]
     if problems:
         hidden = len(problems) - _NAMES_SHOWN
