@@ -20,12 +20,16 @@ signatures and docstrings. [Models](models.md) defines +LF, +SA and SWR, and
 [Your own models](extending.md) shows the building blocks in use."""
 SECTIONS = {
     "The package nli_jax": [f"nli_jax.{name}" for name in nli_jax.__all__],
-    "Other results of a Predictor": [
+    "Other results": [
+        "nli_jax.applications.results.Results",
         "nli_jax.applications.zero_shot.Classification",
         *(
             f"nli_jax.applications.grounding.results.{name}"
             for name in ("AnswerCheck", "SentenceCheck", "Evidence", "Verdict")
         ),
+        "nli_jax.evaluation.explain.drawing.Drawing",
+        "nli_jax.inference.pure_function.Inputs",
+        *(f"nli_jax.evaluation.tables.{name}" for name in ("Scores", "Comparison")),
     ],
     "Configs": ["nli_jax.config.extend"],
     "The package parser_port": [f"parser_port.{name}" for name in parser_port.__all__],
@@ -34,7 +38,12 @@ SECTIONS = {
 MEMBERS = {
     "Fusion": ["widened"],
     "Parser": ["width", "parse", "encode"],
-    "Predictor": ["labels", "predict", "embed", "classify", "check", "check_answer", "warm_up"],
+    "Drawing": ["save"],
+    "Predictor": [
+        *("labels", "predict", "embed", "classify", "check", "check_answer", "explain"),
+        *("function", "encode", "warm_up"),
+    ],
+    "Results": ["to_pandas", "to_polars"],
     "Prepared": ["__init__", "labels", "new_model", "batches", "save"],
     "SyntacticTerm": ["__init__", "__call__"],
     "WordEmbedding": ["__init__", "__call__"],

@@ -41,7 +41,7 @@ def commands_in(script, variables):
             case [assignment] if "=" in assignment:
                 variables.update([assignment.split("=", 1)])
             case ["make", target]:
-                (recipe,) = re.findall(rf"^{target}:.*\n((?:\t.*\n)+)", MAKEFILE, re.MULTILINE)
+                (recipe,) = re.findall(rf"^{target}:.*\n((?:\t.*\n)*)", MAKEFILE, re.MULTILINE)
                 lines = re.findall(r"python main\.py .*", recipe)
                 yield from commands_in("\n".join(lines), variables)
             case ["python", "main.py", *arguments] | ["nli-jax", *arguments]:

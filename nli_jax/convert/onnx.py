@@ -60,7 +60,10 @@ def _write_tokenizer(pipeline: Pipeline, folder: Path) -> Tokenizer:
     return tokenizer
 
 
-def _inputs(tokenizer: Tokenizer, names: list[str], texts: list[tuple[str, str]]) -> dict[str, Any]:
+def graph_inputs(
+    tokenizer: Tokenizer, names: list[str], texts: list[tuple[str, str]]
+) -> dict[str, Any]:
+    """Tokenises (premise, hypothesis) texts into the arrays that a graph takes under `names`."""
     encodings = tokenizer.encode_batch(texts)
     fields = {name: _ENCODING_FIELDS.get(name, name) for name in names}
     return {n: np.array([getattr(e, f) for e in encodings], np.int64) for n, f in fields.items()}
@@ -95,7 +98,7 @@ def _largest_error(scorer: PairScorer, tokenizer: Tokenizer, path: Path) -> floa
         pairs = [Pair(Sentence(one.strip()), Sentence(two)) for one, two in texts]
         ours = scorer.log_probabilities(pipeline.encode(pairs, Truncations()))
         stripped = [(pair.premise.text, pair.hypothesis.text) for pair in pairs]
-        (logits,) = session.run(["logits"], _inputs(tokenizer, names, stripped))
+        (logits,) = session.run(["logits"], graph_inputs(tokenizer, names, stripped))
         errors.append(np.abs(np.exp(log_softmax(logits)) - np.exp(ours)).max())
     return float(np.max(errors))
 
@@ -129,7 +132,7 @@ def export_onnx(folder: Path, path: Path) -> float:
         names = read_json(source / "tokenizer_config.json")["model_input_names"]
         try:
             with _quietly():
-                _trace(source, _inputs(tokenizer, names, _TRACED), written / path.name)
+                _trace(source, graph_inputs(tokenizer, names, _TRACED), written / path.name)
         except RuntimeError as error:
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(f"PyTorch could not export {folder} to ONNX: {cause}") from error

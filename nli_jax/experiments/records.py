@@ -14,6 +14,7 @@ from nli_jax.config import as_text, config_names, flatten, get_config, named_tup
 from nli_jax.data.sets.named import NAMED_SETS, user_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import read_source, read_splits
+from nli_jax.data.text_splits import read_text_splits
 from nli_jax.evaluation.packed import migrate_evaluation, pack_gold, pack_labels, unpack
 from nli_jax.experiments.evaluations import current_evaluations
 from nli_jax.experiments.identity import origin_of
@@ -111,6 +112,8 @@ def _curves(workdir: WorkdirPaths) -> Record:
 @functools.cache
 def read_packed_gold(data: DataSettings, split: str) -> dict[str, Any]:
     """Returns a split's packed gold labels. Raises InputError rather than download the data."""
+    if data.template:
+        return pack_gold(read_text_splits(data)[0][split])
     files = user_files(data)
     if "train" not in files and (named := NAMED_SETS.get(data.name)):
         for needed in {"train", split} - files.keys() if files else {split}:

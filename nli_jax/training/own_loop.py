@@ -30,7 +30,8 @@ class Prepared:
         settings = read_settings(config)
         task = make_task(settings)
         if not isinstance(task, NliTask):
-            raise InputError(f"Prepared is for one classifier of pairs, not {settings.model.name}.")
+            other = "texts" if settings.data.template else settings.model.name
+            raise InputError(f"Prepared is for one classifier of pairs, not {other}.")
         self._task, self._seed, self._batch_size = task, settings.seed, settings.train.batch_size
         self._batches: dict[str, Batches] = {}
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import numpy as np
 import pandas
@@ -14,6 +15,7 @@ from nli_jax.runtime.devices import Cluster
 from nli_jax.training.batches import Batches
 from parser_port.nn.device_profile import current_device_profile
 from tests import samples
+from tests.checkpoints import save_classifier
 from tests.conftest import build_once
 
 TEMPLATE = "a big {}"
@@ -148,3 +150,19 @@ def test_a_stopped_run_resumes_to_the_same_weights(assets, texts, tmp_path):
         nli_jax.train_and_evaluate(config, tmp_path / name)
     resumed, whole = (max((tmp_path / n / "checkpoints").iterdir()) for n in ("resumed", "whole"))
     assert samples.checkpoint_bits(resumed) == samples.checkpoint_bits(whole)
+
+
+def test_a_report_reads_the_run_text_by_text(tuned, command):
+    outcome = command("report", tuned)
+    assert outcome.status == 0 and "cannot be compared" not in outcome.err
+
+
+def test_the_docs_script_goes_from_a_frame_to_onnx_runtime(torch, tmp_path, monkeypatch):
+    page = (samples.ROOT / "docs/python.md").read_text(encoding="utf-8")
+    *_, script = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    folder = str(save_classifier(torch, tmp_path / "saved"))
+    monkeypatch.chdir(tmp_path)
+    # A random model gives every text one label, so the user's corrections are made here.
+    script = script.replace("labelled.to_csv", 'labelled.assign(label=["fox", "hen"] * 2).to_csv')
+    exec(script, names := {"FOLDER": folder})
+    assert names["saved"]["classes"] == ["fox", "hen"]

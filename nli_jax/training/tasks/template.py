@@ -14,14 +14,11 @@ from jaxtyping import Array, Float
 from nli_jax.applications.text_evaluation import text_predictions
 from nli_jax.applications.zero_shot import make_hypotheses, opposite_class
 from nli_jax.convert.migration import load_pipeline
-from nli_jax.data.formats.labelled_texts import TEXT_ROLES, read_labelled_texts
 from nli_jax.data.formats.result_rows import write_rows
-from nli_jax.data.held_out import with_dev
 from nli_jax.data.labels import ENTAILMENT, NON_ENTAILMENT, entailment_classes, require_classes
-from nli_jax.data.pairs import Pair, digest, words_of
-from nli_jax.data.sets.named import user_files
-from nli_jax.data.settings import DataSettings
-from nli_jax.data.splits import Splits, gold_labels, labelled, parse_read_options, sampled
+from nli_jax.data.pairs import Pair, digest
+from nli_jax.data.splits import gold_labels
+from nli_jax.data.text_splits import read_text_splits
 from nli_jax.evaluation.caveats import caveats
 from nli_jax.evaluation.metrics import Predictions, compare_labels, score_predictions
 from nli_jax.inference.scorer import PairScorer
@@ -39,20 +36,6 @@ _CANDIDATES = 5  # The labels that a text is trained against in one step, its ow
 _MAX_SHAPES = 1  # A run is short, so compiling a second shape costs more than the padding.
 
 
-def _read_splits(data: DataSettings) -> tuple[Splits, dict[str, int]]:
-    """Returns each split's labelled texts, and the number of unlabelled rows left out of each."""
-    if not data.train:
-        raise InputError("data.template needs data.train, a file of texts and their labels.")
-    options = parse_read_options(data.columns, data.labels, data.encoding, TEXT_ROLES)
-    rows = {
-        name: read_labelled_texts(file.path, options) for name, file in user_files(data).items()
-    }
-    splits = {name: labelled(found, getattr(data, name)) for name, found in rows.items()}
-    left_out = {name: len(rows[name]) - len(splits[name]) for name in rows}
-    splits = with_dev(splits, lambda pair: ([" ".join(words_of(pair.premise.text))], pair.label))
-    return splits | {"train": sampled(splits["train"], data.train_size)}, left_out
-
-
 class TemplateTask(PipelineTask):
     """Trains on texts and labels. The saved model remembers the template and the labels."""
 
@@ -60,7 +43,7 @@ class TemplateTask(PipelineTask):
     metric = "accuracy"
 
     def __init__(self, settings: Settings, resumed_model: Path | None = None, parse: bool = True):
-        self._splits, self._left_out = _read_splits(settings.data)
+        self._splits, self._left_out = read_text_splits(settings.data)
         train, template = self._splits["train"], settings.data.template
         require_classes(gold_labels(train), "The training data")
         if len(classes := sorted(set(gold_labels(train)))) < 2:
