@@ -8,6 +8,7 @@ from nli_jax.applications.structure.corrector import Corrector
 from nli_jax.convert.hub import HubName, refuse_file_or_address
 from nli_jax.convert.hub_cache import converted_folder, converted_local_folder
 from nli_jax.convert.migration import load_pipeline
+from nli_jax.inference.linked_weights import is_linked
 from nli_jax.inference.model_folder import SPEC, for_task, restore_model
 from nli_jax.inference.pipeline import Pipeline
 from nli_jax.inference.subword_featurizer import SubwordFeaturizer
@@ -82,7 +83,7 @@ def find_folder(path: str | os.PathLike[str]) -> Path:
         if (folder / "parser.json").is_file():
             raise InputError(f"{root} holds a parser, not an NLI model. Use parse --parser={root}.")
         if (folder / SPEC).is_file():
-            if not (folder / WEIGHTS).is_file():
+            if not (folder / WEIGHTS).is_file() and not is_linked(folder):
                 raise InputError(
                     f"{folder} has no {WEIGHTS}. A run writes it at its first evaluation on dev."
                 )

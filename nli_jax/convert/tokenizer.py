@@ -1,11 +1,9 @@
 """Builds a featurizer from a checkpoint's tokenizer, and checks it against Transformers."""
 
 import dataclasses
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from nli_jax.data.pairs import Pair, Sentence
 from nli_jax.inference.subword_featurizer import SubwordFeaturizer
@@ -26,8 +24,7 @@ def load_tokenizer(folder: Path, sizes: EncoderSizes, origin: object, hint: str 
         raise InputError(
             f"{origin} has no tokenizer: tokenizer.json, vocab.txt, vocab.json or a .model file."
         )
-    with mock.patch.dict(os.environ, TRANSFORMERS_NO_ADVISORY_WARNINGS="1"):
-        from transformers import AutoConfig, AutoTokenizer  # It warns if PyTorch is absent.
+    from transformers import AutoConfig, AutoTokenizer
 
     try:
         has_config = (folder / "config.json").is_file()

@@ -37,7 +37,10 @@ class Tree:
     def of(cls, parse: Parse) -> Self:
         """Converts the parser's output, in which heads count from 1."""
         heads = tuple(head - 1 for head in parse.heads)
-        return cls(tuple(parse.tokens), tuple(parse.tags), heads, tuple(parse.labels))
+        # Rules climb by relation, so a root with another label would send them past the top.
+        both = zip(heads, parse.labels, strict=True)
+        relations = tuple("root" if head == ROOT else label for head, label in both)
+        return cls(tuple(parse.tokens), tuple(parse.tags), heads, relations)
 
     def as_parse(self) -> Parse:
         """Converts back to the parser's form."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -36,7 +36,7 @@ def abstract(build: Callable[[nnx.Rngs], ModuleT]) -> ModuleT:
     """Builds a module with shapes in place of weights, for `fill`. It must not keep its `Rngs`."""
 
     def built() -> ModuleT:
-        rngs = nnx.Rngs()
+        rngs: Any = nnx.Rngs()
         rngs.default = _SameKey(0, tag="default")
         return build(rngs)
 

@@ -11,6 +11,7 @@ import threading
 import huggingface_hub
 import numpy as np
 import pytest
+from flax import nnx
 
 import nli_jax
 from nli_jax import InputError
@@ -173,3 +174,15 @@ def test_a_transformers_folder_loads_as_it_is_and_is_never_stale(
 def test_a_folder_with_only_an_encoder_is_refused_with_the_way_to_use_it(assets):
     with pytest.raises(InputError, match=r"not a sequence classifier.*--config\.encoder"):
         nli_jax.load(assets / "bert")
+
+
+def test_compare_and_training_take_a_transformers_folder(torch, assets, tmp_path, command):
+    folder = save_classifier(torch, tmp_path / "saved")
+    sides = f"--baseline={folder}", f"--candidate={folder}"
+    outcome = command(
+        "compare", *sides, f"--data={assets / 'dev.jsonl'}", "--two_way", "--output=-"
+    )
+    assert json.loads(outcome.out)["difference"] == 0
+    task = samples.task(samples.tiny_config("bert", assets, train__init_from=str(folder)))
+    started, loaded = task.initial_model(nnx.Rngs(0)), nli_jax.load(folder).model
+    np.testing.assert_array_equal(started.pooler.kernel[...], loaded.pooler.kernel[...])
