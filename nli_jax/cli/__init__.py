@@ -79,9 +79,8 @@ def _run(words: Sequence[str]) -> None:
     command = _COMMANDS.get(arguments.command, train)
     check_outputs(arguments, getattr(command, "OUTPUTS", {}))
     ignore_absent_gpu()
-    os.environ.setdefault(
-        "TRANSFORMERS_NO_ADVISORY_WARNINGS", "1"
-    )  # It warns if PyTorch is absent.
+    # Transformers would warn that PyTorch is absent, though it only supplies a tokenizer.
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     if arguments.command:
         keep_to_this_host()
     for name in getattr(arguments, "imports", ()):

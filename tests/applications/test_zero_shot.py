@@ -47,7 +47,7 @@ def test_scores_are_those_of_transformers_pipeline(classes, torch, tmp_path):
 
 
 def test_contradiction_is_found_by_name_where_the_pipeline_would_miss_it(caplog):
-    assert zero_shot._opposite_class([E, C, N]) == 1 and "goes by position" in caplog.text
+    assert zero_shot.opposite_class([E, C, N]) == 1 and "goes by position" in caplog.text
 
 
 def test_the_command_streams_and_batches_across_texts(trained, command, tmp_path, monkeypatch):
@@ -152,8 +152,8 @@ def test_labels_may_be_quoted_or_repeated_and_an_empty_text_gets_none(trained, c
     words = ["classify", f"--model={trained('majority')}", f"--input={texts}"]
     command(*words, '--labels="food, drink",tea', "--labels=ale", f"--output={tmp_path}/out.csv")
     header, first, second = csv.reader((tmp_path / "out.csv").read_text().splitlines())
-    assert header == ["id", "label", "score_food, drink", "score_tea", "score_ale"]
-    assert sum(map(float, first[2:])) == pytest.approx(1) and second == ["y", "", "", "", ""]
+    assert header == ["id", "label", "score_food, drink", "score_tea", "score_ale", "text"]
+    assert sum(map(float, first[2:5])) == pytest.approx(1) and second == ["y", *[""] * 5]
 
 
 def test_json_under_a_title_is_not_read_as_lines_of_text(tmp_path):

@@ -57,7 +57,7 @@ EVALUATE = "evaluate --model=run --data=pairs.jsonl"
         (f"{EVALUATE} --output=scores.csv", "is .json"),
         (f"{PREDICT} --output=predicted.xlsx", "is .jsonl or"),
         (f"{PREDICT} --output=predicted.csv --format=jsonl", "is .jsonl or .json"),
-        ("export --model=model --output=new/model.onnx", "is a folder"),
+        ("export --model=model --output=new/model.gguf", "is a folder or .onnx"),
         ("convert --source=absent.pt --output=new/deep/model", "no file"),
         ("report record.json --html=a.txt --latex=a.txt", "the same file"),
         (f"{PREDICT} --input=link.jsonl", "given twice"),

@@ -178,10 +178,8 @@ def test_a_folder_with_only_an_encoder_is_refused_with_the_way_to_use_it(assets)
 
 def test_compare_and_training_take_a_transformers_folder(torch, assets, tmp_path, command):
     folder = save_classifier(torch, tmp_path / "saved")
-    sides = f"--baseline={folder}", f"--candidate={folder}"
-    outcome = command(
-        "compare", *sides, f"--data={assets / 'dev.jsonl'}", "--two_way", "--output=-"
-    )
+    sides = f"--baseline={folder}", f"--candidate={folder}", "--two_way"
+    outcome = command("compare", *sides, f"--data={assets / 'dev.jsonl'}", "--output=-")
     assert json.loads(outcome.out)["difference"] == 0
     task = samples.task(samples.tiny_config("bert", assets, train__init_from=str(folder)))
     started, loaded = task.initial_model(nnx.Rngs(0)), nli_jax.load(folder).model

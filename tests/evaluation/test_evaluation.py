@@ -11,7 +11,7 @@ from nli_jax.evaluation import metrics
 from nli_jax.evaluation.alignment import aligned_predictions
 from nli_jax.evaluation.intervals import Outcomes, accuracy_interval
 from nli_jax.evaluation.scores import full_scores as scores_of
-from nli_jax.evaluation.tables import format_scores
+from nli_jax.evaluation.tables import Scores
 from nli_jax.inference.prediction_files import write_predictions
 from tests import samples
 from tests.samples import SHARED
@@ -41,7 +41,7 @@ def test_class_scores_equal_a_hand_count():
         {"precision": 1 / 2, "recall": 2 / 3, "f1": 4 / 7, "count": 3}
     )
     assert scores["classes"][C] == {"precision": 0, "recall": 0, "f1": 0, "count": 1}
-    assert "entailment 0.5000 0.6667 0.5714 3" in " ".join(format_scores(scores).split())
+    assert "entailment 0.5000 0.6667 0.5714 3" in " ".join(str(Scores(scores)).split())
 
 
 def test_a_class_that_is_never_predicted_is_reported(caplog):
