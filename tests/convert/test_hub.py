@@ -181,6 +181,8 @@ def test_compare_and_training_take_a_transformers_folder(torch, assets, tmp_path
     sides = f"--baseline={folder}", f"--candidate={folder}", "--two_way"
     outcome = command("compare", *sides, f"--data={assets / 'dev.jsonl'}", "--output=-")
     assert json.loads(outcome.out)["difference"] == 0
-    task = samples.task(samples.tiny_config("bert", assets, train__init_from=str(folder)))
+    task = samples.task(
+        samples.tiny_config("bert", assets, train__init_from=str(folder), encoder="")
+    )
     started, loaded = task.initial_model(nnx.Rngs(0)), nli_jax.load(folder).model
     np.testing.assert_array_equal(started.pooler.kernel[...], loaded.pooler.kernel[...])

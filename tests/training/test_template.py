@@ -108,6 +108,7 @@ def test_the_loss_is_that_of_classifys_scores_and_keeps_the_sources_classes(
     [
         ("text,label\na cat,Neutral\na dog,hidden\n", {}, ["Neutral", "hidden"]),
         ("text,intent\na cat, support \na dog,fees\na hen,\n", {}, ["fees", "support"]),
+        ("text,label\na cat,a  b\na hen,a b\na dog,dog\n", {}, ["a b", "dog"]),
         ("text,label\na cat,0\na dog,1\n", {"labels": "cat,dog"}, ["cat", "dog"]),
         ("text,label\na cat,x_y\na dog,dog\n", {"labels": {"x_y": "x y"}}, ["dog", "x y"]),
         ("a;b\na cat;cat\na dog;dog\n", {"columns": "text=a,label=b"}, ["cat", "dog"]),

@@ -42,7 +42,8 @@ def _label(value: Any, names: LabelNames) -> str | None:
     """Returns a label as written, since it goes into a sentence, unless `names` renames it."""
     if not (text := label_text(value)):
         return None
-    label = read_label(value, names) if is_named(text.lower(), names) else str(value).strip()
+    written = " ".join(str(value).split())
+    label = read_label(value, names) if is_named(text.lower(), names) else written
     if label and not any(map(str.isalpha, label)):
         raise InputError(
             f"The label {label!r} cannot fill a template, which needs words. Name the labels with "
