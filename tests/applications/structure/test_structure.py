@@ -51,6 +51,7 @@ OVERTURNED = [
     ("The cook was called by the nurse.", "The cook called the nurse.", False, "'nurse'"),
     ("If it rains, the match ends.", "It rains.", False, "Because of 'if'"),
     ("She believes that the driver fled.", "The driver fled.", False, "Because of 'believes'"),
+    ("Before she painted a man in the hall was singing.", "She painted a man.", False, "goes on"),
     ("Perhaps the driver fled.", "The driver fled.", False, "Because of 'perhaps'"),
     (f"It was late. {PILOT[0]} Rain fell.", PILOT[1], False, "'pilot'"),
     (*FRUIT, True, "Under 'no', a phrase can be narrowed but not widened, and adding 'fresh'"),
