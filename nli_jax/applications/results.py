@@ -33,7 +33,10 @@ class Results(list[T]):
         self._inputs, self._rows, self._columns = inputs, rows, columns
 
     def _cells(self) -> Iterator[list[Any]]:
-        return ([flat_row(row).get(name) for name in self._columns] for row in self._rows)
+        return (list(map(flat_row(row).get, self._columns)) for row in self._rows)
+
+    def _input_rows(self) -> Iterable[Mapping[str, Any]]:
+        return frame_rows(self._inputs) if is_frame(self._inputs) else self._inputs
 
     def to_pandas(self) -> Any:
         """Returns a pandas frame of the input's columns and the results, with the input's index.
@@ -42,7 +45,7 @@ class Results(list[T]):
         """
         pandas, inputs = import_extra("pandas", "frames"), self._inputs
         if not isinstance(inputs, pandas.DataFrame):
-            inputs = pandas.DataFrame(frame_rows(inputs) if is_frame(inputs) else inputs)
+            inputs = pandas.DataFrame(self._input_rows())
         results = pandas.DataFrame(self._cells(), inputs.index, self._columns)
         renamed = inputs.rename(columns=kept_names(inputs.columns, self._columns))
         return pandas.concat([renamed, results], axis=1)
@@ -51,16 +54,14 @@ class Results(list[T]):
         """Returns the table of `to_pandas` as a Polars frame."""
         polars, inputs = import_extra("polars", "frames"), self._inputs
         if not isinstance(inputs, polars.DataFrame | polars.LazyFrame):
-            rows = list(frame_rows(inputs) if is_frame(inputs) else inputs)
-            inputs = polars.DataFrame(rows, infer_schema_length=None)
+            inputs = polars.DataFrame(list(self._input_rows()), infer_schema_length=None)
         inputs = inputs.lazy().collect()
         cells = list(self._cells())
         results = polars.DataFrame(cells, self._columns, orient="row", infer_schema_length=None)
         return inputs.rename(kept_names(inputs.columns, self._columns)).hstack(results)
 
     def _repr_html_(self) -> str:
-        inputs = frame_rows(self._inputs) if is_frame(self._inputs) else self._inputs
-        first = list(itertools.islice(inputs, _ROWS_SHOWN))
+        first = list(itertools.islice(self._input_rows(), _ROWS_SHOWN))
         names = kept_names(dict.fromkeys(itertools.chain(*first)), self._columns)
         both = zip(first, self._cells(), strict=False)
         rows = [list(map(_shown, [*map(row.get, names), *cells])) for row, cells in both]

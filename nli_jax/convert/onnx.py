@@ -33,7 +33,7 @@ _TRACED = [("A dog runs.", "An animal moves."), ("The cat sees a big bird.", "No
 _CHECKED = (
     [("A cat.", "A hen.")],
     [("The fox likes a big cow.", "A fox likes."), ("No", "A dog sees a cat."), ("A", "a")],
-    [("The big dog chases a cat, and a hen sees. " * 1000, "A dog chases.")],
+    [(" ".join(["The big dog chases a cat, and a hen sees."] * 1000), "A dog chases.")],
 )
 
 
@@ -95,10 +95,9 @@ def _largest_error(scorer: PairScorer, tokenizer: Tokenizer, path: Path) -> floa
     featurizer = dataclasses.replace(featurizer, longer_gains=True)
     pipeline = dataclasses.replace(scorer.pipeline, featurizer=featurizer)
     for texts in _CHECKED:
-        pairs = [Pair(Sentence(one.strip()), Sentence(two)) for one, two in texts]
+        pairs = [Pair(Sentence(one), Sentence(two)) for one, two in texts]
         ours = scorer.log_probabilities(pipeline.encode(pairs, Truncations()))
-        stripped = [(pair.premise.text, pair.hypothesis.text) for pair in pairs]
-        (logits,) = session.run(["logits"], graph_inputs(tokenizer, names, stripped))
+        (logits,) = session.run(["logits"], graph_inputs(tokenizer, names, texts))
         errors.append(np.abs(np.exp(log_softmax(logits)) - np.exp(ours)).max())
     return float(np.max(errors))
 

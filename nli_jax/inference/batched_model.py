@@ -81,9 +81,7 @@ class BatchedModel:
         profile, dtype = current_device_profile(device=target), devices.chosen_dtype(dtype, target)
         convert = functools.partial(_for_prediction, dtype=dtype, profile=profile)
         converted = jax.eval_shape(convert, model) if target else convert(model)
-        # Accelerators round float32 matmuls by default, and scores should not vary by device.
-        lowered = profile.bfloat16_precision if dtype == "bfloat16" else None
-        precision = lowered or profile.prediction_precision
+        precision = profile.precision_to_predict(dtype)
         self._forward = Forward(converted, precision, target and [target])
 
     def run(self, dataset: Dataset, shared: bool = False) -> Iterator[tuple[np.ndarray, Outputs]]:

@@ -49,12 +49,11 @@ def as_function(model: nnx.Module, dtype: str) -> tuple[Apply, Any]:
     graph, state = nnx.split(model)
     # The fused attention kernels cannot be partitioned by the compiler.
     profile = current_device_profile()._replace(fused_attention=None)
-    lowered = profile.bfloat16_precision if dtype == "bfloat16" else None
 
     def logits_of(params: Any, inputs: Inputs) -> Array:
         merged = nnx.merge(graph, jax.tree.map(jnp.asarray, params))
         adapt_model(merged, dtype, profile)
-        with jax.default_matmul_precision(lowered or profile.prediction_precision):
+        with jax.default_matmul_precision(profile.precision_to_predict(dtype)):
             return merged(*jax.tree.map(jnp.asarray, inputs)).astype(jnp.float32)
 
     def apply(params: Any, inputs: Inputs) -> Array:

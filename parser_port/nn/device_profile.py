@@ -40,6 +40,12 @@ class DeviceProfile(NamedTuple):
     prediction_precision: str = "highest"
     fused_attention: KernelLimits | None = None
 
+    def precision_to_predict(self, dtype: str) -> str:
+        """Returns the matmul precision with which a model of this dtype predicts."""
+        # Accelerators round float32 matmuls by default, and scores should not vary by device.
+        lowered = self.bfloat16_precision if dtype == "bfloat16" else None
+        return lowered or self.prediction_precision
+
 
 DEVICE_PROFILES = {
     "cpu": DeviceProfile(

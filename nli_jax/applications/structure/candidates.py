@@ -17,7 +17,7 @@ from parser_port.parser import Parse, Parser
 from parser_port.tokenizer import replace_surrogates, tokenize
 
 _WORD = re.compile(r"n'?t\b|[^\W_]+?(?=n't)|(?:do|does|did|is|are|was|ca|wo)(?=nt\b)|[^\W_]+")
-_LONGEST_PREMISE = 10_000  # In characters. No checkpoint reads all of a longer one.
+_LONGEST_PAIR = 10_000  # In characters. No checkpoint reads all of a longer one.
 
 
 class Candidate(NamedTuple):
@@ -55,7 +55,7 @@ def _words(text: str) -> list[str]:
 
 def candidates(number: int, pair: Pair) -> Iterator[Candidate]:
     """Yields each sentence of a premise that has the hypothesis's words, or nearly."""
-    if pair.characters > _LONGEST_PREMISE:
+    if pair.characters > _LONGEST_PAIR:
         return
     hypothesis, *more = sentences_of(pair.hypothesis.text)
     wanted = _words(hypothesis)
