@@ -16,7 +16,7 @@ from nli_jax.applications.results import Results
 from nli_jax.applications.structure import corrector
 from nli_jax.data.formats.answer_rows import ANSWER_ROLES, answer_row, to_answers
 from nli_jax.data.formats.columns import choices_text, parse_columns
-from nli_jax.data.formats.frames import is_frame, located_rows
+from nli_jax.data.formats.frames import is_frame, located_rows, snapshot
 from nli_jax.data.formats.pair_files import ReadOptions
 from nli_jax.data.formats.python_rows import given_pairs
 from nli_jax.data.formats.result_rows import COLUMN_PREFIXES
@@ -66,6 +66,7 @@ class Predictor(PairScorer):
 
         `pairs` is a list or a frame. `columns` names other fields, as in `{"premise": "left"}`.
         """
+        pairs = snapshot(pairs)
         given = given_pairs(pairs, columns)
         with tracking(len(given)):
             found = [prediction for _, prediction in self.stream(given)]
@@ -106,6 +107,7 @@ class Predictor(PairScorer):
         classified: Iterator[tuple[Any, zero_shot.Classification]]
         rows: list[Any]
         if is_frame(texts):
+            texts = snapshot(texts)
             rows = list(text_rows(located_rows(texts), TEXT_NAMES, column or ""))
             classified = zero_shot.classify_rows(self, rows, hypotheses, multi_label)
         else:
@@ -153,6 +155,7 @@ class Predictor(PairScorer):
         if is_frame(answer) != (sources is _NO_SOURCES) or (is_frame(answer) and question):
             raise InputError("Give an answer and its sources, or only a frame that has both.")
         if is_frame(answer):
+            answer = snapshot(answer)
             options = ReadOptions(parse_columns(choices_text(columns), ANSWER_ROLES))
             rows = list(to_answers(located_rows(answer), options, with_gold=False))
             found = [c.result for c in _counted(check_answers(self, rows, threshold), len(rows))]

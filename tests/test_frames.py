@@ -66,6 +66,16 @@ def test_a_pandas_index_and_missing_texts_keep_the_rows_aligned(model):
     assert list(frame) == ["text", "label", "input_label"]
 
 
+def test_results_stay_with_their_rows_if_the_frame_changes_order_afterwards(model):
+    expected = model.predict(frame := pandas.DataFrame(ROWS)).to_polars()
+    results = model.predict(frame)
+    frame.sort_values("premise", inplace=True)
+    assert results.to_polars().equals(expected)
+    orders = iter([ROWS, ROWS[::-1]])
+    lazy = polars.LazyFrame(ROWS).map_batches(lambda _: polars.DataFrame(next(orders)))
+    assert model.predict(lazy).to_polars().equals(expected)
+
+
 def test_columns_can_be_named_and_doubt_is_refused(model):
     frame = pandas.DataFrame(PAIRS, columns=["left", "right"])
     assert model.predict(frame, {"premise": "left", "hypothesis": "right"}) == model.predict(PAIRS)

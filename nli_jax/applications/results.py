@@ -53,9 +53,8 @@ class Results(list[T]):
     def to_polars(self) -> Any:
         """Returns the table of `to_pandas` as a Polars frame."""
         polars, inputs = import_extra("polars", "frames"), self._inputs
-        if not isinstance(inputs, polars.DataFrame | polars.LazyFrame):
+        if not isinstance(inputs, polars.DataFrame):
             inputs = polars.DataFrame(list(self._input_rows()), infer_schema_length=None)
-        inputs = inputs.lazy().collect()
         cells = list(self._cells())
         results = polars.DataFrame(cells, self._columns, orient="row", infer_schema_length=None)
         return inputs.rename(kept_names(inputs.columns, self._columns)).hstack(results)

@@ -1,5 +1,6 @@
 """Reads the rows of a pandas or Polars frame, an Arrow table or a Hugging Face dataset."""
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -17,6 +18,17 @@ def is_frame(value: Any) -> bool:
             raise InputError(f"This has the splits {', '.join(value)}. Give one of them.")
         return False
     return hasattr(type(value), "columns") or _is_dataset(value)
+
+
+def snapshot(value: Any) -> Any:
+    """Returns a frame's rows as they are now, and any other value unchanged.
+
+    Results are joined to their input later. By then the user may have sorted a frame in place, and
+    a lazy frame may give its rows in another order.
+    """
+    if not is_frame(value):
+        return value
+    return value.collect() if hasattr(type(value), "collect") else copy.copy(value)
 
 
 def _dataset_rows(dataset: Any) -> Iterator[dict[str, Any]]:
