@@ -18,6 +18,7 @@ def get_config() -> ConfigDict:
                 "made_from": "",
                 "template": "",
                 "ways": 0,
+                "vector_norm": 0.0,
             },
             "train": {
                 "batch_size": 64,

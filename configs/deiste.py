@@ -8,6 +8,9 @@ from nli_jax.config import extend
 def get_config() -> ConfigDict:
     return extend(
         "convolution_base",
+        # DEISTE compares words by raw dot products. GloVe's are so large, even for unrelated words,
+        # that they hide which words have a match.
+        data={"vector_norm": 2.5},
         model={
             "name": "deiste",
             "attention_kernel": "xla",

@@ -38,10 +38,14 @@ ADDED_FIELDS: dict[str, Any] = {
     "data.template": "",
     "data.ways": 0,
     "data.train_size": 0,
+    "data.vector_norm": 0.0,
     "train.freeze": "",
     "train.class_weights": "",
     "optimizer.decay_biases_and_norms": True,
 }
+# The `ADDED_FIELDS` for which a config that was already released now has another value. A run or a
+# record from before such a field existed keeps the value above.
+CHANGED_DEFAULTS = ("data.vector_norm",)
 
 
 def config_names() -> list[str]:
@@ -107,6 +111,12 @@ def with_added_fields(config: ConfigDict) -> ConfigDict:
         if section in config and name not in config[section]:
             config[section][name] = value
     return config.lock()
+
+
+def former_defaults(name: str) -> dict[str, Any]:
+    """Returns the `CHANGED_DEFAULTS` of a built-in config, each with the value that it once had."""
+    present = flatten(get_config(name).to_dict())
+    return {f: ADDED_FIELDS[f] for f in CHANGED_DEFAULTS if present[f] != ADDED_FIELDS[f]}
 
 
 def settings_digest(settings: Mapping[str, Any]) -> str:

@@ -101,9 +101,9 @@ def _default_workdir(name: str, config: "ConfigDict") -> Path:
     A quickstart run that already exists under its hashed name keeps that name.
     """
     from nli_jax.config import get_config
-    from nli_jax.training.workdir.folder import default_workdir
+    from nli_jax.training.workdir.folder import default_workdir, workdir_to_resume
 
-    workdir = default_workdir(name, config)
+    workdir = workdir_to_resume(name, config)
     is_quickstart = workdir == default_workdir(_QUICKSTART, get_config(_QUICKSTART))
     return workdir.with_name(_QUICKSTART) if is_quickstart and not workdir.exists() else workdir
 

@@ -33,7 +33,8 @@ def origin_of(workdir: WorkdirPaths) -> dict[str, Any]:
 
 def identity(record: Mapping[str, Any]) -> dict[str, Any]:
     """Returns a record's settings and hashes, except the seed, under names fit for messages."""
-    found = {f: v for f, v in record.get("all_settings", {}).items() if f not in NEUTRAL_FIELDS}
+    settings = record.get("settings", {}) | record.get("all_settings", {})
+    found = {field: value for field, value in settings.items() if field not in NEUTRAL_FIELDS}
     if "config" in record and record["config"] not in config_names():
         # Without its settings, a user's config file may have held anything.
         found["settings recorded"] = "all_settings" in record
@@ -43,7 +44,6 @@ def identity(record: Mapping[str, Any]) -> dict[str, Any]:
     }
     for name, scores in record.get("evaluations", {}).items():
         found |= {f"{name} data hash": scores["data_digest"]} if "data_digest" in scores else {}
-    settings = record.get("all_settings") or record.get("settings", {})
     if "dev" in record and settings.get("data.train") and not settings.get("data.dev"):
         found["dev held out by"] = "row" if record.get("dev_by_row", True) else "sentence"
     return found

@@ -10,14 +10,22 @@ from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from nli_jax.config import as_text, config_names, flatten, get_config, named_tuple_from
+from nli_jax.config import (
+    ADDED_FIELDS,
+    as_text,
+    config_names,
+    flatten,
+    former_defaults,
+    get_config,
+    named_tuple_from,
+)
 from nli_jax.data.sets.named import NAMED_SETS, user_files
 from nli_jax.data.settings import DataSettings
 from nli_jax.data.splits import read_source, read_splits
 from nli_jax.data.text_splits import read_text_splits
 from nli_jax.evaluation.packed import migrate_evaluation, pack_gold, pack_labels, unpack
 from nli_jax.experiments.evaluations import current_evaluations
-from nli_jax.experiments.identity import origin_of
+from nli_jax.experiments.identity import all_settings, origin_of
 from nli_jax.experiments.sweep.plan import training_arguments
 from nli_jax.models.registry import MODELS, PARSER
 from nli_jax.runtime.locations import portable
@@ -36,9 +44,10 @@ _CURVE_POINTS = 50
 def changed_settings(source: str, config: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the fields, except the seed, in which `config` differs from the config `source`."""
     defaults = flatten(get_config(source).to_dict())
+    values = flatten(ADDED_FIELDS) | flatten(config)
     return {
         field: portable(value)
-        for field, value in sorted(flatten(config).items())
+        for field, value in sorted(values.items())
         if value != defaults.get(field) and field not in ("seed", "format_version")
     }
 
@@ -191,15 +200,32 @@ def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
     return record
 
 
+def _with_former_defaults(record: Record) -> Record:
+    """Lists among an old record's settings each value that its config no longer has by default.
+
+    Otherwise the run would pass for another seed of today's config.
+    """
+    recorded = record["settings"] | record.get("all_settings", {})
+    former = former_defaults(record["config"]) if record["config"] in config_names() else {}
+    former = {field: value for field, value in former.items() if field not in recorded}
+    updated: Record = {"settings": dict(sorted((record["settings"] | former).items()))}
+    if "all_settings" in record:
+        updated["all_settings"] = all_settings(record["all_settings"])
+    if "command" in record:
+        flags = (f"--config.{field}={as_text(value)}" for field, value in former.items())
+        updated["command"] = " ".join([record["command"], *flags])
+    return record | updated
+
+
 def read_record(path: Path) -> Record:
-    """Reads and validates one record file, and migrates its evaluations to today's format."""
+    """Reads and validates one record file, and migrates it to today's format and configs."""
     record = read_versioned(path, FORMAT_VERSION)
     needed = {"config": str, "settings": dict, "seed": int, "data": str, "evaluations": dict}
     for key, expected_type in needed.items():
         if not isinstance(record.get(key), expected_type):
             raise InputError(f"{path} has no {key}, so it is not a record that sweep wrote.")
-    evaluations = record["evaluations"].items()
-    return record | {"evaluations": {name: migrate_evaluation(s) for name, s in evaluations}}
+    evaluations = {name: migrate_evaluation(s) for name, s in record["evaluations"].items()}
+    return _with_former_defaults(record) | {"evaluations": evaluations}
 
 
 def _read_workdir(workdir: WorkdirPaths) -> Iterator[Record]:

@@ -21,9 +21,9 @@ from parser_port.lexicon import Index
 logger = logging.getLogger(__name__)
 
 
-def _distinct_words(pairs: Iterable[Pair], lowercase: bool) -> set[str]:
-    tokens = {token for pair in pairs for s in pair.sentences for token in s.tokens or ()}
-    return set(map(str.lower, tokens)) if lowercase else tokens
+def _word_counts(pairs: Iterable[Pair], lowercase: bool) -> collections.Counter[str]:
+    tokens = (token for pair in pairs for s in pair.sentences for token in s.tokens or ())
+    return collections.Counter(map(str.lower, tokens) if lowercase else tokens)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,20 +49,25 @@ class WordFeaturizer:
         source: str,
         invented_deviation: float | None,
         lowercase: bool = True,
+        vector_norm: float = 0.0,
     ) -> Self:
         """Builds a vocabulary from the words of `train`, and reads their vectors from `source`.
 
         The words of `others` only keep their pretrained vectors. `invented_deviation`, if given, is
-        the standard deviation of the random vectors of words that `source` lacks.
+        the standard deviation of the random vectors of words that `source` lacks. A `vector_norm`
+        above 0 overrides it: all vectors are centred on the training tokens and get that norm.
         """
-        words = _distinct_words(train, lowercase)
-        vectors = WordVectors.read(source, wanted=words | _distinct_words(others, lowercase))
+        counts = _word_counts(train, lowercase)
+        words = set(counts)
+        vectors = WordVectors.read(source, wanted=words.union(_word_counts(others, lowercase)))
         if vectors.words:
             found, total = len(words & vectors.rows.keys()), len(words)
             level = logging.INFO if 2 * found > total else logging.WARNING
             logger.log(level, "%d of %d training words have a pretrained vector.", found, total)
             if invented_deviation is not None:
                 vectors.mean, vectors.deviation = 0.0, invented_deviation
+        if vector_norm:
+            vectors = vectors.normalized(counts, vector_norm)
         return cls(Index.of(words), vectors, lowercase)
 
     @classmethod

@@ -28,6 +28,7 @@ from nli_jax.training.tasks.task import Task
 from nli_jax.training.tasks.template import TemplateTask
 from nli_jax.training.workdir.checkpoints import Progress
 from nli_jax.training.workdir.folder import Workdir
+from nli_jax.training.workdir.former_defaults import without_fields
 from nli_jax.training.workdir.results import discard_results, write_results
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json
@@ -76,7 +77,7 @@ def train_together(
             identity = settings_digest(settings.saved) + devices.describe()
             hosts.require_same("config or devices", identity)
             claims.enter_context(workdir.claim(settings.saved))
-            settings = _with_dev_by_row(settings, hosts.on_process_zero(workdir.uses_dev_by_row))
+            settings = _as_it_began(settings, workdir)
             task = make_task(settings, workdir.resumed_model_folder())
             runs.append(Run(task, settings, workdir))
             hosts.require_same("data", task.data_digest)
@@ -92,7 +93,7 @@ def checked_task(settings: Settings, location: Location, parse: bool) -> tuple[T
     """Returns the task and the step it would resume from. Checks the workdir without writing."""
     workdir = Workdir(location)
     resumed_model, progress = workdir.inspect(settings.saved)
-    task = make_task(_with_dev_by_row(settings, workdir.uses_dev_by_row()), resumed_model, parse)
+    task = make_task(_as_it_began(settings, workdir), resumed_model, parse)
     if progress:
         require_same_data(progress, task, workdir)
     return task, progress.step if progress else 0
@@ -107,7 +108,21 @@ def fill_caches(config: ConfigDict, location: Location) -> dict[str, Any]:
     return {"train_count": task.size, "cache": str(cache_folder())}
 
 
-def _with_dev_by_row(settings: Settings, dev_by_row: bool) -> Settings:
+def _as_it_began(settings: Settings, workdir: Workdir) -> Settings:
+    """Returns `settings` with the defaults and data rules under which the workdir's run began."""
+    config = settings.saved
+    skipped, dev_by_row = hosts.on_process_zero(
+        lambda: (workdir.skipped_defaults(config), workdir.uses_dev_by_row())
+    )
+    if skipped:
+        logger.warning(
+            "The run in %s began before this config set %s, and goes on without it. For a run "
+            "with today's settings, choose another --workdir.",
+            *(workdir, ", ".join(skipped)),
+        )
+        # config.json must go on lacking the fields, so that the next restart skips them too.
+        config = without_fields(config, skipped)
+        settings = read_settings(ConfigDict(config))._replace(saved=config)
     return settings._replace(data=settings.data._replace(dev_by_row=dev_by_row))
 
 

@@ -47,6 +47,7 @@ class ModelSettings(NamedTuple):
     overrides: Mapping[str, Any]
     syntax: SyntaxSettings
     vectors: str = "random"
+    vector_norm: float = 0.0
     encoder: str = ""
     init_from: str = ""
     max_tokens: int = 0
@@ -166,6 +167,8 @@ def _validate(config: Mapping[str, Any]) -> None:
             raise InputError(f"{field} is for pairs, and does not apply with data.template.")
     if fields.get("data.made_from") and not fields.get("data.made_pairs"):
         raise InputError("data.made_from gives sentences for made pairs, so set data.made_pairs.")
+    if fields.get("data.vector_norm") and not (kind and kind.reads == "words"):
+        raise InputError(f"data.vector_norm is for NLI models on word vectors, not for {name}.")
     if fields.get("data.ways") and not kind:
         raise InputError("data.ways is for NLI's labels, not for the parser.")
     for argument in _SUPPLIED_ARGUMENTS + _SUPPLIED_BY_INPUT[kind.reads] if kind else ():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -40,6 +40,19 @@ class WordVectors:
         words, table = cached_vectors(source, COMMON_WORDS, wanted)
         used = table[[row for row, word in enumerate(words) if word in wanted] or slice(None)]
         return cls(words, table, float(used.mean()), float(used.std()) or _RANDOM_DEVIATION)
+
+    def normalized(self, counts: Mapping[str, int], norm: float) -> Self:
+        """Returns the vectors centred on the mean of a corpus's tokens and scaled to one L2 norm.
+
+        `counts` says how often each word occurs in the corpus. Random vectors get about the same
+        norm, so that a word without a pretrained vector matches itself as well as any other does.
+        """
+        found = sorted(counts.keys() & self.rows.keys())
+        weights = [counts[word] for word in found]
+        mean = np.average(self.lookup(found), axis=0, weights=weights) if found else 0.0
+        table = self.table - np.asarray(mean, np.float32)
+        table *= norm / np.linalg.norm(table, axis=1, keepdims=True).clip(min=1e-12)
+        return dataclasses.replace(self, table=table, mean=0.0, deviation=norm / self.size**0.5)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -11,7 +11,7 @@ from nli_jax.experiments.report.rows import Row, Section, accuracies
 
 _SAME_SIZES = {"esim_lf": "esim_wide", "esim_sa": "esim_wide"}
 # Changing one of these fields makes a variant of a config. Other fields are run conditions.
-_VARIANT_FIELDS = ("syntax.", "model.", "optimizer.", "data.made_pairs")
+_VARIANT_FIELDS = ("syntax.", "model.", "optimizer.", "data.made_pairs", "data.vector_norm")
 
 
 class Comparison(NamedTuple):

@@ -38,17 +38,17 @@ def _conflict(field: str, wanted: Any, found: Any) -> InputError:
 
 
 def refuse_unused_sources(settings: ModelSettings, folder: Path, source: Pipeline) -> None:
-    """Raises InputError if the user set `vectors` or `encoder`, which fine-tuning would ignore.
+    """Raises InputError if the user chose word vectors or an encoder, which fine-tuning ignores.
 
     A value is accepted if the source model in `folder` was itself trained with it.
     """
     workdir = WorkdirPaths(folder.resolve().parent)
     is_run = workdir.model == folder.resolve() and workdir.config.is_file()
-    source_config = read_json(workdir.config) if is_run else {}
+    source_config = flatten(read_json(workdir.config)) if is_run else {}
     if (vectors := getattr(source.featurizer, "vectors", None)) and not vectors.words:
         source_config["vectors"] = "random"
-    for field in settings.overrides.keys() & {"vectors", "encoder"}:
-        if settings.overrides[field] not in (source_config.get(field), settings.init_from, ""):
+    for field in settings.overrides.keys() & {"vectors", "data.vector_norm", "encoder"}:
+        if settings.overrides[field] not in (source_config.get(field), settings.init_from, "", 0):
             raise InputError(
                 f"{field} is {settings.overrides[field]!r}, but the model in train.init_from "
                 "brings its own. Remove one of the two settings."

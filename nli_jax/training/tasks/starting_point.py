@@ -154,9 +154,13 @@ class WordStart(StartingPoint):
             return self._source.featurizer, word_architecture(settings, self._source)
         for name, pairs in splits.items():  # In place, so that they are tokenised once.
             splits[name] = tokenized(pairs, settings.max_tokens)
-        all_pairs, deviation = itertools.chain(*splits.values()), self._kind.invented_deviation
         featurizer = WordFeaturizer.learn(
-            splits["train"], all_pairs, settings.vectors, deviation, not self._kind.keeps_case
+            splits["train"],
+            itertools.chain(*splits.values()),
+            settings.vectors,
+            self._kind.invented_deviation,
+            lowercase=not self._kind.keeps_case,
+            vector_norm=settings.vector_norm,
         )
         size = featurizer.vectors.size if featurizer.vectors else 0
         sizes = {"words": len(featurizer.vocabulary), "vector_size": size}

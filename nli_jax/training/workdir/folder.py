@@ -16,6 +16,7 @@ from nli_jax.runtime.buckets import COMPLETION_MARKERS, Mirror, is_remote
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.start_digests import MODEL_CODE, changed_fields, start_digests
 from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
+from nli_jax.training.workdir.former_defaults import new_defaults, without_fields
 from nli_jax.training.workdir.lease import lease
 from nli_jax.training.workdir.start import Start, read_start, write_start
 from parser_port.errors import InputError
@@ -44,6 +45,14 @@ _MAY_CHANGE_UNTIL_SAVED = ("train.batch_size", "train.micro_batches", "train.rem
 def default_workdir(config_name: str, config: ConfigDict) -> Path:
     """Returns `runs/NAME-HASH`, where the hash identifies the config's settings."""
     return Path("runs", f"{config_name}-{settings_digest(config.to_dict())[:8]}")
+
+
+def workdir_to_resume(config_name: str, config: ConfigDict) -> Path:
+    """Returns the default workdir, or that of a run begun under the config's former defaults."""
+    present, values = default_workdir(config_name, config), config.to_dict()
+    earlier = default_workdir(config_name, ConfigDict(without_fields(values, new_defaults(values))))
+    is_resumed = not present.exists() and Workdir(earlier).skipped_defaults(values)
+    return earlier if is_resumed else present
 
 
 class Workdir(WorkdirPaths):
@@ -126,6 +135,10 @@ class Workdir(WorkdirPaths):
         """Says whether the run here began under the old data rules, `DataSettings.dev_by_row`."""
         return self._has_checkpoints() and read_start(self).dev_by_row
 
+    def skipped_defaults(self, config: Mapping[str, Any]) -> list[str]:
+        """Returns the fields whose new default in `config` came after the run here began."""
+        return self._fields_it_predates(config) if self._has_checkpoints() else []
+
     def upload(self) -> None:
         """Pushes the local copy to the bucket. Does nothing for a local workdir."""
         if self._mirror:
@@ -170,6 +183,13 @@ class Workdir(WorkdirPaths):
             digests = start_digests(config, download=not is_resuming)
             write_start(self, Start(digests, dev_by_row=is_resuming))
 
+    def _fields_it_predates(self, config: Mapping[str, Any]) -> list[str]:
+        """Returns the fields that have a new default in `config`, and that the run here lacks."""
+        if not self.config.exists():
+            return []
+        saved = flatten(read_versioned(self.config, FORMAT_VERSION))
+        return [field for field in new_defaults(config) if field not in saved]
+
     def changes_read_options(self, config: Mapping[str, Any]) -> bool:
         """Says whether `config` has other data columns, encoding or labels than the saved one."""
         if not self.config.exists():
@@ -198,6 +218,8 @@ class Workdir(WorkdirPaths):
         moved = [field for field, digest in digests.items() if saved_digests.get(field) == digest]
         may_change = [*_MAY_CHANGE, *_READ_OPTION_FIELDS, *moved]
         may_change += () if has_saved else _MAY_CHANGE_UNTIL_SAVED
+        if self._has_checkpoints() or not has_saved:  # Else a restart would replace its model.
+            may_change += self._fields_it_predates(config)
         differences = [
             f"  {field}: {saved.get(field, 'absent')!r} there, {wanted.get(field, 'absent')!r} now"
             for field in sorted(saved.keys() | wanted.keys())
