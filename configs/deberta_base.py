@@ -8,12 +8,11 @@ from nli_jax.config import extend
 def get_config() -> ConfigDict:
     # The backward pass stops at the lowest weight that trains, which saves a third of the work.
     # Every layer reads the relative position embeddings, so those are frozen too.
-    embeddings = "encoder.pieces,encoder.embedding_norm,encoder.distance*"
     return extend(
         "deberta",
         train={
             "init_from": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
-            "freeze": f"{embeddings},encoder.layers.[0-5]",
+            "freeze": "encoder.pieces,encoder.embedding_norm,encoder.distance*,encoder.layers.[0-5]",
         },
         optimizer={"learning_rate": 4e-5},
     )

@@ -33,7 +33,7 @@ PAIRS = [Pair(Sentence(premise), Sentence(hypothesis)) for premise, hypothesis i
 
 
 # Each of these is another config with a part less, or with other data.
-LEFT_OUT = ("parser", "quickstart", "deberta", "re2", "tree_robust", "bert_robust")
+LEFT_OUT = ("parser", "quickstart", "deberta", "deberta_base", "re2", "tree_robust", "bert_robust")
 
 
 @pytest.fixture(scope="module", params=[n for n in config_names() if n not in LEFT_OUT])
