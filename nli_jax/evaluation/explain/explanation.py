@@ -68,7 +68,7 @@ def explain(scorer: PairScorer, pair: Pair) -> Explanation:
     sentences = dataset.pairs[0].sentences
     plain_tokens = [sentence.tokens or () for sentence in sentences]
     tokens = [[*featurizer.start_tokens, *side, *featurizer.end_tokens] for side in plain_tokens]
-    padded = _attention_scores(model, dataset.batch(np.array([0])))
+    padded = attention_scores(model, dataset.batch(np.array([0])))
     words, syntax, scores = jax.tree.map(lambda m: m[0, : len(tokens[0]), : len(tokens[1])], padded)
     parser = pipeline.parser or parser_port.load()
     trees = parser.parse(plain_tokens, [sentence.tags for sentence in sentences])
@@ -96,7 +96,7 @@ def _content_words(tree: Parse) -> Bool[np.ndarray, " tokens"]:
     )
 
 
-def _attention_scores(model: Any, batch: Batch) -> tuple:
+def attention_scores(model: Any, batch: Batch) -> tuple:
     """Runs the model, and returns its attention's word scores, syntactic bias and total scores."""
     graph, state = nnx.split(model)
 
