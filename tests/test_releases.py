@@ -1,6 +1,7 @@
 """Workdirs from earlier releases still open. `releases/make_workdirs.py` made the archives."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from ml_collections import ConfigDict
 
 import nli_jax
 from nli_jax import config as configs
-from nli_jax.training.workdir.folder import Workdir, default_workdir
+from nli_jax.training.workdir.folder import Workdir, default_workdir, workdir_to_resume
 from tests import samples
 
 ARCHIVES = sorted(Path(__file__).with_name("releases").glob("*.tar.xz"))
@@ -29,7 +30,13 @@ def saved_config(name):
     return ConfigDict(values)
 
 
-@pytest.mark.parametrize("name", ["da_sa", "esim_lf", "bert_sa"])
+def assert_trained_as_in_its_release(workdir, name):
+    found, expected = (Path(f).read_text() for f in (f"{workdir}/metrics.jsonl", f"{name}.jsonl"))
+    for row, old in zip(samples.read_rows(found), samples.read_rows(expected), strict=True):
+        assert row == pytest.approx(old, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["da_sa", "esim_lf", "deiste", "bert_sa"])
 def test_a_workdir_predicts_and_resumes_as_it_did_in_its_release(name):
     saved = samples.read_rows(Path(name, "predictions/test.jsonl").read_text())
     rows = samples.read_rows(Path("assets/test.jsonl").read_text())
@@ -40,14 +47,47 @@ def test_a_workdir_predicts_and_resumes_as_it_did_in_its_release(name):
     assert nli_jax.train_and_evaluate(config, name)["steps"] == 4
     config.train.max_steps = 0
     assert nli_jax.train_and_evaluate(config, name)["steps"] == 8
-    found, expected = (Path(f).read_text() for f in (f"{name}/metrics.jsonl", f"{name}.jsonl"))
-    for row, old in zip(samples.read_rows(found), samples.read_rows(expected), strict=True):
-        assert row == pytest.approx(old, abs=1e-4)
+    assert_trained_as_in_its_release(name, name)
 
 
-def test_a_shipped_config_keeps_its_default_workdir():
-    for name, expected in json.loads(Path("default_workdirs.json").read_text()).items():
-        assert default_workdir(name, nli_jax.get_config(name)).name == expected
+def todays_deiste(**changes):
+    """Returns today's shipped config, with the overrides that the release's run was given."""
+    overrides = {"train__epochs": 2, "train__log_every": 1, "optimizer__learning_rate": 0.01}
+    return samples.tiny_config("deiste", Path("assets"), **overrides | changes)
+
+
+def test_a_run_keeps_its_unscaled_vectors_under_todays_config(command, caplog):
+    before = Path("deiste/model/vectors.npy").read_bytes()
+    assert nli_jax.train_and_evaluate(todays_deiste(train__max_steps=4), "deiste")["steps"] == 4
+    assert "began before this config set data.vector_norm" in caplog.text
+    shutil.rmtree("deiste/model")  # The vectors are then read from their file again.
+    assert nli_jax.train_and_evaluate(todays_deiste(), "deiste")["steps"] == 8
+    assert Path("deiste/model/vectors.npy").read_bytes() == before
+    assert_trained_as_in_its_release("deiste", "deiste")
+    assert "data.vector_norm=0.0" in command("report", "deiste").out
+    with pytest.raises(nli_jax.InputError, match=r"vector_norm: 0\.0 there, 3\.0 now"):
+        nli_jax.train_and_evaluate(todays_deiste(data__vector_norm=3.0), "deiste")
+
+
+def test_the_same_command_finds_a_run_from_before_a_default_changed():
+    config, released = nli_jax.get_config("deiste"), Path("runs", released_workdirs()["deiste"])
+    assert workdir_to_resume("deiste", config) == default_workdir("deiste", config) != released
+    shutil.copytree("deiste", released)
+    assert workdir_to_resume("deiste", config) == released
+    # A run that asked for unscaled vectors has the same name, but is not this command's run.
+    Workdir(released).save_config(configs.with_added_fields(saved_config("deiste")).to_dict())
+    assert workdir_to_resume("deiste", config) == default_workdir("deiste", config)
+
+
+def released_workdirs():
+    return json.loads(Path("default_workdirs.json").read_text())
+
+
+def test_a_shipped_config_with_its_former_defaults_keeps_its_workdir():
+    for name, expected in released_workdirs().items():
+        config = nli_jax.get_config(name)
+        config.update_from_flattened_dict(configs.former_defaults(name))
+        assert default_workdir(name, config).name == expected
 
 
 def test_any_later_field_needs_only_its_neutral_value(monkeypatch):

@@ -113,6 +113,7 @@ def test_numbers_are_labels_only_once_named(trained, command, tmp_path):
         ("--config=da --config.data.name=other", "no data set 'other'"),
         ("--config=da --config.data.train=absent --config.data.dev=absent", "Cannot read absent"),
         ("--config=mtdnn_lf", "--config=mtdnn_multitask"),
+        ("--config=bert --config.data.vector_norm=2", "on word vectors"),
         ("--config=deiste --config.model.wiring=other", "released or paper"),
         ("--config=majority --config.syntax.fusion=lf", "takes syntax.fusion none"),
         ("convert --source=absent.tar.gz --output=out", "no file absent.tar.gz"),

@@ -1,4 +1,5 @@
 import bz2
+import collections
 import gzip
 import io
 import lzma
@@ -98,6 +99,32 @@ def test_named_vectors_are_read_from_their_zip(tmp_path, monkeypatch):
     (tmp_path / "glove.6B.zip").write_bytes(zipped(GLOVE, "glove.6B.300d.txt"))
     monkeypatch.setenv("NLI_JAX_DATA", str(tmp_path))
     assert read_vectors("glove-6b", first=1)[0] == ["the"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_normalized_vectors_are_centred_on_the_tokens_and_have_one_norm(seed):
+    random = np.random.default_rng(seed)
+    table = random.normal(1.0, 0.4, (len(WORDS), 300)).astype(np.float32)
+    rows = random.integers(0, len(WORDS) - 1, 40)
+    counts = collections.Counter([*(WORDS[row] for row in rows), "unknown"])
+    vectors = WordVectors(WORDS, table.copy(), 1.0, 0.4).normalized(counts, 2.5)
+    centred = table - table[rows].mean(axis=0)
+    expected = [2.5 * vector / np.sqrt(vector @ vector) for vector in centred]
+    np.testing.assert_allclose(vectors.lookup(WORDS), expected, atol=1e-5)
+    assert np.linalg.norm(vectors.lookup(["unknown"])) == pytest.approx(2.5, rel=0.1)
+
+
+def test_normalizing_needs_no_pretrained_vector_and_survives_the_mean_itself():
+    random = WordVectors.read("random", ()).normalized({"cat": 1}, 2.0)
+    assert np.linalg.norm(random.lookup(["cat"])) == pytest.approx(2.0, rel=0.1)
+    alone = WordVectors(["cat"], np.ones((1, 4), np.float32), 0.0, 1.0).normalized({"cat": 3}, 2.0)
+    assert alone.lookup(["cat"]).tolist() == [[0.0] * 4]
+
+
+def test_a_saved_deiste_has_normalized_vectors_for_unseen_words_too(trained):
+    vectors = WordVectors.load(trained("deiste") / "model")
+    np.testing.assert_allclose(np.linalg.norm(vectors.table, axis=1), 2.5, rtol=1e-5)
+    assert vectors.deviation == pytest.approx(2.5 / np.sqrt(vectors.size))
 
 
 def test_words_without_a_vector_differ_and_repeat():

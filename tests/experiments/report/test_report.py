@@ -137,6 +137,18 @@ def test_trees_and_made_pairs_are_each_compared_with_their_absence(report):
     assert "knowing HANS" not in report([record("tree_robust", settings=unmade, **hans)] * 4).out
 
 
+def test_a_record_from_before_a_default_changed_is_not_a_seed_of_todays_config(report):
+    today = {"all_settings": {"data.vector_norm": 2.5}}
+    earlier = [record("deiste", 100), record("deiste", 100, 1, all_settings={"train.epochs": 3})]
+    found = tables(report([*earlier, record("deiste", 150, 2, **today)]))
+    assert [(row["settings"], row["seeds"]) for row in found["SciTail"]] == [
+        ("", "1"),
+        ("data.vector_norm=0.0", "2"),
+    ]
+    (row,) = found["Differences on SciTail test"]
+    assert (row["against"], row["difference"]) == ("deiste", "-25.0")
+
+
 def test_runs_scored_on_other_pairs_get_no_interval(report):
     records = [record(config, seed=seed) for config in ("da", "da_sa") for seed in (0, 1)]
     records[0]["test"] |= pack_gold(PAIRS[:1] * 200)

@@ -13,6 +13,7 @@ import pytest
 import nli_jax
 from nli_jax.evaluation.packed import unpack
 from nli_jax.experiments.papers import TABLES
+from nli_jax.experiments.records import read_record
 from nli_jax.experiments.sweep import processes, search
 from nli_jax.experiments.sweep.plan import Run
 from nli_jax.runtime.locations import portable
@@ -124,6 +125,19 @@ def test_an_edited_config_runs_again_and_is_a_separate_row(sweep, command, tmp_p
         report = command("report", tmp_path / source).out
         assert "| optimizer.learning_rate=0.25 | 2 | 25.0 ± 0.0 |" in report
         assert "| optimizer.learning_rate=0.5 | 2 | 50.0 ± 0.0 |" in report
+
+
+def test_a_record_from_before_a_default_changed_is_neither_reused_nor_replaced(sweep, tmp_path):
+    sweep("--configs=deiste")
+    (path,) = tmp_path.glob("records/*.json")
+    earlier = json.loads(path.read_text())
+    del earlier["all_settings"]
+    path.write_text(json.dumps(earlier))
+    shutil.rmtree(tmp_path / "runs")
+    sweep("--configs=deiste")
+    assert len(commands(tmp_path)) == 1 and len(saved_records(tmp_path)) == 2
+    assert json.loads(path.read_text()) == earlier
+    assert read_record(path)["command"].endswith(" --config.data.vector_norm=0.0")
 
 
 def test_evaluation_sets_are_scored_once_and_without_training_again(sweep, tmp_path):
