@@ -12,7 +12,9 @@ def get_config() -> ConfigDict:
         "deberta",
         train={
             "init_from": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
-            "freeze": "encoder.pieces,encoder.embedding_norm,encoder.distance*,encoder.layers.[0-5]",
+            "freeze": (
+                "encoder.pieces,encoder.embedding_norm,encoder.distance*,encoder.layers.[0-5]"
+            ),
         },
         optimizer={"learning_rate": 4e-5},
     )
