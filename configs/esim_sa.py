@@ -6,4 +6,5 @@ from nli_jax.config import extend
 
 
 def get_config() -> ConfigDict:
-    return extend("esim_lf", syntax={"fusion": "sa"})
+    # The paper's scale is 1. A quarter did better on SciTail dev.
+    return extend("esim_lf", syntax={"fusion": "sa", "scale": 0.25})

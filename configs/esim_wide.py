@@ -6,4 +6,4 @@ from nli_jax.config import extend
 
 
 def get_config() -> ConfigDict:
-    return extend("esim_sa", syntax={"fusion": "none"})
+    return extend("esim_lf", syntax={"fusion": "none"})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import difflib
+import functools
 import hashlib
 import json
 import os
@@ -43,9 +44,9 @@ ADDED_FIELDS: dict[str, Any] = {
     "train.class_weights": "",
     "optimizer.decay_biases_and_norms": True,
 }
-# The `ADDED_FIELDS` for which a config that was already released now has another value. A run or a
-# record from before such a field existed keeps the value above.
-CHANGED_DEFAULTS = ("data.vector_norm",)
+# The fields for which a config that was already released now has another value, each with the value
+# that every config had then. A run or a record from those releases keeps that value.
+FORMER_DEFAULTS: dict[str, Any] = {"data.vector_norm": 0.0, "syntax.scale": 1.0}
 
 
 def config_names() -> list[str]:
@@ -113,10 +114,16 @@ def with_added_fields(config: ConfigDict) -> ConfigDict:
     return config.lock()
 
 
+@functools.cache
+def shipped_fields(name: str) -> Mapping[str, Any]:
+    """Returns a built-in config's values by dotted name."""
+    return flatten(get_config(name).to_dict())
+
+
 def former_defaults(name: str) -> dict[str, Any]:
-    """Returns the `CHANGED_DEFAULTS` of a built-in config, each with the value that it once had."""
-    present = flatten(get_config(name).to_dict())
-    return {f: ADDED_FIELDS[f] for f in CHANGED_DEFAULTS if present[f] != ADDED_FIELDS[f]}
+    """Returns the `FORMER_DEFAULTS` that a built-in config no longer has."""
+    present = shipped_fields(name)
+    return {f: value for f, value in FORMER_DEFAULTS.items() if present.get(f, value) != value}
 
 
 def settings_digest(settings: Mapping[str, Any]) -> str:

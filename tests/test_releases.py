@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 import nli_jax
 from nli_jax import config as configs
 from nli_jax.training.workdir.folder import Workdir, default_workdir, workdir_to_resume
+from nli_jax.training.workdir.start import Start, write_start
 from tests import samples
 
 ARCHIVES = sorted(Path(__file__).with_name("releases").glob("*.tar.xz"))
@@ -50,33 +51,54 @@ def test_a_workdir_predicts_and_resumes_as_it_did_in_its_release(name):
     assert_trained_as_in_its_release(name, name)
 
 
-def todays_deiste(**changes):
+def todays(name, **changes):
     """Returns today's shipped config, with the overrides that the release's run was given."""
     overrides = {"train__epochs": 2, "train__log_every": 1, "optimizer__learning_rate": 0.01}
-    return samples.tiny_config("deiste", Path("assets"), **overrides | changes)
+    return samples.tiny_config(name, Path("assets"), **overrides | changes)
 
 
 def test_a_run_keeps_its_unscaled_vectors_under_todays_config(command, caplog):
     before = Path("deiste/model/vectors.npy").read_bytes()
-    assert nli_jax.train_and_evaluate(todays_deiste(train__max_steps=4), "deiste")["steps"] == 4
-    assert "began before this config set data.vector_norm" in caplog.text
+    assert nli_jax.train_and_evaluate(todays("deiste", train__max_steps=4), "deiste")["steps"] == 4
+    assert "began before this config changed data.vector_norm" in caplog.text
     shutil.rmtree("deiste/model")  # The vectors are then read from their file again.
-    assert nli_jax.train_and_evaluate(todays_deiste(), "deiste")["steps"] == 8
+    assert nli_jax.train_and_evaluate(todays("deiste"), "deiste")["steps"] == 8
     assert Path("deiste/model/vectors.npy").read_bytes() == before
     assert_trained_as_in_its_release("deiste", "deiste")
     assert "data.vector_norm=0.0" in command("report", "deiste").out
     with pytest.raises(nli_jax.InputError, match=r"vector_norm: 0\.0 there, 3\.0 now"):
-        nli_jax.train_and_evaluate(todays_deiste(data__vector_norm=3.0), "deiste")
+        nli_jax.train_and_evaluate(todays("deiste", data__vector_norm=3.0), "deiste")
 
 
-def test_the_same_command_finds_a_run_from_before_a_default_changed():
-    config, released = nli_jax.get_config("deiste"), Path("runs", released_workdirs()["deiste"])
-    assert workdir_to_resume("deiste", config) == default_workdir("deiste", config) != released
-    shutil.copytree("deiste", released)
-    assert workdir_to_resume("deiste", config) == released
-    # A run that asked for unscaled vectors has the same name, but is not this command's run.
-    Workdir(released).save_config(configs.with_added_fields(saved_config("deiste")).to_dict())
-    assert workdir_to_resume("deiste", config) == default_workdir("deiste", config)
+def test_a_run_keeps_its_unscaled_syntactic_term_under_todays_config(command, caplog):
+    assert nli_jax.train_and_evaluate(todays("esim_sa"), "esim_sa")["steps"] == 8
+    assert "began before this config changed syntax.scale" in caplog.text
+    assert_trained_as_in_its_release("esim_sa", "esim_sa")
+    assert nli_jax.load("esim_sa").pipeline.spec.fusion.scale == 1
+    assert "syntax.scale=1.0" in command("report", "esim_sa").out
+    Workdir("esim_sa").inspect(todays("esim_sa").to_dict())  # A second restart is accepted too.
+    with pytest.raises(nli_jax.InputError, match=r"scale: 1\.0 there, 0\.5 now"):
+        Workdir("esim_sa").inspect(todays("esim_sa", syntax__scale=0.5).to_dict())
+    # A quarter is not DA's default, so whoever sets it there means it.
+    with pytest.raises(nli_jax.InputError, match=r"scale: 1\.0 there, 0\.25 now"):
+        Workdir("da_sa").inspect(todays("da_sa", syntax__scale=0.25).to_dict())
+
+
+def test_todays_config_fine_tunes_a_model_at_the_scale_that_it_has():
+    config = todays("esim_sa", train__init_from="esim_sa")
+    assert samples.task(config).pipeline.spec.fusion.scale == 1
+
+
+@pytest.mark.parametrize("name", ["deiste", "esim_sa"])
+def test_the_same_command_finds_a_run_from_before_a_default_changed(name):
+    config, released = nli_jax.get_config(name), Path("runs", released_workdirs()[name])
+    assert workdir_to_resume(name, config) == default_workdir(name, config) != released
+    shutil.copytree(name, released)
+    assert workdir_to_resume(name, config) == released
+    # A new run that asked for the former value has the same name, but is not this command's run.
+    Workdir(released).save_config(configs.with_added_fields(saved_config(name)).to_dict())
+    write_start(Workdir(released), Start({}, dev_by_row=False))
+    assert workdir_to_resume(name, config) == default_workdir(name, config)
 
 
 def released_workdirs():

@@ -103,6 +103,8 @@ def _is_the_papers_model(settings: Mapping[str, Any], *, searched: bool) -> bool
             same = bool(re.search(r"bert-base-uncased$|mt.?dnn.?base", value))
         elif field == "syntax.parser":
             same = value != "untrained"
+        elif field == "syntax.scale":
+            same = value == 1
         else:
             same = searched if field.startswith("model.") else not field.startswith(others)
         if not same:

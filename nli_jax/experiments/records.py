@@ -18,6 +18,7 @@ from nli_jax.config import (
     former_defaults,
     get_config,
     named_tuple_from,
+    shipped_fields,
 )
 from nli_jax.data.sets.named import NAMED_SETS, user_files
 from nli_jax.data.settings import DataSettings
@@ -201,18 +202,24 @@ def describe_run(workdir: WorkdirPaths, source: str | None = None) -> Record:
 
 
 def _with_former_defaults(record: Record) -> Record:
-    """Lists among an old record's settings each value that its config no longer has by default.
+    """Restates an old record's settings against the defaults that its config has today.
 
-    Otherwise the run would pass for another seed of today's config.
+    Otherwise a run with a former default would pass for another seed of today's config.
     """
     recorded = record["settings"] | record.get("all_settings", {})
+    settings, flags = dict(record["settings"]), []
     former = former_defaults(record["config"]) if record["config"] in config_names() else {}
-    former = {field: value for field, value in former.items() if field not in recorded}
-    updated: Record = {"settings": dict(sorted((record["settings"] | former).items()))}
+    for field, old in former.items():
+        value = recorded.get(field, old)
+        if value == shipped_fields(record["config"])[field]:
+            settings.pop(field, None)
+        elif field not in settings:
+            settings[field] = value
+            flags.append(f"--config.{field}={as_text(value)}")
+    updated: Record = {"settings": dict(sorted(settings.items()))}
     if "all_settings" in record:
         updated["all_settings"] = all_settings(record["all_settings"])
     if "command" in record:
-        flags = (f"--config.{field}={as_text(value)}" for field, value in former.items())
         updated["command"] = " ".join([record["command"], *flags])
     return record | updated
 

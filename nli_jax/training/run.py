@@ -28,7 +28,7 @@ from nli_jax.training.tasks.task import Task
 from nli_jax.training.tasks.template import TemplateTask
 from nli_jax.training.workdir.checkpoints import Progress
 from nli_jax.training.workdir.folder import Workdir
-from nli_jax.training.workdir.former_defaults import without_fields
+from nli_jax.training.workdir.former_defaults import as_released
 from nli_jax.training.workdir.results import discard_results, write_results
 from parser_port.errors import InputError
 from parser_port.io.storage import read_json
@@ -116,12 +116,12 @@ def _as_it_began(settings: Settings, workdir: Workdir) -> Settings:
     )
     if skipped:
         logger.warning(
-            "The run in %s began before this config set %s, and goes on without it. For a run "
-            "with today's settings, choose another --workdir.",
+            "The run in %s began before this config changed %s, and keeps its earlier value. For a "
+            "run with today's settings, choose another --workdir.",
             *(workdir, ", ".join(skipped)),
         )
-        # config.json must go on lacking the fields, so that the next restart skips them too.
-        config = without_fields(config, skipped)
+        # config.json must stay as its release wrote it, so that the next restart does the same.
+        config = as_released(config, skipped)
         settings = read_settings(ConfigDict(config))._replace(saved=config)
     return settings._replace(data=settings.data._replace(dev_by_row=dev_by_row))
 

@@ -4,13 +4,18 @@ Each setting has the name of its config field, which `configs/fields.md` explain
 default here only if some configs lack the field.
 """
 
-import functools
 import json
 import math
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nli_jax.config import config_names, flatten, get_config, named_tuple_from, with_added_fields
+from nli_jax.config import (
+    config_names,
+    flatten,
+    named_tuple_from,
+    shipped_fields,
+    with_added_fields,
+)
 from nli_jax.data.settings import MAX_MADE_PAIRS, DataSettings
 from nli_jax.models.registry import FUSIONS, PARSER, model_kind
 from nli_jax.runtime.devices import DTYPES
@@ -183,20 +188,15 @@ def _validate(config: Mapping[str, Any]) -> None:
         raise InputError("syntax.noise replaces the SWRs, so it needs syntax.fusion lf or sa.")
 
 
-@functools.cache
-def _shipped_fields(name: str) -> dict[str, Any]:
-    return flatten(get_config(name).to_dict())
-
-
 def _overrides(fields: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
     """Returns the fields that differ from the closest shipped config of the same model."""
-    shipped = map(_shipped_fields, config_names())
+    shipped = map(shipped_fields, config_names())
     variants = [config for config in shipped if config["model.name"] == fields["model.name"]]
     differences = (
         {field: value for field, value in fields.items() if value != config.get(field)}
         for config in (base, *variants)
     )
-    return min(differences, key=len)
+    return min(differences, key=lambda changed: (len(changed), "syntax.fusion" in changed))
 
 
 def read_settings(config: "ConfigDict") -> Settings:
@@ -205,7 +205,7 @@ def read_settings(config: "ConfigDict") -> Settings:
     _validate(saved)
     fields = json.loads(json.dumps(saved["model"]))  # Tuples become lists, as in a model folder.
     name = fields.pop("name")
-    base = _shipped_fields(PARSER if name == PARSER else model_kind(name).config)
+    base = shipped_fields(PARSER if name == PARSER else model_kind(name).config)
     model = saved["data"] | saved["train"] | saved
     model |= {
         "name": name,

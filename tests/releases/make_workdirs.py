@@ -33,7 +33,7 @@ sizes = {"num_hidden_layers": 3, "hidden_dropout_prob": 0, "attention_probs_drop
 samples.TINY_BERT.update(sizes)
 samples.write_bert(assets / "bert")
 
-for name in ("da_sa", "esim_lf", "deiste", "bert_sa"):
+for name in ("da_sa", "esim_lf", "esim_sa", "deiste", "bert_sa"):
     config = samples.tiny_config(name, assets, train__epochs=2, train__log_every=1)
     config.optimizer.learning_rate = 0.01
     if name == "bert_sa":

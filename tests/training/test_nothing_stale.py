@@ -84,6 +84,7 @@ def test_another_runs_vocabulary_is_refused(first_release, trained, tmp_path):
         ("deiste", "deiste", {"model__hidden_size": 7}, "model.hidden_size"),
         ("deiste", "deiste", {"data__vector_norm": 3.0}, "data.vector_norm"),
         ("da_sa", "da_sa", {"syntax__scale": 0.5}, "syntax.scale"),
+        ("esim_sa", "esim_sa", {"syntax__scale": 1.0}, "syntax.scale"),
         ("da_sa", "da_sa", {"syntax__parser": "untrained"}, "syntax.parser"),
     ],
 )

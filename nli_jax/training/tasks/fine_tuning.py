@@ -83,7 +83,7 @@ def require_same_syntax(settings: ModelSettings, source: Pipeline, seed: int) ->
     syntax = settings.syntax
     for name in ("scale", "learn_scale"):
         found = getattr(source.spec.fusion, name)
-        if f"syntax.{name}" in settings.non_default and getattr(syntax, name) != found:
+        if f"syntax.{name}" in settings.overrides and getattr(syntax, name) != found:
             raise _conflict(f"syntax.{name}", getattr(syntax, name), repr(found))
     if source.parser and "syntax.parser" in settings.non_default:
         asked = open_parser(syntax.parser, seed)

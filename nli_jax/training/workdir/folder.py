@@ -10,13 +10,13 @@ from typing import Any
 import filelock
 from ml_collections import ConfigDict
 
-from nli_jax.config import ADDED_FIELDS, flatten, settings_digest
+from nli_jax.config import ADDED_FIELDS, FORMER_DEFAULTS, flatten, settings_digest
 from nli_jax.runtime import hosts
 from nli_jax.runtime.buckets import COMPLETION_MARKERS, Mirror, is_remote
 from nli_jax.runtime.workdir_paths import WorkdirPaths
 from nli_jax.training.start_digests import MODEL_CODE, changed_fields, start_digests
 from nli_jax.training.workdir.checkpoints import Checkpoints, Progress
-from nli_jax.training.workdir.former_defaults import new_defaults, without_fields
+from nli_jax.training.workdir.former_defaults import as_released, new_defaults
 from nli_jax.training.workdir.lease import lease
 from nli_jax.training.workdir.start import Start, read_start, write_start
 from parser_port.errors import InputError
@@ -50,7 +50,7 @@ def default_workdir(config_name: str, config: ConfigDict) -> Path:
 def workdir_to_resume(config_name: str, config: ConfigDict) -> Path:
     """Returns the default workdir, or that of a run begun under the config's former defaults."""
     present, values = default_workdir(config_name, config), config.to_dict()
-    earlier = default_workdir(config_name, ConfigDict(without_fields(values, new_defaults(values))))
+    earlier = default_workdir(config_name, ConfigDict(as_released(values, new_defaults(values))))
     is_resumed = not present.exists() and Workdir(earlier).skipped_defaults(values)
     return earlier if is_resumed else present
 
@@ -184,11 +184,13 @@ class Workdir(WorkdirPaths):
             write_start(self, Start(digests, dev_by_row=is_resuming))
 
     def _fields_it_predates(self, config: Mapping[str, Any]) -> list[str]:
-        """Returns the fields that have a new default in `config`, and that the run here lacks."""
+        """Returns the fields that have a new default in `config`, which the run here never had."""
         if not self.config.exists():
             return []
         saved = flatten(read_versioned(self.config, FORMAT_VERSION))
-        return [field for field in new_defaults(config) if field not in saved]
+        # `dev_by_row` marks an earlier release's run. A later run with a former default chose it.
+        unchosen = FORMER_DEFAULTS.items() if read_start(self).dev_by_row else ()
+        return [f for f in new_defaults(config) if f not in saved or (f, saved[f]) in unchosen]
 
     def changes_read_options(self, config: Mapping[str, Any]) -> bool:
         """Says whether `config` has other data columns, encoding or labels than the saved one."""

@@ -91,7 +91,8 @@ def test_rows_get_the_right_baselines(report):
     found = tables(
         report(
             [
-                *map(record, ("da", "da_sa", "esim", "esim_sa", "esim_wide", "bert_lf", "deiste")),
+                *map(record, ("da", "da_sa", "esim", "esim_wide", "bert_lf", "deiste")),
+                record("esim_sa", all_settings={"syntax.scale": 0.25}),
                 record("da_sa", settings={"syntax.parser": "untrained"}),
                 record("deiste", settings={"train.epochs": 1}),
                 record("deiste_tuned", settings={"train.epochs": 1}),
@@ -147,6 +148,16 @@ def test_a_record_from_before_a_default_changed_is_not_a_seed_of_todays_config(r
     ]
     (row,) = found["Differences on SciTail test"]
     assert (row["against"], row["difference"]) == ("deiste", "-25.0")
+
+
+def test_a_record_that_chose_what_became_the_default_is_a_seed_of_todays_config(report):
+    quarter = {"syntax.scale": 0.25}
+    records = [record("esim_sa", settings=quarter), record("esim_sa", seed=1, all_settings=quarter)]
+    found = tables(report([*records, record("esim_sa", seed=2)]))["SciTail"]
+    assert [(row["settings"], row["seeds"], row["paper's test"]) for row in found] == [
+        ("", "2", "81.3"),
+        ("syntax.scale=1.0", "1", "81.3"),
+    ]
 
 
 def test_runs_scored_on_other_pairs_get_no_interval(report):
