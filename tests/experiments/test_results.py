@@ -86,6 +86,7 @@ def test_an_evaluation_is_packed_with_any_number_of_classes(classes, command, tm
 @samples.needs_shared
 def test_recorded_gold_labels_are_those_of_the_data(monkeypatch):
     monkeypatch.setenv("NLI_JAX_DATA", str(samples.SHARED))
+    read_packed_gold.cache_clear()  # Other tests read small files under SciTail's name.
     for record in (RECORDS[name] for name in PACKED):
         data = DataSettings(record["data"])
         for split, scores in packed_splits(record).items():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import nli_jax
+import nli_jax.scoring  # If a test imported it first, it would keep the fake `load` of `run`.
 from nli_jax import InputError
 from nli_jax.applications.grounding import long_premises
 from nli_jax.applications.structure import candidates, tree_model
