@@ -188,7 +188,7 @@ def _validate(config: Mapping[str, Any]) -> None:
         raise InputError("syntax.noise replaces the SWRs, so it needs syntax.fusion lf or sa.")
 
 
-def _overrides(fields: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
+def _overrides(fields: dict[str, Any], base: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the fields that differ from the closest shipped config of the same model."""
     shipped = map(shipped_fields, config_names())
     variants = [config for config in shipped if config["model.name"] == fields["model.name"]]
