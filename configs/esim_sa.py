@@ -6,5 +6,5 @@ from nli_jax.config import extend
 
 
 def get_config() -> ConfigDict:
-    # The paper's scale is 1. A quarter did better on SciTail dev.
+    # The paper's scale is 1. A quarter was just ahead on SciTail dev.
     return extend("esim_lf", syntax={"fusion": "sa", "scale": 0.25})
